@@ -1,0 +1,3 @@
+"""Make any cron job safe to leave unattended."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from cronward.cli.main import main
+
+main()

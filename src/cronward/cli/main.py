@@ -1,0 +1,75 @@
+"""The `cronward` command: find the subcommand, import that alone, and turn errors into exit codes."""
+
+import os
+import sys
+from typing import NoReturn
+
+from cronward import __version__
+from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.text import printable
+
+# Command: its module in this package, and its summary. Each module has `parser()` and `main(argv)`.
+COMMANDS = {
+    "run": ("run", "Run a job safely."),
+    "status": ("status", "Show each job's state."),
+    "history": ("history", "List a job's runs, newest first."),
+    "logs": ("logs", "Show what a run printed."),
+    "stop": ("stop", "End a job's current run."),
+    "pause": ("pause", "Hold a job: its runs are skipped."),
+    "resume": ("resume", "Let a paused job run again."),
+    "forget": ("forget", "Drop a retired job and its records."),
+    "watch": ("watch", "Find missed, crashed and overdue runs, and send waiting alerts."),
+    "test-alert": ("test_alert", "Send a test through each channel."),
+    "when": ("when", "Show when cron really fires an expression."),
+    "check": ("check", "Find what is wrong with crontabs."),
+    "adopt": ("adopt", "Wrap a crontab's jobs in cronward run."),
+    "install": ("install", "Write the config file's jobs into a crontab."),
+    "try": ("try_job", "Run a job now, the way cron would."),
+    "register": ("register", "Tell the monitor about every scheduled job."),
+    "serve": ("serve", "Run the monitor."),
+}
+
+EXAMPLES = """\
+examples:
+  */5 * * * * /usr/local/bin/cronward run sync-orders --timeout 20m -- /usr/bin/php /var/www/app/sync.php
+  cronward status
+  cronward logs sync-orders
+  cronward run --help"""
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
+    return (
+        "usage: cronward COMMAND [options]\n       cronward --version\n\n"
+        f"Makes any cron job safe to leave unattended.\n\ncommands:\n{commands}\n\n{EXAMPLES}"
+    )
+
+
+def dispatch(argv: list[str]) -> int:
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        print(usage(), file=sys.stdout if argv else sys.stderr)
+        return 0 if argv else 2
+    if argv[0] == "--version":
+        print(f"cronward {__version__}")
+        return 0
+    if sys.platform != "linux":
+        raise CronwardError(f"This needs Linux, for its process tracking and /proc; this system is {sys.platform}.")
+    if argv[0] not in COMMANDS:
+        raise CronwardError(f"Unknown command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)} See cronward --help.")
+    code: int = __import__(f"cronward.cli.{COMMANDS[argv[0]][0]}", fromlist=["main"]).main(argv[1:])
+    return code
+
+
+def main() -> NoReturn:
+    try:
+        code = dispatch(sys.argv[1:])
+        if sys.stdout:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os._exit(141)  # The reader has seen enough, as with `| head`.
+    except (CronwardError, OSError) as error:
+        print(f"cronward: {printable(str(error))}", file=sys.stderr)
+        code = 2
+    except KeyboardInterrupt:
+        code = 130
+    sys.exit(code)

@@ -1,0 +1,30 @@
+"""Other people's text, made safe to show."""
+
+import re
+
+# Escape sequences that colour or move, and those that set a title or link.
+_ESCAPE = r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
+# Controls but tab and newline, line separators, direction overrides, and undecodable bytes.
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def printable(text: str) -> str:
+    """Text that keeps its lines, but cannot drive a terminal or fail to encode."""
+    if text.replace("\n", "").isprintable():
+        return text
+    text = re.sub(_ESCAPE, "", text).replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(_CONTROL, "\ufffd", text)
+
+
+def one_line(text: str, limit: int = 500) -> str:
+    """Printable text on one line of at most `limit` characters. Mask secrets first: this may cut one in two."""
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "…")) else text + "."

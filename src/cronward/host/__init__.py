@@ -1,0 +1,1 @@
+"""Facts about this machine: its processes, users, zone and config files."""

@@ -1,0 +1,1 @@
+"""The file lock on one machine, and the lease that many share."""

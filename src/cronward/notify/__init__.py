@@ -1,0 +1,1 @@
+"""What leaves the machine: alerts and pings."""

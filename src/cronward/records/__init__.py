@@ -1,0 +1,1 @@
+"""What cronward keeps: the state directory, the history and the log."""
