@@ -1,0 +1,60 @@
+"""Finds and reads the config files."""
+
+import os
+from collections.abc import Mapping
+
+from cronward.core.config import Config, parse_config, unreadable_config
+from cronward.core.layers import Layer, environment_layer
+from cronward.core.resolve import Resolved, resolve
+from cronward.host.files import read_small_file, why_not
+from cronward.host.users import home
+
+SYSTEM_CONFIG = "/etc/cronward/config.toml"
+
+
+def load_configs(named: str | None, uid: int | None = None) -> list[Config]:
+    """The named file alone, or else the system's and then the user's. Never raises: see `Config`."""
+    if named:
+        return [_load(named)]
+    folder = home(os.geteuid() if uid is None else uid)
+    paths = [SYSTEM_CONFIG]
+    # Another's home that this user cannot even enter, as service accounts often have, holds no config of theirs.
+    if folder and os.access(folder, os.X_OK):
+        paths.append(os.path.join(folder, ".config/cronward/config.toml"))
+    return [_load(path) for path in paths if not _is_absent(path)]
+
+
+class Sources:
+    """Everything that settings come from, read once for any number of jobs."""
+
+    def __init__(self, flags: Layer, environment: Mapping[str, str], uid: int | None = None) -> None:
+        self._above = (environment_layer(environment), flags)
+        self.configs = load_configs(flags.given.get("config") or self._above[0].given.get("config"), uid)
+
+    @property
+    def jobs(self) -> list[str]:
+        """Those that a config file names."""
+        return list(dict.fromkeys(job for config in self.configs for job in config.jobs))
+
+    def resolve(self, job: str) -> Resolved:
+        """With "" for the job: the settings that apply to every job."""
+        return resolve(job, self.configs, *self._above)
+
+
+def _is_absent(path: str) -> bool:
+    """A dangling link, or a folder that cannot be entered, may hide a config: that is not absence."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _load(path: str) -> Config:
+    try:
+        return parse_config(read_small_file(path).decode().removeprefix("\ufeff"), path)
+    except OSError as error:
+        return unreadable_config(path, f"Cannot read the config file {path}: {why_not(path, error)}.")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        return unreadable_config(path, f"Line {line} of {path} is not UTF-8. Save the file as UTF-8.")

@@ -1,0 +1,31 @@
+"""Reading a small file that a user has named."""
+
+import errno
+import os
+
+from cronward.host.users import user_name
+
+LARGEST_FILE = 4 * 1024 * 1024
+
+
+def read_small_file(path: str) -> bytes:
+    with open(path, "rb") as file:
+        data = file.read(LARGEST_FILE + 1)
+    if len(data) > LARGEST_FILE:
+        raise OSError(errno.EFBIG, f"It is larger than the limit of {LARGEST_FILE >> 20} MiB")
+    return data
+
+
+def why_not(path: str, error: OSError) -> str:
+    """The system's reason and, where permission was refused, who owns the path: the usual cause is a run as root."""
+    reason = error.strerror or str(error)
+    if not isinstance(error, PermissionError):
+        return reason
+    nearest = os.path.abspath(path)
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    found = os.stat(nearest)
+    return (
+        f"{reason} ({nearest} belongs to {user_name(found.st_uid)}, with mode {found.st_mode & 0o7777:04o};"
+        f" this is {user_name()})"
+    )

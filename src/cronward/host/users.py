@@ -1,0 +1,27 @@
+"""Users, from the password database: HOME and XDG_* differ between cron, a login shell and `sudo -u`."""
+
+import os
+import pwd
+
+
+def user_name(uid: int | None = None) -> str:
+    uid = os.geteuid() if uid is None else uid
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:  # Containers often run as a bare number.
+        return str(uid)
+
+
+def home(uid: int) -> str | None:
+    try:
+        return pwd.getpwuid(uid).pw_dir
+    except KeyError:
+        return None
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def at_terminal() -> bool:
+    return os.isatty(2)

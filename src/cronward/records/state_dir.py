@@ -1,0 +1,120 @@
+"""Where a user's records are. The answer must be the same from cron, a login shell and `sudo -u`.
+
+history.db        runs, jobs and waiting alerts
+cronward.log      log lines, unless --log-file is given
+jobs/NAME/        the job's lock, its marks, and the output of a run in progress
+"""
+
+import contextlib
+import os
+import stat
+
+from cronward.core.errors import CronwardError
+from cronward.host.files import why_not
+from cronward.host.users import home, user_name
+
+
+class StateDir:
+    def __init__(self, named: str | None = None, uid: int | None = None) -> None:
+        self.path = os.path.abspath(named) if named else usual_state_dir(os.geteuid() if uid is None else uid)
+        self._in_shared_place = not named and self.path.startswith("/var/tmp/")
+        self.history = f"{self.path}/history.db"
+        self.log = f"{self.path}/cronward.log"
+
+    def job_dir(self, job: str) -> str:
+        return f"{self.path}/jobs/{job}"
+
+    def lock(self, job: str) -> str:
+        return f"{self.job_dir(job)}/lock"
+
+    def live_output(self, job: str, run_id: str) -> str:
+        return f"{self.job_dir(job)}/{run_id}.out"
+
+    def jobs(self) -> list[str]:
+        try:
+            return os.listdir(f"{self.path}/jobs")
+        except FileNotFoundError:
+            return []
+
+    def prepare(self, job: str | None = None) -> None:
+        """Make what is missing, private to this user."""
+        try:
+            _make_private(self.path)
+            self.verify()
+            _make_private(self.job_dir(job) if job else f"{self.path}/jobs")
+        except OSError as error:
+            raise CronwardError(
+                f"Cannot use the state directory {self.path}: {why_not(error.filename, error)}."
+                f" Make it writable for {user_name()}, or choose another with --state-dir."
+            ) from None
+
+    def verify(self) -> None:
+        """Refuse a directory that another user may have planted, or that root would spoil for its owner."""
+        if not os.path.lexists(self.path):
+            return
+        found = os.lstat(self.path) if self._in_shared_place else os.stat(self.path)
+        owner = user_name(found.st_uid)
+        if self._in_shared_place and (found.st_uid != os.geteuid() or found.st_mode != stat.S_IFDIR | 0o700):
+            raise CronwardError(
+                f"Refusing the state directory {self.path}: it must be a real directory of {user_name()} with mode"
+                f" 0700, but is {stat.filemode(found.st_mode)} and belongs to {owner}. Have root correct or remove it."
+            )
+        if os.geteuid() == 0 and found.st_uid != 0:
+            raise CronwardError(
+                f"The state directory {self.path} belongs to {owner}, and files made by root would lock them out."
+                f" Use: sudo -u {owner} cronward …"
+            )
+
+
+def usual_state_dir(uid: int) -> str:
+    if uid == 0:
+        return "/var/lib/cronward"
+    if _owns(uid, folder := home(uid)):
+        return f"{folder}/.local/state/cronward"
+    return _provided(uid) if _owns(uid, _provided(uid)) else _fallback(uid)
+
+
+def provide_state_dir(uid: int, gid: int) -> str | None:
+    """As root, give a user who does not own their home a lasting directory. Returns it if it is new.
+
+    A user who already has records in /var/tmp keeps those: a move would part running jobs from their locks.
+    """
+    if usual_state_dir(uid) != _fallback(uid) or _owns(uid, _fallback(uid)) or os.path.lexists(_provided(uid)):
+        return None
+    os.mkdir(_provided(uid), 0o700)
+    os.chown(_provided(uid), uid, gid)
+    return _provided(uid)
+
+
+def users_with_state() -> list[int]:
+    """For root: the other users who have records in their usual place."""
+    import pwd
+
+    uids = {user.pw_uid for user in pwd.getpwall()}
+    for folder in filter(os.path.isdir, ("/var/lib", "/var/tmp")):
+        numbers = (name.removeprefix("cronward-") for name in os.listdir(folder) if name.startswith("cronward-"))
+        uids.update(int(number) for number in numbers if number.isascii() and number.isdigit())
+    return sorted(uid for uid in uids if uid != 0 and _owns(uid, usual_state_dir(uid)))
+
+
+def _provided(uid: int) -> str:
+    return f"/var/lib/cronward-{uid}"
+
+
+def _fallback(uid: int) -> str:
+    return f"/var/tmp/cronward-{uid}"
+
+
+def _owns(uid: int, path: str | None) -> bool:
+    try:
+        return path is not None and os.stat(path).st_uid == uid
+    except OSError:
+        return False
+
+
+def _make_private(path: str) -> None:
+    if not os.path.isdir(path):
+        _make_private(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+            os.chmod(path, 0o700)  # The job's umask may be anything.
