@@ -1,0 +1,29 @@
+"""How much the monitor accepts and keeps."""
+
+from cronward.core.times import DAY
+
+MOST_CHECKS = 250_000
+MOST_OPEN_RUNS = 50
+MOST_WAITING_PINGS = 5_000
+
+PINGS_KEPT = 100
+OUTCOMES_KEPT = 20
+HISTORY_KEPT = 93 * DAY  # Flips and delivered alerts.
+
+BODY_KEPT = 100_000
+LARGEST_PING = 100_000_000  # Reading stops here; the ping is still recorded.
+LARGEST_REQUEST = 100_000
+
+SHORTEST_PERIOD = 1
+LONGEST_PERIOD = 366 * DAY
+
+LONGEST_TEXT = {
+    "name": 200,
+    "slug": 200,
+    "tags": 500,
+    "description": 10_000,
+    "schedule": 1_000,
+    "start_kw": 200,
+    "success_kw": 200,
+    "failure_kw": 200,
+}

@@ -1,0 +1,1 @@
+"""What pings, deadlines and operators do to a check. Nothing here touches a clock or a database."""

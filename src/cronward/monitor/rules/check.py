@@ -1,0 +1,103 @@
+"""A check: what is expected of one job, and what has been heard from it."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cronward.core.times import DAY, HOUR
+
+ASSUMED_PERIOD = DAY
+RANKS = {"down": 0, "new": 1, "up": 2, "paused": 3}
+OUTCOME_LETTERS = {"success": "s", "failed": "f", "hung": "h", "missed": "m", "unknown": "u"}
+
+
+class OpenRun(NamedTuple):
+    """A run that has started and not ended."""
+
+    rid: str | None
+    n: int  # The number of its start ping.
+    started_at: float
+    timed_from: float  # Earlier than the start if it replaced a run that had no id either.
+    limit: float | None  # Its own limit, which may be NEVER; None if the grace is all it has.
+    host: str
+    unseen: bool = False  # The monitor was down while it ran, so its end may have been lost.
+
+
+@dataclass(slots=True)
+class Check:
+    """One row of `checks`, field for column."""
+
+    id: int
+    uuid: str  # Whoever knows it can ping the check.
+    unique_key: str  # Names the check to readers who must not ping it.
+    badge_key: str
+    created_at: float
+
+    name: str = ""
+    slug: str = ""
+    tags: str = ""  # Separated by spaces.
+    description: str = ""
+    period: float | None = None
+    schedule: str | None = None  # Wins over the period.
+    tz: str = "UTC"
+    grace: float = HOUR
+    run_limit: float | None = None  # May be NEVER.
+    alert_after: int = 1
+    remind_every: float = DAY
+    channels: str = ""  # Ids separated by commas. None named means all.
+    manual_resume: bool = False
+    methods: str = ""
+    filter_subject: bool = False
+    filter_body: bool = False
+    filter_http_body: bool = False
+    filter_default_fail: bool = False
+    start_kw: str = ""
+    success_kw: str = ""
+    failure_kw: str = ""
+    host: str = ""
+    shared: bool = False
+
+    status: str = "new"  # A key of RANKS.
+    trouble: str | None = None  # While down: failed, hung or missed.
+    reason: str = ""
+    paused_by: str | None = None  # job or operator
+    paused_until: float | None = None
+    n_pings: int = 0
+    last_ping: float | None = None  # The last success or failure.
+    last_success: float | None = None
+    last_duration: float | None = None
+    recent: str = ""  # OUTCOME_LETTERS, oldest first.
+    open_runs: str = ""  # JSON: see `runs`.
+    ended_runs: str = ""  # The ends of the latest run ids, separated by spaces.
+    alert_state: str = ""
+    counted_from: float = 0.0  # The job is due one period, or at the first slot, after this.
+
+    # These follow from the rest, and are stored so that they can be searched.
+    due_at: float | None = None
+    wake_at: float | None = None  # When the passing of time next changes something.
+    rank: int = RANKS["new"]
+    sort_name: str = ""
+    search_text: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.slug or f"unnamed-{self.unique_key[:8]}"
+
+    @property
+    def period_known(self) -> bool:
+        """If not, ASSUMED_PERIOD stands in."""
+        return self.period is not None or self.schedule is not None
+
+    @property
+    def runs(self) -> list[OpenRun]:
+        """The open runs, oldest first."""
+        return [OpenRun(*fields) for fields in json.loads(self.open_runs)] if self.open_runs else []
+
+    @runs.setter
+    def runs(self, runs: list[OpenRun]) -> None:
+        self.open_runs = json.dumps(runs) if runs else ""
+
+    def is_late(self, now: float) -> bool:
+        """Due, but still within its grace."""
+        held = any(run.limit is not None for run in self.runs)
+        return self.status == "up" and self.due_at is not None and now >= self.due_at and not held

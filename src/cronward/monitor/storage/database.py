@@ -1,0 +1,129 @@
+"""Connections to SQLite or PostgreSQL. Work runs in threads, so the event loop never waits for the database."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from cronward.core.errors import CronwardError
+from cronward.core.text import one_line
+
+T = TypeVar("T")
+
+READERS = 3
+PATIENCE = 3  # Seconds to wait for a lock or a connection. Clients give up on a ping after five.
+DEADLOCK = "40P01"
+
+
+class Unavailable(CronwardError):
+    """The database could not be read or written."""
+
+
+class Database:
+    """One thread writes, which is what SQLite's write-ahead log needs; a few others read."""
+
+    def __init__(self, location: str) -> None:
+        self.url = _url(location)
+        self.is_shared = self.url.get_backend_name() == "postgresql"
+        if self.is_shared:
+            self._writing, self._reading = _postgres(self.url), _postgres(self.url)
+        else:
+            self._writing, self._reading = _sqlite(self.url, writes=True), _sqlite(self.url, writes=False)
+        self._writer = ThreadPoolExecutor(1, "writer")
+        self._readers = ThreadPoolExecutor(READERS, "reader")
+
+    def __str__(self) -> str:
+        return f"{self.url.database} on PostgreSQL" if self.is_shared else str(self.url.database)
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, _transact, self._reading, work)
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """Do the work in one transaction, and return once it is committed. After a deadlock it is done again."""
+        return await asyncio.get_running_loop().run_in_executor(self._writer, self.write_now, work)
+
+    def write_now(self, work: Callable[[Connection], T]) -> T:
+        """As `write`, for use before the event loop starts."""
+        return _transact(self._writing, work)
+
+    def close(self) -> None:
+        self._readers.shutdown()
+        self._writer.shutdown()
+        self._reading.dispose()
+        self._writing.dispose()
+
+
+def _transact(engine: Engine, work: Callable[[Connection], T], tries: int = 3) -> T:
+    try:
+        with engine.begin() as connection:
+            return work(connection)
+    except DBAPIError as error:
+        if tries > 1 and getattr(error.orig, "sqlstate", None) == DEADLOCK:
+            return _transact(engine, work, tries - 1)
+        # Only the driver's first line: the rest, and SQLAlchemy's own message, quote the values.
+        cause = one_line(str(error.orig).partition("\n")[0])
+        raise Unavailable(f"The database cannot be used: {cause}") from None
+
+
+def _url(location: str) -> URL:
+    scheme, is_url, _ = location.partition("://")
+    if not is_url:
+        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
+    if scheme.lower() not in ("postgresql", "postgres"):
+        raise CronwardError(f"The database is a file's path or a postgresql:// URL, not {one_line(scheme, 20)}://.")
+    try:
+        url = make_url(location).set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or "@" in (url.host or ""):
+        raise CronwardError(
+            "The database URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for an @ "
+            "in the password."
+        )
+    return url
+
+
+def _sqlite(url: URL, *, writes: bool) -> Engine:
+    path = Path(str(url.database))
+    if not path.exists():
+        # SQLite would make it readable by all, and it holds ping URLs and job output.
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    engine = create_engine(url, pool_size=1 if writes else READERS, connect_args={"timeout": PATIENCE})
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        connection.isolation_level = None
+        writing = ("journal_mode = WAL", "synchronous = FULL", "cache_size = -16000", "journal_size_limit = 67108864")
+        for pragma in writing if writes else ("query_only = ON",):
+            connection.execute(f"PRAGMA {pragma}")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine
+
+
+def _postgres(url: URL) -> Engine:
+    options = {"connect_timeout": PATIENCE, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
+    try:
+        engine = create_engine(url, pool_size=READERS, pool_pre_ping=True, connect_args=options)
+    except ImportError:
+        raise CronwardError("A PostgreSQL database needs the postgres extra: install cronward[postgres].") from None
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # An instance that freezes in a transaction must not keep its rows from the others.
+        connection.exec_driver_sql(
+            f"SELECT set_config('lock_timeout', '{PATIENCE}s', true),"
+            " set_config('idle_in_transaction_session_timeout', '10s', true)"
+        )
+
+    return engine

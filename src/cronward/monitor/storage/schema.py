@@ -1,0 +1,212 @@
+"""The tables. Times are seconds since the epoch and durations are seconds, as everywhere in cronward."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts up only a key of type INTEGER.
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _owner(name: str, target: str, *, primary_key: bool = False) -> Column[Any]:
+    return Column(name, BigInteger, ForeignKey(target, ondelete="CASCADE"), nullable=False, primary_key=primary_key)
+
+
+# `rules.check.Check` explains these columns.
+checks = Table(
+    "checks",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("uuid", Text),
+    _required("unique_key", Text),
+    _required("badge_key", Text),
+    _required("created_at", Double),
+    _required("name", Text),
+    _required("slug", Text),
+    _required("tags", Text),
+    _required("description", Text),
+    Column("period", Double),
+    Column("schedule", Text),
+    _required("tz", Text),
+    _required("grace", Double),
+    Column("run_limit", Double),
+    _required("alert_after", Integer),
+    _required("remind_every", Double),
+    _required("channels", Text),
+    _required("manual_resume", Boolean),
+    _required("methods", Text),
+    _required("filter_subject", Boolean),
+    _required("filter_body", Boolean),
+    _required("filter_http_body", Boolean),
+    _required("filter_default_fail", Boolean),
+    _required("start_kw", Text),
+    _required("success_kw", Text),
+    _required("failure_kw", Text),
+    _required("host", Text),
+    _required("shared", Boolean),
+    _required("status", Text),
+    Column("trouble", Text),
+    _required("reason", Text),
+    Column("paused_by", Text),
+    Column("paused_until", Double),
+    _required("n_pings", BigInteger),
+    Column("last_ping", Double),
+    Column("last_success", Double),
+    Column("last_duration", Double),
+    _required("recent", Text),
+    _required("open_runs", Text),
+    _required("ended_runs", Text),
+    _required("alert_state", Text),
+    _required("counted_from", Double),
+    Column("due_at", Double),
+    Column("wake_at", Double),
+    _required("rank", Integer),
+    _required("sort_name", Text),
+    _required("search_text", Text),
+    Index("checks_by_uuid", "uuid", unique=True),
+    Index("checks_by_unique_key", "unique_key"),
+    Index("checks_by_badge_key", "badge_key"),
+    Index("checks_by_slug", "slug"),
+    Index("checks_by_name", "name"),
+    Index("checks_by_wake_at", "wake_at"),
+    Index("checks_trouble_first", "rank", "sort_name", "id"),
+    sqlite_autoincrement=True,
+)
+
+check_tags = Table(
+    "check_tags",
+    metadata,
+    Column("tag", Text, primary_key=True),
+    _owner("check_id", "checks.id", primary_key=True),
+    Index("check_tags_by_check", "check_id"),
+)
+
+# A ping with an outcome is also the record of a run: the ping that ended it, or the start of one that never ended.
+pings = Table(
+    "pings",
+    metadata,
+    _owner("check_id", "checks.id", primary_key=True),
+    Column("n", BigInteger, primary_key=True),
+    _required("at", Double),
+    _required("kind", Text),  # start, success, fail, log or ign
+    Column("outcome", Text),  # success, failed, hung, or unknown if it may have ended while the monitor was down
+    Column("rid", Text),
+    Column("exit_code", Integer),
+    Column("duration", Double),
+    Column("reason", Text),
+    Column("host", Text),
+    _required("scheme", Text),
+    _required("remote_addr", Text),
+    _required("method", Text),
+    _required("user_agent", Text),
+    Column("body", LargeBinary),
+)
+
+flips = Table(
+    "flips",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _owner("check_id", "checks.id"),
+    _required("at", Double),
+    _required("status", Text),
+    _required("reason", Text),
+    Index("flips_by_check", "check_id", "at"),
+    Index("flips_by_time", "at"),
+)
+
+# An alert outlives its check, so that deleting a check loses none. One about the monitor itself never had a check.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("check_id", BigInteger, ForeignKey("checks.id", ondelete="SET NULL")),
+    _required("at", Double),
+    _required("kind", Text),
+    _required("summary", Text),
+    _required("payload", Text),
+    Index("alerts_by_check", "check_id", "id"),
+    Index("alerts_by_time", "at"),
+    sqlite_autoincrement=True,
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _owner("alert_id", "alerts.id", primary_key=True),
+    Column("channel_id", Text, primary_key=True),
+    _required("channel_name", Text),
+    _required("attempts", Integer),
+    Column("error", Text),  # Why the last attempt failed.
+    Column("sent_at", Double),
+    Index(
+        "deliveries_waiting",
+        "channel_id",
+        "alert_id",
+        sqlite_where=text("sent_at IS NULL"),
+        postgresql_where=text("sent_at IS NULL"),
+    ),
+)
+
+# One instance at a time sends through a channel, so that its alerts go once and in order.
+channel_turns = Table(
+    "channel_turns",
+    metadata,
+    Column("channel_id", Text, primary_key=True),
+    Column("holder", Text),
+    _required("free_at", Double),  # When the holder's claim lapses or, after a failure, when to try again.
+    _required("failures", Integer),
+)
+
+# One row.
+server = Table(
+    "server",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    _required("project", Text),
+    _required("badge_secret", Text),
+    _required("n_checks", Integer),
+    _required("alive_at", Double),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("hash", Text),
+)
+
+login_sessions = Table(
+    "login_sessions",
+    metadata,
+    Column("token_hash", Text, primary_key=True),
+    _required("csrf_token", Text),
+    _required("created_at", Double),
+    _required("expires_at", Double),
+)
+
+login_attempts = Table(
+    "login_attempts",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("address", Text),
+    _required("at", Double),
+    Index("login_attempts_by_address", "address", "at"),
+)

@@ -1,0 +1,1 @@
+"""What the monitor answers over HTTP, apart from the dashboard."""
