@@ -38,7 +38,8 @@ class Masker:
         spans = list(self._spans(text))
         if _BOX_BREAK in text:
             spans += self._wrapped_spans(text)
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end in sorted(spans):
             if start > done or not pieces:
                 pieces += [text[done:start], MASK]

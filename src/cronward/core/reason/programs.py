@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from cronward.core.reason.wording import Found, joined
 
-_SYSTEM_ERRORS = (
-    "No such file or directory|Permission denied|No space left on device|Read-only file system|Disk quota exceeded"
-    "|Input/output error|Is a directory|Not a directory|Operation not permitted|Connection refused|Stale file handle"
-)
+_SYSTEM_ERRORS = r"""
+      No\ such\ file\ or\ directory | Permission\ denied | No\ space\ left\ on\ device | Read-only\ file\ system
+    | Disk\ quota\ exceeded | Input/output\ error | (?:Is|Not)\ a\ directory | Operation\ not\ permitted
+    | Connection\ refused | Stale\ file\ handle
+"""
 _COMPLAINT = re.compile(
     rf"""
       Could\ not\ open\ input\ file:\ \S | Composer\ detected\ issues | CommandError:\ \S | Unknown\ command:\ '
@@ -19,11 +20,11 @@ _COMPLAINT = re.compile(
         | (?:mysql|mariadb)[\w-]*:\ (?:Got\ err|Error|Couldn't|Can't|unknown\ (?:option|variable))
         | rsync:\ \S | curl:\ \(\d+\)\  | ssh:\ (?:connect\ to|Could\ not) | python[\d.]*:\ (?:can't\ open|No\ module)
         | [\w.-]+:\ (?:line\ )?\d+:\ .{{0,500}}?
-          (?:not\ found|unbound\ variable|parameter\ not\ set|[Ss]yntax\ error|[Bb]ad\ substitution|{{system}})
-        | (?:cp|mv|rm|mkdir|cat|tar|gzip|find|chown|chmod|touch|ln):\ .{{0,500}}?:\ (?:{{system}})$
+          (?:not\ found|unbound\ variable|parameter\ not\ set|[Ss]yntax\ error|[Bb]ad\ substitution|{_SYSTEM_ERRORS})
+        | (?:cp|mv|rm|mkdir|cat|tar|gzip|find|chown|chmod|touch|ln):\ .{{0,500}}?:\ (?:{_SYSTEM_ERRORS})$
       )
     | @ERROR:\ \S | Host\ key\ verification\ failed | [\w.-]+@[\w.-]+:\ Permission\ denied\ \(
-    """.replace("{system}", re.escape(_SYSTEM_ERRORS).replace(r"\|", "|")),
+    """,
     re.VERBOSE,
 )
 # What a program says last, after the line that gave the cause.
