@@ -1,0 +1,186 @@
+"""The lock that many hosts share: take it, keep it, release it."""
+
+import math
+import os
+import threading
+from collections.abc import Callable
+
+from cronward.core.errors import CronwardError
+from cronward.core.store_url import StoreUrl, parse_store_url
+from cronward.core.text import one_line
+from cronward.core.times import format_duration, stamp
+from cronward.locks.calls import Call, ask, boot_time
+from cronward.locks.protocol import (
+    CLOCK_TOLERANCE,
+    FORMAT,
+    Entry,
+    Refusal,
+    Request,
+    StopTimes,
+    decide,
+    renewal_interval,
+    stop_times,
+)
+from cronward.locks.store import TIMEOUT, Fault, Store, StoreError, load_driver
+
+__all__ = ["Lease", "Refusal", "StopTimes", "boot_time", "stop_times", "take_lease"]
+
+LONGEST_KEY = 255
+TAKE_WITHIN = 9
+RELEASE_WITHIN = 2.9
+_ROUNDS = 8
+
+
+class Lease:
+    """A lease that this run holds. Until `keep` it has no thread and no connection, so it can cross a fork."""
+
+    def __init__(self, url: StoreUrl, key: str, request: Request, *, length: float, fence: int, asked: float) -> None:
+        self.fence = fence
+        self.length = length
+        self.deadline = asked + length  # By `boot_time`. Until then, no other host can have the lease.
+        self.lost: str | None = None  # Why it is known to be ours no longer.
+        self.trouble: str | None = None  # Why the latest renewal failed.
+        self._url = url
+        self._key = key
+        self._request = request
+        self._connect = load_driver(url)
+        self._idle: list[Store] = []
+        self._guard = threading.Lock()
+        self._over = threading.Event()
+
+    def keep(self, wake: Callable[[], None]) -> None:
+        """Renew in the background until `release`. Another thread calls `wake` if the lease turns out to be lost."""
+        threading.Thread(target=self._keep, args=[wake], name="cronward-lease", daemon=True).start()
+
+    def release(self, succeeded: bool) -> str | None:
+        """Free the lock, if it is still ours, and keep the slot claimed. Returns what went wrong, if anything did."""
+        with self._guard:
+            self._over.set()
+            idle, self._idle = self._idle, []
+        for store in idle:
+            store.close()
+        owner = self._request.owner
+        try:
+            ours = ask(self._url, lambda store: store.release(self._key, owner, succeeded), within=RELEASE_WITHIN)
+        except CronwardError as error:
+            return f"{error} The lock frees itself within {format_duration(self.length)}."
+        if ours:
+            return None
+        self.lost = self.lost or self._loss()
+        return self.lost
+
+    def _keep(self, wake: Callable[[], None]) -> None:
+        interval = renewal_interval(self.length)
+        due = self.deadline - self.length + interval
+        while not self._over.wait(due - boot_time()):
+            started = boot_time()
+            try:
+                # A try that is given up on goes on in its thread, and still counts if it succeeds.
+                Call(self._url, lambda: self._renew(wake)).result(min(interval, TIMEOUT))
+                due = started + interval
+            except (CronwardError, RuntimeError) as error:  # RuntimeError: the machine has no thread to spare.
+                self.trouble = str(error)
+                due = started + min(interval / 3, 1)
+
+    def _renew(self, wake: Callable[[], None]) -> None:
+        with self._guard:
+            idle = self._idle.pop() if self._idle else None
+        store = idle or self._connect(self._url)
+        reused = False
+        try:
+            asked = boot_time()
+            ours = store.renew(self._key, self._request.owner, self._request.lease_ms)
+            with self._guard:
+                if self._over.is_set():
+                    return
+                if not ours:
+                    self.lost = self._loss()
+                    self._over.set()
+                    wake()
+                    return
+                self.deadline = max(self.deadline, asked + self.length)
+                self.trouble = None
+                if reused := not self._idle:
+                    self._idle.append(store)
+        finally:
+            if not reused:
+                store.close()
+
+    def _loss(self) -> str:
+        return (
+            f"The shared lock {self._key} on {self._url} is no longer this run's: "
+            "it expired, another host took it, or the store lost its data."
+        )
+
+
+def take_lease(
+    url: str, key: str, *, lease: float, slot: float | None, force: bool, now: float, holder: str
+) -> Lease | Refusal:
+    """Take the lock and claim the slot, or learn who has them. Raises CronwardError if the store cannot tell.
+
+    `now` is this host's clock at the call. With no `slot`, only the lock is taken.
+    """
+    clock_offset = now - boot_time()
+    store_url = parse_store_url(url)
+    _check_key(key)
+    request = Request(
+        owner=os.urandom(16).hex(),
+        holder=one_line(holder, 255),
+        lease_ms=math.ceil(lease * 1000) + 1,  # Stores round their clocks down.
+        slot_ms=None if slot is None else round(slot * 1000),
+        force=force,
+    )
+
+    def take(store: Store) -> Lease | Refusal:
+        for _ in range(_ROUNDS):
+            asked = boot_time()
+            entry, store_now = store.read(key)
+            host_now = boot_time() + clock_offset
+            _check_format(store_url, key, entry)
+            if slot is not None:
+                _check_clocks(store_url, key, entry, request, store_now / 1000, max(slot, asked + clock_offset))
+            verdict = decide(entry, request, store_now, host_now)
+            if isinstance(verdict, Refusal):
+                return verdict
+            # A write that the network delays must not take effect after we have given up on it.
+            written = store.replace(key, entry, verdict, before=store_now + TIMEOUT * 1000)
+            # A grant that came so slowly that little of it is left is asked for again.
+            if written and boot_time() - asked < lease / 2:
+                return Lease(store_url, key, request, length=lease, fence=verdict.fence, asked=asked)
+        raise StoreError(store_url, Fault.BUSY, f"it did not grant a --lease of {format_duration(lease)} in time")
+
+    try:
+        return ask(store_url, take, within=TAKE_WITHIN)
+    except StoreError as error:
+        raise CronwardError(f"Could not take the shared lock. {error}") from None
+
+
+def _check_key(key: str) -> None:
+    if not key or not key.isprintable() or len(key.encode()) > LONGEST_KEY:
+        raise CronwardError(
+            f"{key[:60]!r} cannot be a --lock-key. Use printable text of at most {LONGEST_KEY} bytes, "
+            "such as shop-prod/{job}."
+        )
+
+
+def _check_format(url: StoreUrl, key: str, entry: Entry) -> None:
+    if entry.format != FORMAT:
+        raise CronwardError(
+            f"The shared lock {key} on {url} is in format {entry.format}, but this cronward knows only "
+            f"format {FORMAT}. Install the same version of cronward on every host."
+        )
+
+
+def _check_clocks(url: StoreUrl, key: str, entry: Entry, request: Request, store_now: float, host_now: float) -> None:
+    """A slot claimed in the future would make every host skip until then."""
+    if host_now - store_now > CLOCK_TOLERANCE:
+        raise CronwardError(
+            f"This host's clock is {format_duration(host_now - store_now)} ahead of the clock of {url}, "
+            "so it may not claim a slot: that would silence the other hosts. Set both clocks right, with NTP."
+        )
+    if entry.slot / 1000 - store_now > CLOCK_TOLERANCE and not request.force:
+        raise CronwardError(
+            f"{entry.slot_holder} claimed the slot of {stamp(entry.slot / 1000)} UTC for the shared lock {key}, "
+            f"but the clock of {url} is {format_duration(entry.slot / 1000 - store_now)} short of that. "
+            "Set the clocks right, with NTP; if they are, delete the lock's entry or change --lock-key."
+        )
