@@ -3,8 +3,8 @@
 A *wall* time is what the clock reads, counted in seconds as if that were UTC.
 """
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from cronward.core.times import DAY
@@ -49,15 +49,17 @@ def change_between(earlier: int, later: int, zone: tzinfo) -> ClockChange:
     return ClockChange(later, before, offset_at(later, zone))
 
 
-def clock_changes(zone: tzinfo, start: float, end: float) -> Iterator[ClockChange]:
+@lru_cache(maxsize=16)
+def clock_changes(zone: tzinfo, start: float, end: float) -> tuple[ClockChange, ...]:
     """The changes from `start` to `end`, both included. No zone changes twice in one day."""
+    changes = []
     offset = offset_at(int(start) - 1, zone)
     for day in range(int(start) - 1, int(end), DAY):
         next_day = min(day + DAY, int(end))
         if offset_at(next_day, zone) != offset:
-            change = change_between(day, next_day, zone)
-            offset = change.after
-            yield change
+            changes.append(change_between(day, next_day, zone))
+            offset = changes[-1].after
+    return tuple(changes)
 
 
 def _seconds(offset: timedelta | None) -> int:

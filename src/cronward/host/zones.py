@@ -119,13 +119,13 @@ def _likely_names(path: str) -> Iterator[str]:
 def _named_by_clock(zone: ZoneInfo, fallback: str, source: str) -> MachineZone:
     """A monitor is told the zone by name, so find one that keeps the same time for the next two years."""
     now = int(time.time())
-    offset, changes = offset_at(now, zone), list(clock_changes(zone, now, now + 731 * DAY))
+    offset, changes = offset_at(now, zone), clock_changes(zone, now, now + 731 * DAY)
     for name in _likely_names(fallback):
         try:
             other = load_zone(name)
         except CronwardError:
             continue
-        if offset_at(now, other) == offset and list(clock_changes(other, now, now + 731 * DAY)) == changes:
+        if offset_at(now, other) == offset and clock_changes(other, now, now + 731 * DAY) == changes:
             return MachineZone(name, zone, f"{source}, which keeps the same time as this zone")
     return MachineZone(fallback, zone, source)
 

@@ -1,0 +1,40 @@
+/* Preloaded by clock.py: adds TEST_CLOCK_SHIFT seconds to the wall clock, and leaves every other clock alone. */
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+#define BILLION 1000000000LL
+
+static long long shift;
+
+__attribute__((constructor)) static void read_shift(void) {
+    const char *text = getenv("TEST_CLOCK_SHIFT");
+    shift = text ? (long long)(strtod(text, NULL) * BILLION) : 0;
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    int result = syscall(SYS_clock_gettime, clock, now);
+    if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)) {
+        long long nanoseconds = now->tv_sec * BILLION + now->tv_nsec + shift;
+        now->tv_sec = nanoseconds / BILLION;
+        now->tv_nsec = nanoseconds % BILLION;
+    }
+    return result;
+}
+
+int gettimeofday(struct timeval *now, void *zone) {
+    struct timespec precise;
+    clock_gettime(CLOCK_REALTIME, &precise);
+    TIMESPEC_TO_TIMEVAL(now, &precise);
+    return 0;
+}
+
+time_t time(time_t *copy) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (copy) *copy = now.tv_sec;
+    return now.tv_sec;
+}
