@@ -1,0 +1,112 @@
+"""A channel, and how an alert is handed to it."""
+
+import contextlib
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from datetime import UTC, tzinfo
+from typing import NamedTuple, Self
+
+from cronward.core.alert import Alert
+from cronward.core.alert_wording import digest, variables, word
+from cronward.core.times import format_duration
+from cronward.core.urls import channel_url_problem, url_label
+
+# Services that keep an incident open until the recovery closes it.
+_INCIDENT_SCHEMES = ("pagerduty://",)
+# An alert command may ask cronward about this job. It gets no secret, and nothing that says it is part of a run.
+_INHERITED = ("CRONWARD_CONFIG", "CRONWARD_STATE_DIR")
+
+
+class Malformed(str):
+    """The error of a channel that can never work as it is written. Trying again is pointless."""
+
+
+class Channel(NamedTuple):
+    """An Apprise URL or a shell command. Either may hold a secret: show only the label."""
+
+    target: str
+    is_command: bool = False
+
+    @property
+    def stored(self) -> str:
+        return f"{'command' if self.is_command else 'url'}:{self.target}"
+
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        kind, _, target = text.partition(":")
+        return cls(target, is_command=kind == "command")
+
+    @property
+    def label(self) -> str:
+        """Safe to log, and different for two channels of one service: `slack://… #3fa9`."""
+        mark = hashlib.sha256(os.fsencode(self.stored)).hexdigest()[:4]
+        return f"{'alert command' if self.is_command else url_label(self.target)} #{mark}"
+
+    @property
+    def keeps_incidents(self) -> bool:
+        """Such a channel gets no digest, which no recovery could resolve, but a request for each alert."""
+        return not self.is_command and self.target.lower().startswith(_INCIDENT_SCHEMES)
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+def send(channel: Channel, alerts: Alert | Sequence[Alert], timeout: float, zone: tzinfo = UTC) -> str | None:
+    """Deliver one alert, or several as a digest. None if the channel took it, or else why not, with no secret.
+
+    Returns within `timeout`, and is safe to call from any thread. `zone` is the one that local times are given in.
+    """
+    if not channel.is_command and (problem := channel_url_problem(channel.target)):
+        return Malformed(f"the URL is malformed: {problem}")
+    batch = [alerts] if isinstance(alerts, Alert) else list(alerts)
+    now = time.time()
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("CRONWARD_") or k in _INHERITED}
+    request: dict[str, object] = {"timeout": timeout}
+    if channel.is_command:
+        message = digest(batch, now, zone)
+        fields = variables(batch[0]) if len(batch) == 1 else {"CRONWARD_KIND": "digest"}
+        fields |= {"CRONWARD_TITLE": message.title, "CRONWARD_COUNT": str(len(batch))}
+        request |= {"command": channel.target, "text": message.text(), "variables": fields}
+    elif channel.keeps_incidents:
+        request |= {"url": channel.target, "items": [(a.kind, a.incident, word(a, now, zone)) for a in batch]}
+    else:
+        worst = next((alert for alert in batch if alert.kind != "recovered"), batch[0])
+        request |= {"url": channel.target, "items": [(worst.kind, "", digest(batch, now, zone))]}
+    return _ask_sender(request, environment, timeout)
+
+
+def _ask_sender(request: dict[str, object], environment: dict[str, str], timeout: float) -> str | None:
+    """Only a process can be ended at any point. It also keeps Apprise out of our memory."""
+    try:
+        sender = subprocess.Popen(
+            [sys.executable, "-P", "-m", "cronward.notify.sender"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            start_new_session=True,
+        )
+    except OSError as error:
+        return f"the sender could not be started: {error.strerror}"
+    with sender:
+        try:
+            answer, _ = sender.communicate(json.dumps(request).encode(), timeout)
+        except subprocess.TimeoutExpired:
+            return f"it did not finish within {format_duration(timeout)}"
+        finally:
+            if sender.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(sender.pid, signal.SIGKILL)
+    try:
+        error_text, malformed = json.loads(answer)
+    except ValueError:
+        return (
+            f"the sender ended with no answer (exit code {sender.returncode}); check that cronward is fully installed"
+        )
+    return Malformed(error_text) if malformed else error_text or None

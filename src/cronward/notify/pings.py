@@ -1,0 +1,166 @@
+"""Sends a ping or a heartbeat, within a deadline that no server and no resolver can stretch."""
+
+import base64
+import contextlib
+import functools
+import http.client
+import socket
+import ssl
+import threading
+import time
+import urllib.error
+import urllib.request
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+from cronward import __version__
+from cronward.core.ping import Ping
+from cronward.core.times import format_duration
+from cronward.core.urls import ping_url_problem
+from cronward.notify.causes import describe_error, describe_status
+
+_PAUSES = (0.25, 0.75, 2.0)  # between tries
+_SILENCE = 5.0  # after this long without a byte, a fresh connection is the better bet
+_REDIRECTS = 3
+# The hosted Healthchecks answers 200 to a ping that it drops.
+_DROPPED = {b"OK (not found)": 404, b"OK (rate limited)": 429}
+
+
+class _Failure(NamedTuple):
+    text: str
+    transient: bool = False
+
+
+def send_ping(ping: Ping, timeout: float) -> str | None:
+    """None once the ping is accepted, or else why not, without the URL. Safe to call from any thread.
+
+    Nothing is sent after this returns, so a start that was given up cannot arrive after its end.
+    """
+    if problem := ping_url_problem(ping.url):
+        return f"the URL is malformed: {problem}"
+    delivery = _Delivery(ping, timeout)
+    # A socket's timeout restarts with each byte, and a name lookup has none.
+    thread = threading.Thread(target=delivery.run, name="ping", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        return "no thread could be started to send it"
+    thread.join(timeout)
+    delivery.abandon()
+    return delivery.error
+
+
+class _Delivery:
+    def __init__(self, ping: Ping, timeout: float) -> None:
+        self.error: str | None = f"it did not answer within {format_duration(timeout)}"
+        self._ping = ping
+        self._deadline = time.monotonic() + timeout
+        self._abandoned = threading.Event()
+        self._socket: socket.socket | None = None
+
+    def run(self) -> None:
+        for pause in (*_PAUSES, None):
+            failure = self._try()
+            if self._abandoned.is_set():
+                return
+            self.error = failure.text if failure else None
+            if not (failure and failure.transient) or pause is None or time.monotonic() + pause >= self._deadline:
+                return
+            time.sleep(pause)
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def connected(self, connection: socket.socket) -> None:
+        self._socket = connection
+        if self._abandoned.is_set():
+            raise TimeoutError
+
+    def _try(self) -> _Failure | None:
+        url = self._ping.url
+        try:
+            for _ in range(_REDIRECTS + 1):
+                status, location = self._request(url)
+                if 200 <= status < 300:
+                    return None
+                if status not in (301, 302, 307, 308) or not location:
+                    return _Failure(describe_status(status), transient=status in (408, 429) or status >= 500)
+                if not (url := _follow(url, location)):
+                    return _Failure("it redirects to another site; give the final URL instead")
+        except (ValueError, http.client.InvalidURL) as error:
+            untrusted = isinstance(error, ssl.SSLError)
+            return _Failure(describe_error(error) if untrusted else "the URL, or that of the proxy, is malformed")
+        except (OSError, http.client.HTTPException) as error:
+            untrusted = isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError)
+            return _Failure(describe_error(error), transient=not untrusted)
+        return _Failure("it redirects in a loop")
+
+    def _request(self, url: str) -> tuple[int, str | None]:
+        # Not the default opener, which also reads file: URLs and takes a redirected POST anywhere as a GET.
+        opener = urllib.request.OpenerDirector()
+        for handler in (urllib.request.ProxyHandler(), _Handler(self), urllib.request.UnknownHandler()):
+            opener.add_handler(handler)
+        with opener.open(_build_request(url, self._ping.body), timeout=_SILENCE) as response:
+            if response.status == 200 and response.length in map(len, _DROPPED):
+                return _DROPPED.get(response.read(), 200), None
+            return response.status, response.headers["Location"]
+
+
+class _Connection(http.client.HTTPConnection):
+    """Shows its socket to the delivery before it sends anything, so that the delivery can cut it off."""
+
+    delivery: _Delivery
+
+    def connect(self) -> None:
+        super().connect()
+        self.delivery.connected(self.sock)
+
+
+class _SecureConnection(_Connection, http.client.HTTPSConnection):
+    pass
+
+
+class _Handler(urllib.request.AbstractHTTPHandler):
+    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
+
+    def __init__(self, delivery: _Delivery) -> None:
+        super().__init__()
+        self._delivery = delivery
+
+    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        return self.do_open(functools.partial(self._connection, _Connection), request)
+
+    def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        secure = functools.partial(self._connection, _SecureConnection)
+        return self.do_open(secure, request, context=ssl.create_default_context())
+
+    def _connection(self, kind: type[_Connection], host: str, **options: Any) -> _Connection:
+        connection = kind(host, **options)
+        connection.delivery = self._delivery
+        return connection
+
+
+def _build_request(url: str, body: bytes | None) -> urllib.request.Request:
+    parts = urlsplit(url)
+    credentials, _, address = parts.netloc.rpartition("@")
+    headers = {"User-Agent": f"cronward/{__version__}"}
+    if credentials:
+        pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        headers["Authorization"] = "Basic " + base64.b64encode(pair.encode()).decode()
+    if body is not None:
+        headers["Content-Type"] = "text/plain; charset=utf-8"
+    target = quote(f"{parts.path or '/'}?{parts.query}".removesuffix("?"), safe="%/?:@!$&'()*+,;=[]")
+    return urllib.request.Request(f"{parts.scheme}://{address.encode('idna').decode()}{target}", body, headers)
+
+
+def _follow(url: str, location: str) -> str:
+    """Where a redirect leads, or nothing if the job's output and the credentials must not go there."""
+    old, new = urlsplit(url), urlsplit(urljoin(url, location))
+    same_site = (new.scheme, new.port) == (old.scheme, old.port) or (old.scheme, new.scheme) == ("http", "https")
+    if new.hostname != old.hostname or not same_site:
+        return ""
+    credentials, at, _ = old.netloc.rpartition("@")
+    return new._replace(netloc=credentials + at + new.netloc.rpartition("@")[2]).geturl()

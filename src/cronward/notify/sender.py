@@ -1,0 +1,54 @@
+"""The child process that makes one delivery. It reads a request on stdin, and answers [error, malformed] on stdout."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+from cronward.core.errors import CronwardError
+
+_HINTS = {126: " (cannot execute)", 127: " (not found; cron's PATH is short, so give the full path)"}
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    # The parent ends this session at the deadline. If the parent is killed first, this does.
+    backstop = threading.Timer(request["timeout"] + 1, os.killpg, (os.getpid(), signal.SIGKILL))
+    backstop.daemon = True
+    backstop.start()
+    # Some Apprise services print, and that is not the answer.
+    answer = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    error: str | None
+    malformed = False
+    if "command" in request:
+        error = _run_command(request["command"], request["text"], request["variables"])
+    else:
+        from cronward.notify.services import deliver
+
+        try:
+            error = deliver(request["url"], request["items"], request["timeout"])
+        except CronwardError as problem:
+            error, malformed = str(problem), True
+    os.write(answer, json.dumps([error, malformed]).encode())
+    os._exit(0)  # Apprise may have left a thread that a normal exit would wait for.
+
+
+def _run_command(command: str, text: str, variables: dict[str, str]) -> str | None:
+    # Ignored, as it may have been by whoever started cronward, SIGCHLD makes every exit code read as 0.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    try:
+        shell = ["/bin/sh", "-c", command]
+        code = subprocess.run(shell, input=text.encode(), env=os.environ | variables, check=False).returncode
+    except (OSError, ValueError) as error:
+        return f"the command could not be started ({type(error).__name__})"
+    if code < 0:
+        return f"the command was ended by signal {-code}"
+    return f"the command exited with {code}{_HINTS.get(code, '')}" if code else None
+
+
+if __name__ == "__main__":
+    main()

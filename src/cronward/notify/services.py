@@ -1,0 +1,125 @@
+"""Delivery through Apprise, fitted to each service. Only the sender process imports this."""
+
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
+from apprise.conversion import convert_between
+from apprise.plugins import N_MGR
+from apprise.plugins.pagerduty import NotifyPagerDuty
+
+from cronward.core.alert_wording import Message
+from cronward.core.errors import CronwardError, did_you_mean
+from cronward.notify.causes import describe_error, describe_status
+
+_TYPES = {
+    "recovered": NotifyType.SUCCESS,
+    "test": NotifyType.INFO,
+    "paused": NotifyType.WARNING,
+    "notice": NotifyType.WARNING,
+}
+# Apprise sends these plain text as it is, and they render it as Markdown all the same.
+_RENDER_MARKDOWN = ("Discord", "Fluxer", "Guilded", "Mattermost", "Nextcloud Talk", "Revolt", "Ryver", "Zulip")
+# Matches the first character of whatever some chat service takes for a mention, a disguised link or a code fence.
+_ACTIVE = re.compile(
+    r"(?<![^\W_])@(?=\S)|@(?=everyone|here|all\b|channel\b|room\b)|<(?=[!@#]|at\b|users/|\w+:\S)|\](?=\()|`(?=`)",
+    re.IGNORECASE,
+)
+
+
+def deliver(url: str, items: Sequence[tuple[str, str, list[str]]], timeout: float) -> str | None:
+    """Send each (kind, incident, message). Raises CronwardError if the URL can never work."""
+    witness = _Witness()
+    logger = logging.getLogger("apprise")
+    logger.addHandler(witness)
+    logger.setLevel(logging.WARNING)
+    for kind, incident, parts in items:
+        service = _load(url, timeout)
+        types = [_TYPES.get(kind, NotifyType.FAILURE)]
+        message = Message(*parts)
+        if isinstance(service, NotifyPagerDuty):
+            _tie_to_incident(service, incident, message, is_test=kind == "test")
+            types += [NotifyType.SUCCESS] if kind == "test" else []
+        title, body = _fit(service, message)
+        for notify_type in types:
+            try:
+                if not service.notify(body=body, title=title, notify_type=notify_type, body_format=NotifyFormat.TEXT):
+                    return witness.cause
+            except Exception as error:  # A plugin may raise anything, with the URL in it.
+                return describe_error(error)
+    return None
+
+
+class _Witness(logging.Handler):
+    """Apprise only logs why it failed, in words that may hold a token. This keeps the cause and drops the words."""
+
+    cause = "the service did not take it; check the URL's credentials and recipients"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if status := re.search(r"error=([1-5]\d\d)\b", record.getMessage()):
+            self.cause = describe_status(int(status[1]))
+        elif error := sys.exception():
+            self.cause = describe_error(error)
+
+
+def _load(url: str, timeout: float) -> NotifyBase:
+    # Without the masks, each message would make its readers fetch Apprise's logo.
+    asset = AppriseAsset(app_id="cronward", app_desc="cronward", app_url="", image_url_mask="", image_url_logo="")
+    try:
+        service = Apprise.instantiate(url, asset=asset)
+    except Exception:  # Its parsers are not proof against every text.
+        service = None
+    if service is None:
+        raise CronwardError(f"the URL is malformed: {_why_unusable(url.partition('://')[0].lower())}")
+    # Giving up on a slow service after Apprise's four seconds would send it the same alert again and again.
+    service.socket_read_timeout = max(service.socket_read_timeout, timeout)
+    service.request_rate_per_sec = 0
+    if service.overflow_mode == OverflowMode.UPSTREAM:
+        service.overflow_mode = OverflowMode.TRUNCATE
+    return service
+
+
+def _why_unusable(scheme: str) -> str:
+    if scheme in ("http", "https"):
+        return "Apprise knows no service at that address. For a JSON webhook, write jsons:// in place of https://"
+    if scheme not in N_MGR:
+        known = N_MGR.schemas()  # type: ignore[no-untyped-call]
+        return f"Apprise has no service {scheme}://.{did_you_mean(scheme, known)}".removesuffix(".")
+    if not N_MGR[scheme].enabled:
+        return f"{scheme}:// needs a Python package that is not installed"
+    return f"a part of it is missing or invalid. See {N_MGR[scheme].setup_url}"
+
+
+def _tie_to_incident(service: Any, incident: str, message: Message, *, is_test: bool) -> None:
+    """Trouble triggers the job's incident, and success resolves it. A test must never touch a real one."""
+    service.action = "map"
+    service.dedup = incident if is_test else service.dedup or incident
+    service.details = {**service.details, "details": message.body()}
+
+
+def _fit(service: NotifyBase, message: Message) -> tuple[str, str]:
+    """A title and a body that the service has room for, and in which the job's text stays text."""
+    if isinstance(service, NotifyPagerDuty):
+        return "", message.title  # The summary is the incident's name; the rest is in its details.
+    if str(service.service_name) != "E-Mail":
+        message = Message(*(_ACTIVE.sub("\\g<0>\u200b", part) for part in message))
+    markup = service.resolve_format(NotifyFormat.TEXT)
+    if markup == NotifyFormat.TEXT and str(service.service_name) in _RENDER_MARKDOWN:
+        return "", f"```\n{message.title}\n\n{message.body(service.body_maxlen - len(message.title) - 20)}\n```"
+    title = message.title
+    if (markup == NotifyFormat.MARKDOWN and service.title_maxlen > 0) or 0 < service.title_maxlen < len(title):
+        # Apprise escapes no title, and cuts a long one. So the reason moves to the body.
+        title, message = message.subject, message._replace(facts=f"{title}\n\n{message.facts}")
+
+    shares_room = service.title_maxlen <= 0 or service.overflow_amalgamate_title
+    room = limit = service.body_maxlen - (len(title) + 20 if shares_room else 0)
+    while limit > 100 and _escaped_length(message.body(limit), markup) > room:
+        limit = limit * 9 // 10
+    return title, message.body(limit)
+
+
+def _escaped_length(text: str, markup: NotifyFormat) -> int:
+    return len(convert_between(NotifyFormat.TEXT, markup, text))  # type: ignore[no-untyped-call]
