@@ -1,0 +1,1 @@
+"""Crontabs: reading them without loss, finding their faults, and rewriting their lines."""

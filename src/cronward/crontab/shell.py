@@ -1,0 +1,222 @@
+"""Enough of the shell's grammar to find a line's commands, words and redirects. Nothing is expanded or run."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_BLANKS = re.compile(r"[ \t]*")
+_PLAIN = re.compile(r"""[^ \t;&|<>()'"\\$`]+""")
+_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()]")
+_BASH_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[;&|()]")
+_REDIRECT = re.compile(r"([0-9]?)(>>|>&|>\||<<<|<<-?|<&|<>|[<>])")
+_BASH_REDIRECT = re.compile(r"([0-9]?)(&>>?|>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+_KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
+_CLOSERS = {"$(": ")", "${": "}", "<(": ")", ">(": ")", "`": "`", '"': '"', "(": ")"}
+
+_BUILTINS = (
+    ". : [ [[ alias bg break builtin caller case cd command compgen continue coproc declare dirs disown echo enable "
+    "eval exec exit export false fc fg for function getopts hash help jobs kill let local logout mapfile popd printf "
+    "pushd pwd read readarray readonly return select set shift shopt source suspend test time times trap true type "
+    "typeset ulimit umask unalias unset wait"
+)
+BUILTINS = frozenset(_BUILTINS.split())
+
+
+class Word(NamedTuple):
+    text: str  # As written.
+    value: str  # Without its quotes; expansions stay as written.
+    start: int
+    end: int
+    literal: bool  # The program gets `value` itself: no variable, substitution, pattern or ~.
+
+    @property
+    def name(self) -> str:
+        """The last part of a path."""
+        return self.value.rpartition("/")[2]
+
+    @property
+    def runs_a_command(self) -> bool:
+        return not self.literal and any(opener in self.text for opener in ("$(", "`", "<(", ">("))
+
+
+class Redirect(NamedTuple):
+    descriptor: str  # Empty for the operator's default.
+    operator: str
+    target: Word
+    start: int
+
+    @property
+    def writes_a_file(self) -> bool:
+        return self.operator in (">", ">>", ">|", "&>", "&>>")
+
+    @property
+    def truncates(self) -> bool:
+        return self.operator in (">", ">|", "&>") and not self.target.value.startswith(("/dev/", "/proc/"))
+
+
+@dataclass
+class Simple:
+    """One program with its arguments."""
+
+    before: str = ""  # The operator that leads to it.
+    after: str = ""
+    keywords: list[str] = field(default_factory=list)
+    assignments: list[Word] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    redirects: list[Redirect] = field(default_factory=list)
+
+    def add(self, word: Word) -> None:
+        if self.words:
+            self.words.append(word)
+        elif word.text in _KEYWORDS and not self.assignments:
+            self.keywords.append(word.text)
+        elif _ASSIGNMENT.match(word.text):
+            self.assignments.append(word)
+        else:
+            self.words.append(word)
+
+    @property
+    def empty(self) -> bool:
+        return not (self.keywords or self.assignments or self.words or self.redirects)
+
+
+class Problem(NamedTuple):
+    message: str
+    place: int
+
+
+class Script(NamedTuple):
+    commands: list[Simple]
+    end: int  # Of the last word or operator; only blanks and a comment follow.
+    problem: Problem | None
+
+    @property
+    def single(self) -> Simple | None:
+        """The command, if the script is one simple command and nothing else."""
+        if len(self.commands) != 1 or self.problem:
+            return None
+        only = self.commands[0]
+        return only if only.words and not (only.before or only.after or only.keywords) else None
+
+
+class _Unreadable(Exception):
+    def __init__(self, message: str, place: int) -> None:
+        self.problem = Problem(message, place)
+
+
+def parse_script(text: str, *, bash: bool = False) -> Script:
+    """Never raises: a script that the shell would refuse has a `problem`, and the commands before it."""
+    commands = [Simple()]
+    end, problem = 0, None
+    try:
+        while (place := _skip_blanks(text, end)) < len(text) and text[place] != "#":
+            end = _read_token(text, place, bash, commands)
+        if commands[-1].empty and commands[-1].before in ("&&", "||", "|"):
+            problem = Problem(f"Nothing follows {commands[-1].before}.", end - len(commands[-1].before))
+    except _Unreadable as error:
+        end, problem = len(text), error.problem
+    return Script([command for command in commands if not command.empty], end, problem)
+
+
+def _skip_blanks(text: str, place: int) -> int:
+    match = _BLANKS.match(text, place)
+    return match.end() if match else place
+
+
+def _read_token(text: str, place: int, bash: bool, commands: list[Simple]) -> int:
+    """Add what stands at this place to the commands, and return where it ends."""
+    current = commands[-1]
+    if match := (_BASH_REDIRECT if bash else _REDIRECT).match(text, place):
+        target = _read_word(text, _skip_blanks(text, match.end()), bash)
+        if not target.text or target.text.startswith("#"):
+            raise _Unreadable(f"No file follows {match[2]}.", place)
+        current.redirects.append(Redirect(match[1], match[2], target, place))
+        return target.end
+    if match := (_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
+        current.after = match[0]
+        commands.append(Simple(before=match[0]))
+        return match.end()
+    word = _read_word(text, place, bash)
+    current.add(word)
+    return word.end
+
+
+def _read_word(text: str, start: int, bash: bool) -> Word:
+    parts, place, literal = [], start, not text.startswith("~", start)
+    while place < len(text) and (part := _read_part(text, place, bash)):
+        value, place, plain = part
+        parts.append(value)
+        literal = literal and plain
+    written = text[start:place]
+    return Word(written, "".join(parts), start, place, literal or written in ("[", "[["))
+
+
+def _read_part(text: str, place: int, bash: bool) -> tuple[str, int, bool] | None:
+    """The value of the piece of a word at this place, its end, and whether it is literal."""
+    if match := _PLAIN.match(text, place):
+        return match[0], match.end(), not re.search(r"[*?\[{]" if bash else r"[*?\[]", match[0])
+    first, pair = text[place], text[place : place + 2]
+    if first == "\\":
+        return pair[-1], place + len(pair), True
+    if first == "'":
+        end = _end_of_single_quotes(text, place)
+        return text[place + 1 : end - 1], end, True
+    if first == '"':
+        end = _end_of_nesting(text, place, first)
+        inner = text[place + 1 : end - 1]
+        return re.sub(r'\\([$`"\\])', r"\1", inner), end, not re.search(r"[$`]", re.sub(r"\\.", "", inner))
+    if bash and pair == "$'" and (match := re.compile(r"\$'(?:[^'\\]|\\.)*+'").match(text, place)):
+        return match[0], match.end(), False
+    if first == "`" or pair in ("$(", "${") or (bash and pair in ("<(", ">(")):
+        end = _end_of_nesting(text, place, first if first == "`" else pair)
+        return text[place:end], end, False
+    return (first, place + 1, False) if first == "$" else None
+
+
+def _end_of_single_quotes(text: str, place: int) -> int:
+    end = text.find("'", place + 1)
+    if end < 0:
+        raise _Unreadable("A ' is not closed.", place)
+    return end + 1
+
+
+def _end_of_nesting(text: str, start: int, opener: str) -> int:
+    """Where the quotes or the substitution that opens here end."""
+    open_now, place = [opener], start + len(opener)
+    while open_now:
+        if place >= len(text):
+            raise _Unreadable(f"A {opener} is not closed.", start)
+        inner, character = open_now[-1], text[place]
+        if character == "\\":
+            place += 2
+        elif character == _CLOSERS[inner]:
+            open_now.pop()
+            place += 1
+        elif character == "'" and inner not in '"`' and not (inner == "${" and open_now[-2:-1] == ['"']):
+            place = _end_of_single_quotes(text, place)
+        elif found := next((each for each in _openers_within(inner) if text.startswith(each, place)), None):
+            open_now.append(found)
+            place += len(found)
+        else:
+            place += 1
+    return place
+
+
+def _openers_within(opener: str) -> tuple[str, ...]:
+    if opener == "`":
+        return ()
+    if opener == '"':
+        return ("$(", "${", "`")
+    return ("$(", "${", "`", '"') if opener == "${" else ("$(", "${", "`", '"', "(")
+
+
+def quote(text: str) -> str:
+    """Single quotes that `unquote` reverses, and that leave cron's own escapes in the text as they are."""
+    return "'" + text.replace("'", "'\\''") + "'"
+
+
+def unquote(quoted: str) -> str | None:
+    """The text, if `quote` wrote this."""
+    text = quoted[1:-1].replace("'\\''", "'")
+    return text if quote(text) == quoted else None

@@ -1,0 +1,148 @@
+"""Finds crontabs and reads them: a user's through crontab(1), others from files."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cronward.core.errors import CronwardError
+from cronward.crontab.dialects import BUSYBOX, DIALECTS, Dialect, installed_dialect
+from cronward.crontab.parser import Crontab, parse_crontab
+from cronward.host.files import why_not
+from cronward.host.users import user_name
+
+LARGEST_CRONTAB = 10 * 1024 * 1024
+MOST_LINES = 50_000
+SYSTEM_CRONTAB = "/etc/crontab"
+CRON_D = "/etc/cron.d"
+STDIN = "-"
+
+_SPOOLS = {"/etc/crontabs", *(dialect.spool for dialect in DIALECTS.values())}
+_SCRIPT_FOLDERS = ("cron.hourly", "cron.daily", "cron.weekly", "cron.monthly", "cron.yearly")
+_LEFTOVER = re.compile(r"^[.#]|(~|\.(bak|old|orig|disabled|rpm(save|new|orig)|(dpkg|ucf)-\w+))$")
+
+
+class Source(NamedTuple):
+    """Where a crontab is."""
+
+    path: str | None  # None for a user's installed crontab.
+    user: str  # Whose jobs they are, unless the lines say.
+    system: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"crontab of {self.user}" if self.path is None else self.path
+
+    @property
+    def in_cron_d(self) -> bool:
+        return self.path is not None and os.path.basename(_folder(self.path)) == "cron.d"
+
+    @property
+    def in_spool(self) -> bool:
+        return self.path is not None and _folder(self.path) in _SPOOLS
+
+    def is_same(self, other: "Source") -> bool:
+        if (self.path is None or self.in_spool) and (other.path is None or other.in_spool):
+            return self.user == other.user
+        return bool(self.path and other.path and os.path.realpath(self.path) == os.path.realpath(other.path))
+
+
+def find_source(path: str | None = None, *, system: bool = False, user: str | None = None) -> Source:
+    """A file, known for a system crontab or a user's by its place; without one, the user's installed crontab."""
+    if path is None and system:
+        raise CronwardError(f"--system is for a file. Name one, such as {SYSTEM_CRONTAB}.")
+    source = Source(path, user or user_name(), system)
+    if path is None:
+        return source
+    if source.in_spool:
+        return source._replace(user=os.path.basename(path))
+    return source._replace(system=system or source.in_cron_d or os.path.abspath(path).endswith(SYSTEM_CRONTAB))
+
+
+def sources_in(folder: str, dialect: Dialect, *, system: bool = False, user: str | None = None) -> list[Source]:
+    """The files of a folder, but for backups and the like that the daemon is meant to ignore."""
+    if os.path.basename(os.path.abspath(folder)) in _SCRIPT_FOLDERS:
+        raise CronwardError(f"{folder} holds scripts for run-parts, not crontabs. Check {SYSTEM_CRONTAB}.")
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise CronwardError(f"Cannot list {folder}: {why_not(folder, error)}.") from None
+    wanted = (name for name in names if dialect.reads_name(name) or not _LEFTOVER.search(name))
+    paths = (os.path.join(folder, name) for name in wanted)
+    return [find_source(path, system=system, user=user) for path in paths if os.path.isfile(path)]
+
+
+def system_sources(dialect: Dialect) -> list[Source]:
+    if dialect is BUSYBOX:
+        return []
+    main = [find_source(SYSTEM_CRONTAB)] if os.path.isfile(SYSTEM_CRONTAB) else []
+    return main + (sources_in(CRON_D, dialect) if os.path.isdir(CRON_D) and os.access(CRON_D, os.R_OK) else [])
+
+
+def usual_sources(dialect: Dialect) -> list[Source]:
+    """This user's crontab; for root, all that the daemon reads."""
+    if os.geteuid() != 0:
+        return [find_source()]
+    return system_sources(dialect) + (sources_in(dialect.spool, dialect) if os.path.isdir(dialect.spool) else [])
+
+
+def readable_crontabs(dialect: Dialect) -> Iterator[tuple[Source, Crontab]]:
+    """Every crontab on this machine that this user can read, their own first."""
+    own = find_source()
+    others = usual_sources(dialect) if os.geteuid() == 0 else system_sources(dialect)
+    for source in (own, *(other for other in others if not other.is_same(own))):
+        try:
+            yield source, load(source, dialect)
+        except CronwardError:
+            continue
+
+
+def load(source: Source, dialect: Dialect | None = None) -> Crontab:
+    return parse_crontab(read(source), dialect or installed_dialect(), system=source.system)
+
+
+def read(source: Source) -> bytes:
+    data = _list_crontab(source.user) if source.path is None else _read_file(source.path)
+    if len(data) > LARGEST_CRONTAB or data.count(b"\n") > MOST_LINES:
+        limits = f"{LARGEST_CRONTAB >> 20} MiB and {MOST_LINES:,} lines"
+        raise CronwardError(f"{source.name} is too large for a crontab: the limits are {limits}. Is it the right file?")
+    if b"\0" in data:
+        raise CronwardError(
+            f"{source.name} holds NUL bytes: it is binary, or saved as UTF-16, which cron cannot read."
+            " If it is a crontab, save it as UTF-8."
+        )
+    return data
+
+
+def _read_file(path: str) -> bytes:
+    try:
+        with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+            return file.read(LARGEST_CRONTAB + 1)
+    except OSError as error:
+        raise CronwardError(f"Cannot read {path}: {why_not(path, error)}.") from None
+
+
+def _list_crontab(user: str) -> bytes:
+    result = run_crontab(user, "-l")
+    if result.returncode == 0:
+        return result.stdout
+    # The second is how busybox says it.
+    if b"no crontab for" in result.stderr or f"can't open '{user}': No such file".encode() in result.stderr:
+        return b""
+    raise CronwardError(f"Cannot read the crontab of {user}: {os.fsdecode(result.stderr).strip()}")
+
+
+def run_crontab(user: str, argument: str, data: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    other_user = [] if user == user_name() else ["-u", user]
+    environment = {**os.environ, "LC_ALL": "C"}  # Its messages are read, so they must not be translated.
+    environment.pop("CRONTAB_NOHEADER", None)
+    try:
+        return subprocess.run(["crontab", *other_user, argument], input=data, capture_output=True, env=environment)
+    except FileNotFoundError:
+        raise CronwardError("The crontab command is not on PATH. Install cron, or name a crontab file.") from None
+
+
+def _folder(path: str) -> str:
+    return os.path.dirname(os.path.abspath(path))
