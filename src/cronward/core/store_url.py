@@ -190,7 +190,8 @@ def _tls(given: dict[str, str], kind: str, *, encrypted: bool) -> Tls:
         raise _unusable("has an unknown TLS mode", "Use sslmode=disable, prefer, require, verify-ca or verify-full.")
     else:
         implied = encrypted or any(given.get(name, "0").lower() not in _NO for name in ("verify_name", "verify_cert"))
-        mode = "verify-full" if implied or (kind != "PostgreSQL" and given.keys() & {"ca", "cert"}) else ""
+        named = given.get("ca") == "system" if kind == "PostgreSQL" else given.keys() & {"ca", "cert"}
+        mode = "verify-full" if implied or named else ""
 
     if mode == "verify-full" and given.get("verify_cert", "").lower() in _NO:
         mode = "require"

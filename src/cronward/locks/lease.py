@@ -29,6 +29,7 @@ LONGEST_KEY = 255
 TAKE_WITHIN = 9
 RELEASE_WITHIN = 2.9
 _ROUNDS = 8
+_IN_DOUBT = " It may have granted this slot, which the other hosts then skip: to run it, use --force."
 
 
 class Lease:
@@ -123,6 +124,7 @@ def take_lease(
     clock_offset = now - boot_time()
     store_url = parse_store_url(url)
     _check_key(key)
+    _check_files(store_url)
     request = Request(
         owner=os.urandom(16).hex(),
         holder=one_line(holder, 255),
@@ -131,7 +133,10 @@ def take_lease(
         force=force,
     )
 
+    in_doubt = False
+
     def take(store: Store) -> Lease | Refusal:
+        nonlocal in_doubt
         for _ in range(_ROUNDS):
             asked = boot_time()
             entry, store_now = store.read(key)
@@ -142,6 +147,7 @@ def take_lease(
             verdict = decide(entry, request, store_now, host_now)
             if isinstance(verdict, Refusal):
                 return verdict
+            in_doubt = True
             # A write that the network delays must not take effect after we have given up on it.
             written = store.replace(key, entry, verdict, before=store_now + TIMEOUT * 1000)
             # A grant that came so slowly that little of it is left is asked for again.
@@ -152,7 +158,8 @@ def take_lease(
     try:
         return ask(store_url, take, within=TAKE_WITHIN)
     except StoreError as error:
-        raise CronwardError(f"Could not take the shared lock. {error}") from None
+        doubt = _IN_DOUBT if in_doubt and error.may_pass and slot is not None else ""
+        raise CronwardError(f"Could not take the shared lock. {error}{doubt}") from None
 
 
 def _check_key(key: str) -> None:
@@ -161,6 +168,13 @@ def _check_key(key: str) -> None:
             f"{key[:60]!r} cannot be a --lock-key. Use printable text of at most {LONGEST_KEY} bytes, "
             "such as shop-prod/{job}."
         )
+
+
+def _check_files(url: StoreUrl) -> None:
+    """Drivers report a missing certificate as a failure to connect, without naming it."""
+    for path in (url.tls.ca, url.tls.cert, url.tls.key):
+        if path and path != "system" and not os.access(path, os.R_OK):
+            raise CronwardError(f"The TLS file {path} in --lock is missing, or this user may not read it.")
 
 
 def _check_format(url: StoreUrl, key: str, entry: Entry) -> None:

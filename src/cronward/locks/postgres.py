@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import ssl
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -118,7 +119,8 @@ def _options(url: StoreUrl) -> dict[str, Any]:
         "password": url.password,
         "dbname": url.database,
         "sslmode": tls.mode,
-        "sslrootcert": tls.ca,
+        # psycopg's wheels bring their own OpenSSL, which does not know where this system keeps its authorities.
+        "sslrootcert": ssl.get_default_verify_paths().cafile if tls.ca == "system" else tls.ca,
         "sslcert": tls.cert,
         "sslkey": tls.key,
         "sslpassword": tls.key_password,
