@@ -296,6 +296,12 @@ class Smtp:
     def _log_in(self, _server, _session, _envelope, _mechanism, login):
         return AuthResult(success=login.password == self.password.encode(), handled=False)
 
+    async def handle_RCPT(self, _server, _session, envelope, address, _options):
+        if address.startswith("unknown@"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, _server, _session, envelope):
         if self.mode == "down":
             return "451 Try again later"

@@ -18,13 +18,13 @@ from cronward.core.times import format_duration
 from cronward.core.urls import channel_url_problem, url_label
 
 # Services that keep an incident open until the recovery closes it.
-_INCIDENT_SCHEMES = ("pagerduty://",)
+_INCIDENT_SCHEMES = ("pagerduty", "firehydrant", "goalert", "goalerts", "ilert", "incidentio", "squadcast")
 # An alert command may ask cronward about this job. It gets no secret, and nothing that says it is part of a run.
 _INHERITED = ("CRONWARD_CONFIG", "CRONWARD_STATE_DIR")
 
 
 class Malformed(str):
-    """The error of a channel that can never work as it is written. Trying again is pointless."""
+    """The error of a channel that is wrong as it is written, or has a wrong recipient. Trying again is pointless."""
 
 
 class Channel(NamedTuple):
@@ -51,7 +51,7 @@ class Channel(NamedTuple):
     @property
     def keeps_incidents(self) -> bool:
         """Such a channel gets no digest, which no recovery could resolve, but a request for each alert."""
-        return not self.is_command and self.target.lower().startswith(_INCIDENT_SCHEMES)
+        return not self.is_command and self.target.partition("://")[0].lower() in _INCIDENT_SCHEMES
 
     def __repr__(self) -> str:
         return self.label

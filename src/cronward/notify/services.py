@@ -22,7 +22,7 @@ _TYPES = {
     "notice": NotifyType.WARNING,
 }
 # Apprise sends these plain text as it is, and they render it as Markdown all the same.
-_RENDER_MARKDOWN = ("Discord", "Fluxer", "Guilded", "Mattermost", "Nextcloud Talk", "Revolt", "Ryver", "Zulip")
+_RENDER_MARKDOWN = ("Discord", "Fluxer", "Guilded", "Mattermost", "Nextcloud Talk", "Ryver", "Stoat", "Zulip")
 # Matches the first character of whatever some chat service takes for a mention, a disguised link or a code fence.
 _ACTIVE = re.compile(
     r"(?<![^\W_])@(?=\S)|@(?=everyone|here|all\b|channel\b|room\b)|<(?=[!@#]|at\b|users/|\w+:\S)|\](?=\()|`(?=`)",
@@ -31,38 +31,47 @@ _ACTIVE = re.compile(
 
 
 def deliver(url: str, items: Sequence[tuple[str, str, list[str]]], timeout: float) -> str | None:
-    """Send each (kind, incident, message). Raises CronwardError if the URL can never work."""
+    """Send each (kind, incident, message). Raises CronwardError if trying again cannot help."""
+    for kind, incident, parts in items:
+        service, message = _load(url, timeout), Message(*parts)
+        types = [_TYPES.get(kind, NotifyType.FAILURE)]
+        if incident:
+            _tie_to_incident(service, incident, message, is_test=kind == "test")
+            if kind == "test":
+                types = [NotifyType.WARNING, NotifyType.SUCCESS]
+        for notify_type in types:
+            if error := _notify(service, *_fit(service, message), notify_type):
+                return error
+    return None
+
+
+def _notify(service: NotifyBase, title: str, body: str, notify_type: NotifyType) -> str | None:
     witness = _Witness()
     logger = logging.getLogger("apprise")
-    logger.addHandler(witness)
-    logger.setLevel(logging.WARNING)
-    for kind, incident, parts in items:
-        service = _load(url, timeout)
-        types = [_TYPES.get(kind, NotifyType.FAILURE)]
-        message = Message(*parts)
-        if isinstance(service, NotifyPagerDuty):
-            _tie_to_incident(service, incident, message, is_test=kind == "test")
-            types += [NotifyType.SUCCESS] if kind == "test" else []
-        title, body = _fit(service, message)
-        for notify_type in types:
-            try:
-                if not service.notify(body=body, title=title, notify_type=notify_type, body_format=NotifyFormat.TEXT):
-                    return witness.cause
-            except Exception as error:  # A plugin may raise anything, with the URL in it.
-                return describe_error(error)
-    return None
+    logger.handlers = [witness]
+    logger.setLevel(logging.DEBUG)
+    # Not `service.notify`, which hands Telegram its HTML unescaped.
+    if Apprise(service).notify(body, title, notify_type, body_format=NotifyFormat.TEXT):
+        return None
+    if witness.reached_someone:
+        # Those who got it would get it again with every try.
+        raise CronwardError(f"it reached only some of its recipients: {witness.cause}")
+    return witness.cause
 
 
 class _Witness(logging.Handler):
     """Apprise only logs why it failed, in words that may hold a token. This keeps the cause and drops the words."""
 
     cause = "the service did not take it; check the URL's credentials and recipients"
+    reached_someone = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if status := re.search(r"error=([1-5]\d\d)\b", record.getMessage()):
-            self.cause = describe_status(int(status[1]))
-        elif error := sys.exception():
+        if error := sys.exception():
             self.cause = describe_error(error)
+        elif record.levelno == logging.INFO and str(record.msg).startswith("Sent "):
+            self.reached_someone = True
+        elif record.levelno >= logging.WARNING and (status := re.search(r"error=([1-5]\d\d)\b", record.getMessage())):
+            self.cause = describe_status(int(status[1]))
 
 
 def _load(url: str, timeout: float) -> NotifyBase:
@@ -77,6 +86,7 @@ def _load(url: str, timeout: float) -> NotifyBase:
     # Giving up on a slow service after Apprise's four seconds would send it the same alert again and again.
     service.socket_read_timeout = max(service.socket_read_timeout, timeout)
     service.request_rate_per_sec = 0
+    service.optional = False  # It would turn a failure into a success.
     if service.overflow_mode == OverflowMode.UPSTREAM:
         service.overflow_mode = OverflowMode.TRUNCATE
     return service
@@ -97,7 +107,8 @@ def _tie_to_incident(service: Any, incident: str, message: Message, *, is_test: 
     """Trouble triggers the job's incident, and success resolves it. A test must never touch a real one."""
     service.action = "map"
     service.dedup = incident if is_test else service.dedup or incident
-    service.details = {**service.details, "details": message.body()}
+    if isinstance(service, NotifyPagerDuty):
+        service.details = {**service.details, "details": message.body()}
 
 
 def _fit(service: NotifyBase, message: Message) -> tuple[str, str]:

@@ -1,0 +1,34 @@
+import pytest
+
+from tests.support.receivers import Authority, PagerDuty, Slack, hosted, pings, webhook  # noqa: F401
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
+
+
+@pytest.fixture
+def slack(tmp_path):
+    with hosted(Slack, tmp_path) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def pagerduty(tmp_path):
+    with hosted(PagerDuty, tmp_path) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def use_env(monkeypatch):
+    """Give this process a receiver's proxy and certificate settings, in place of the machine's."""
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+    def use(env):
+        for name, value in env.items():
+            monkeypatch.setenv(name, value)
+
+    return use
