@@ -8,7 +8,7 @@ application's own reading, so where they differ we take the reading under which 
 import io
 import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 
 from dotenv.parser import Binding, parse_stream
 
@@ -21,7 +21,9 @@ _LONGEST_VARIABLE = 128 * 1024 - 1  # Linux starts no program with a longer NAME
 # for each one while it parses, except for those that escape a quote. As in PHP, `'C:\'` ends at its second quote.
 _LITERAL_BACKSLASHES = re.compile(r"""\\\\|\\(?!["'])|\\(?='[ \t]*+(?:#|$))""", re.MULTILINE)
 _ESCAPES = {"\\": "\\", "$": "$", "n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v"}
-_REFERENCE = r"\$\{(?P<braced>[\w.]++)(?::[-=](?P<default>[^}$]*+))?\}|\$(?P<bare>[A-Z][A-Z0-9_]++)(?![a-z])"
+_REFERENCE = (
+    r"\$\{(?P<braced>[\w.]++)(?::(?P<operator>[-=])(?P<default>[^}$]*+))?\}|\$(?P<bare>[A-Z][A-Z0-9_]++)(?![a-z])"
+)
 _UNQUOTED = re.compile(_REFERENCE)
 _DOUBLE_QUOTED = re.compile(r"\\(?P<escape>[\\$nrtfv])|" + _REFERENCE)
 
@@ -61,7 +63,7 @@ def _bindings(data: bytes) -> Iterator[tuple[int, Binding]]:
             yield binding.original.line + source.removesuffix(source.lstrip()).count("\n"), binding
 
 
-def _variable(binding: Binding, known: Mapping[str, str]) -> tuple[str, str]:
+def _variable(binding: Binding, known: MutableMapping[str, str]) -> tuple[str, str]:
     quote = binding.original.string.partition("=")[2].lstrip(" \t")[:1]
     if binding.error and quote in ("'", '"'):
         raise _UnreadableError("a quote is not closed, or text follows the closing quote. Quote the whole value, once")
@@ -73,17 +75,25 @@ def _variable(binding: Binding, known: Mapping[str, str]) -> tuple[str, str]:
     if quote == '"':
         value = _expand(_DOUBLE_QUOTED, value, known)
     elif quote != "'":
-        if "\\$" in value:
-            raise _UnreadableError(
-                "outside quotes, Symfony reads \\$ as $, while Laravel and Python keep the backslash. "
-                "Put the value in single quotes, exactly as it is meant"
-            )
-        value = _expand(_UNQUOTED, value, known)
+        value = _expand(_UNQUOTED, _unambiguous(value), known)
     _check_length(len(f"{binding.key}={value}".encode(errors="replace")))
     return binding.key, value
 
 
-def _expand(pattern: re.Pattern[str], value: str, known: Mapping[str, str]) -> str:
+def _unambiguous(value: str) -> str:
+    """An unquoted value, unless two readers give it different meanings that people really intend."""
+    if value == "#" or value.startswith("# "):
+        return ""
+    if value.startswith("#"):
+        problem = "PHP reads a value that starts with # as a comment, and Python does not"
+    elif "\\$" in value:
+        problem = "outside quotes, Symfony reads \\$ as $, while Laravel and Python keep the backslash"
+    else:
+        return value
+    raise _UnreadableError(f"{problem}. Put the value in single quotes, exactly as it is meant")
+
+
+def _expand(pattern: re.Pattern[str], value: str, known: MutableMapping[str, str]) -> str:
     length = 0
 
     def replace(match: re.Match[str]) -> str:
@@ -96,13 +106,15 @@ def _expand(pattern: re.Pattern[str], value: str, known: Mapping[str, str]) -> s
     return pattern.sub(replace, value)
 
 
-def _meaning(match: re.Match[str], known: Mapping[str, str]) -> str:
+def _meaning(match: re.Match[str], known: MutableMapping[str, str]) -> str:
     if match.lastgroup == "escape":
         return _ESCAPES[match["escape"]]
     if match["bare"]:
         return known.get(match["bare"], match[0])
     name = match["braced"]
-    if match["default"] is not None:
+    if match["operator"]:
+        if match["operator"] == "=" and not known.get(name):
+            known[name] = match["default"]
         return known.get(name) or match["default"]
     # An unset ${NAME} is an optional setting, but an unset ${x9} is a piece of a password.
     return known.get(name, "" if name.isupper() else match[0])

@@ -3,6 +3,7 @@
 Every run comes through here, so substring tests come first: ordinary text compiles no regex.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cronward.core.masking.arguments import MASK, hide_arguments, quote
@@ -18,8 +19,9 @@ _SHORTEST = 4
 _SHORTEST_INSIDE_WORDS = 6
 # Room for a private key or a long token that only its shape gives away.
 _PATTERN_REACH = 4096
-# Symfony Console breaks a long message at any character, with this between the pieces.
-_BOX_BREAK = "  \n  "
+# Symfony Console breaks a long message at any character: in an exception's box, coloured or not, and in a block.
+_WRAP = r"(  (?:\x1b\[[\d;]{1,12}m)?\n(?:\x1b\[[\d;]{1,12}m)?  |\n {9}(?=\S))"
+_WRAP_HINTS = ("  \n  ", "m\n\x1b[", "\n" + " " * 9)
 
 
 class Masker:
@@ -36,7 +38,7 @@ class Masker:
 
     def mask(self, text: str) -> str:
         spans = list(self._spans(text))
-        if _BOX_BREAK in text:
+        if any(hint in text for hint in _WRAP_HINTS):
             spans += self._wrapped_spans(text)
         pieces: list[str] = []
         done = 0
@@ -66,13 +68,16 @@ class Masker:
         from bisect import bisect_right
         from itertools import accumulate
 
-        lines = text.split(_BOX_BREAK)
+        pieces = re.split(_WRAP, text)
+        lines = pieces[::2]
         ends = list(accumulate(map(len, lines)))
+        shifts = [0, *accumulate(map(len, pieces[1::2]))]
         for start, end in self._spans("".join(lines)):
             line = bisect_right(ends, start)
             while start < end:
-                stop, shift = min(end, ends[line]), line * len(_BOX_BREAK)
-                yield start + shift, stop + shift
+                stop, shift = min(end, ends[line]), shifts[line]
+                if stop > start:
+                    yield start + shift, stop + shift
                 start, line = stop, line + 1
 
 

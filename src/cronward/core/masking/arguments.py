@@ -138,8 +138,9 @@ def _shell_words(text: str) -> Iterator[tuple[str, int, int]]:
         elif open_quote or not (character in " \t" or character in _OPERATORS):
             word.append(character)
         else:
-            if word:
-                yield "".join(word) + ("(" if word[-1] + character == "$(" else ""), start, at
+            if at > start:
+                opens_substitution = text[at - 1 : at + 1] == "$("
+                yield "".join(word) + ("(" if opens_substitution else ""), start, at
             if character in _OPERATORS:
                 yield character, at, at + 1
             word, start = [], at + 1

@@ -4,19 +4,21 @@
 HINTS = ("pass", "pw", "secret", "token", "key", "auth", "credential", "salt", "sig", "cookie")
 
 # These also count at the end of a longer word, as in PGPASSWORD.
-_SURE_ENDINGS = ("password", "passwd", "passphrase", "secret", "token", "apikey", "authkey", "secretkey", "sshpass")
-_SURE = {"pass", "pw", "pwd", "dbpass", "dbpwd", "accesskey", "privatekey", "authorization"}
+_SURE_ENDINGS = ("password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "authorization")
+_SURE_ENDINGS_OF_KEYS = ("apikey", "authkey", "accesskey", "privatekey", "secretkey")
+_LOOKALIKES = {"bypass", "compass", "askpass", "oldpwd"}
 # These have innocent uses too: `sort --key=2`, AUTH_GUARD=web.
 _LIKELY = {"key", "keys", "auth", "credential", "credentials", "salt", "sig", "signature", "cookie"}
 _LIKELY |= {"passwords", "secrets", "tokens"}
 _SECRET_KEYS = {"api", "access", "private", "encryption", "signing", "master", "license"}
 _INNOCENT_BEFORE = {"public", "sort", "primary", "foreign", "partition", "cache", "lock", "routing", "session", "ssh"}
 # A name that starts or ends so says something about a secret, and does not hold it.
-_ABOUT_FIRST = {"no", "skip", "ask", "use", "with", "without", "max", "min", "num", "require", "enable", "disable"}
+_ABOUT_FIRST = {"no", "skip", "ask", "without", "require", "enable", "disable"}
 _ABOUT_LAST = {"file", "path", "dir", "sock", "fd", "stdin", "command", "cmd", "env", "name", "user", "username"}
 _ABOUT_LAST |= {"url", "uri", "endpoint", "host", "port", "domain", "table", "broker", "driver", "provider", "header"}
 _ABOUT_LAST |= {"length", "size", "count", "limit", "ttl", "timeout", "lifetime", "expiry", "expiration", "days"}
 _ABOUT_LAST |= {"type", "method", "mode", "algorithm", "format", "prefix", "policy", "enabled", "required", "region"}
+_ABOUT_LAST |= {"error", "exception", "php", "py"}  # From traces: `TokenError: ...`, `Token.php:12`.
 _SWITCHES = {"true", "false", "yes", "no", "on", "off", "null", "none", "nil", "empty", "undefined"}
 _URL_HINTS = ("webhook", "heartbeat", "healthcheck", "cronward_alert", "cronward_monitor", "ping_url")
 
@@ -26,22 +28,23 @@ def is_secret(name: str, value: str) -> bool:
     if not any(hint in lower for hint in HINTS) or is_placeholder(value):
         return False
     words = _words(name)
-    if words[0] in _ABOUT_FIRST or words[-1] in _ABOUT_LAST or words[-2:] == ["key", "id"]:
+    if words[-1] in _ABOUT_LAST or (words[0] in _ABOUT_FIRST and (len(words) == 2 or name.startswith("-"))):
         return False
-    if any(word in _SURE or word.endswith(_SURE_ENDINGS) for word in words):
+    if value.isdigit() and len(value) < 8 and not _holds_pin(words[-1], value):
+        return False
+    if any(map(_is_sure, words)):
         return True
     if _LIKELY.isdisjoint(words) or is_path(value):
         return False
     if "key" in words and not _SECRET_KEYS.isdisjoint(words):
         return True
     qualified = len(words) > 1 and words[-1] in _LIKELY and words[-2] not in _INNOCENT_BEFORE
-    return (qualified and not (value.isdigit() and len(value) < 8)) or looks_random(value)
+    return qualified or looks_random(value)
 
 
 def names_secret_url(name: str) -> bool:
     """Whether a URL under this name lets whoever knows it post or ping."""
-    lower = name.lower().replace("-", "_")
-    return lower in ("__alert", "__monitor") or any(hint in lower for hint in _URL_HINTS)
+    return name in ("--alert", "--monitor") or any(hint in name.lower() for hint in _URL_HINTS)
 
 
 def is_placeholder(value: str) -> bool:
@@ -60,6 +63,15 @@ def looks_random(value: str) -> bool:
     """Like a generated token, and unlike `created_at` or `backup-db01`."""
     runs = "".join(character if character.isalnum() else " " for character in value[:128]).split()
     return any(len(run) >= _random_length(run) for run in runs)
+
+
+def _is_sure(word: str) -> bool:
+    return word == "pw" or (word.endswith(_SURE_ENDINGS + _SURE_ENDINGS_OF_KEYS) and word not in _LOOKALIKES)
+
+
+def _holds_pin(last_word: str, number: str) -> bool:
+    """A short number is a secret in DB_PASSWORD=1234, but not in TOKEN_REFRESH=3600 or `pass=12 fail=0`."""
+    return _is_sure(last_word) and (last_word != "pass" or len(number) > 3)
 
 
 def _random_length(run: str) -> int:

@@ -10,17 +10,18 @@ from cronward.core.masking.names import HINTS, is_path, is_placeholder, is_secre
 
 Span = tuple[int, int]
 
-# People leave `@`, `/` and `#` in passwords unescaped. The password ends at the last `@` before the host.
-_URL_PASSWORD = r"""://[^\s:/?#"<>\[]{0,256}+:(?!\d{1,5}[/?#])((?:(?!://)[^\s"@]){1,1024}+(?:@[^\s"'@/?,]*+(?=@))*+)@"""
+# People leave `@`, `/` and `#` in passwords unescaped, so one goes on to the next `@` unless a host comes first.
+_AFTER_AT = r"""@(?:[^\s"'@/?,]*+(?=@)|[^\s"'@?,.:]*+(?=@))"""
+_URL_PASSWORD = r"""://[^\s:/?#"<>\[]{0,256}+:(?!\d{1,5}[/?#,'])((?:(?!://)[^\s"@]){1,1024}+(?:""" + _AFTER_AT + ")*+)@"
 _URL_USER = r"""://([^\s:/?#"<>@]{16,256}+)(?::[^\s/@]{0,256}+)?@"""
-_AFTER_NAME = r"""[\w.-]{0,40}+(?:\\?["'])?\]?(?P<sign>=(?![=>])|: ?+|\ =>?\ |=>)(?P<quote>\\?["'])?"""
+_AFTER_NAME = r"""[\w.-]{0,40}+(?:\\?["'])?\]?(?P<sign>=(?![=>])|:(?!:) ?+|\ =>?\ |=>)(?P<quote>\\?["'])?"""
 _BARE_VALUE = r"""[^\s"'&;<]"""
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _ENOUGH_TO_JUDGE = 64
 
 # What lower-case text must contain, and the pattern whose group is then secret.
 _SHAPES = {
-    "bearer ": r"bearer ++(?=[a-z]{0,19}+[\w~+/=-]|[a-z]++\.\w)([\w.~+/=-]{6,}+)",
+    "bearer ": r"bearer ++(?!(?:authentication|authorization|credentials?|required)\b|realm=|error=)([\w.~+/=-]{8,}+)",
     "authorization": r"""authorization["'\]]?(?:: ?| => )["']?(?:basic|bearer|token|apikey) ++([\w.~+/=:-]++)""",
     "private key-----": r"private key-----(?:\s|\\n)++((?:[a-z0-9+/=]{16,}+(?:\s|\\n)*+)++[a-z0-9+/=]*+)",
     "eyj": r"(eyj(?<![\w-]eyj)[\w-]{8,}+\.eyj[\w-]++\.[\w-]*+)",
@@ -73,8 +74,9 @@ def _named_values(text: str, lower: str, hint: str) -> Iterator[Span]:
         character = _value_character(match["quote"])
         opening = re.compile(character + f"{{0,{_ENOUGH_TO_JUDGE}}}+").match(text, start)
         value = opening[0] if opening else ""
-        is_prose = not match["quote"] and match["sign"].strip() == ":"
-        if (is_prose and not _unlike_prose(value)) or _is_place(name, value) or not is_secret(name, value):
+        may_be_prose = not match["quote"] and match["sign"].strip() == ":" and not name.lower().startswith("x-")
+        is_directory = name == "PWD" and value.startswith("/")
+        if is_directory or not is_secret(name, value) or (may_be_prose and not _unlike_prose(value)):
             continue
         if whole := re.compile(character + "++").match(text, start):
             done = whole.end() if match["quote"] else start + len(whole[0].rstrip("),."))
@@ -92,8 +94,3 @@ def _unlike_prose(value: str) -> bool:
     """`Invalid token: expired` is a reason to keep, and `password: hunter2` is not."""
     mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
     return "://" not in value and not is_path(value) and ((mixed and len(value) >= 6) or looks_random(value))
-
-
-def _is_place(name: str, value: str) -> bool:
-    """The shell's own PWD, and a trace's `Token.php:12`."""
-    return (name.lower() == "pwd" and value[:1] == "/") or name.endswith((".php", ".py"))

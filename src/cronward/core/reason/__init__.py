@@ -5,19 +5,23 @@ Nothing here cuts inside a line, which could cut a secret in two: mask the resul
 
 import re
 
-from cronward.core.reason import frameworks, php, programs, python
+from cronward.core.reason import frameworks, logs, php, programs, python
 from cronward.core.text import printable
 
 __all__ = ["error_message", "last_meaningful_line"]
 
-_FINDERS = (
+_EXCEPTIONS = (
     php.fatal_errors,
+    php.printed_exceptions,
     python.tracebacks,
+    python.command_errors,
     frameworks.console_boxes,
-    frameworks.laravel_reports,
-    frameworks.logged_errors,
-    programs.complaints,
+    frameworks.collision_reports,
 )
+_COMPLAINTS = (frameworks.error_blocks, logs.logged_errors, programs.complaints)
+# Within this many lines, a complaint after an exception is its consequence. A complaint that more lines follow
+# did not end the job.
+_NEAR = 20
 
 # Lines that follow a cause and do not state one.
 _NOISE = re.compile(
@@ -31,10 +35,14 @@ _NOISE = re.compile(
 
 
 def error_message(text: str) -> str | None:
-    """The last error in a form that we recognise. Output that merely holds the word "error" gives None."""
+    """The error that ended the job, if we recognise its form. Data that holds the word "error" gives None."""
     lines = printable(text).split("\n")
-    found = [error for finder in _FINDERS for error in finder(lines)]
-    return " ".join(max(found, key=lambda error: error.line).message.split()) if found else None
+    ordinary = [number for number, line in enumerate(lines) if line.strip() and not logs.is_entry(line)]
+    recent = ordinary[-_NEAR - 1] if len(ordinary) > _NEAR else 0
+    found = [(error.line + _NEAR, error.message) for finder in _EXCEPTIONS for error in finder(lines)]
+    found += [error for finder in _COMPLAINTS for error in finder(lines) if error.line >= recent]
+    _, message = max(found, default=(0, ""))
+    return " ".join(message.split()) or None
 
 
 def last_meaningful_line(text: str) -> str | None:

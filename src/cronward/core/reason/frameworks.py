@@ -1,23 +1,19 @@
-"""Errors as Symfony Console, Laravel and the logging libraries show them."""
+"""Errors as Symfony Console and Laravel show them."""
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from cronward.core.reason.wording import MESSAGE_LINES, Found, Thrown, describe, joined
 
 _BOX_HEADING = re.compile(r"In (\S.{0,255}?) line (\d++|n/a):$")
 _BOX_KIND = re.compile(r"\[([\w\\@]++)(?: \(-?\d++\))?\]$")
-_BLOCK = re.compile(r" {1,3}(?:\[ERROR\]|ERROR ) (\S.*)")
+_BLOCK = re.compile(r"(?: \[ERROR\]| \[error\] ?|   ERROR ) (\S.*)")
+_BLOCK_MARGIN = " " * len(" [ERROR] ")
 _NARROWEST_WRAPPED_BOX = 79  # With no terminal, Symfony takes 80 columns and leaves one free.
-_LARAVEL_KIND = re.compile(r" {2,3}([A-Z][\w\\]*+) *+$")
-_LARAVEL_PLACE = re.compile(r"  at (\S++)$")
-
-_MONOLOG = re.compile(r"\[\d{4}-\d\d-\d\d[T ][\d:.+Z-]++\] [\w.-]++\.(?:ERROR|CRITICAL|ALERT|EMERGENCY): (.*)")
-_MONOLOG_CONTEXT = re.compile(r' (?:\{"|\[\] (?:\[\]|\{")|\[\] ?$)')
-_MONOLOG_EXCEPTION = re.compile(r'"\[object\] \(([\w\\]++)\(code: [^)]{1,20}\): (.{0,2000}?) at (/[^ ]{1,300}:\d++)\)')
-_MONOLOG_JSON = re.compile(r'\{"message":("(?:[^"\\]|\\.)*+"),"context":')
-_MONOLOG_JSON_LEVEL = re.compile(r'"level_name":"(?:ERROR|CRITICAL|ALERT|EMERGENCY)","channel":')
-_PYTHON_LOGGING = re.compile(r"(?:ERROR|CRITICAL):[A-Za-z_][\w.]*+:(\S.*)")
+_COLLISION_KIND = re.compile(r" {2,3}([A-Z][\w\\]*+) *+$")
+_COLLISION_PLACE = re.compile(r"  at (\S+:\d++)$")
+_LONGEST_REPORT = 20
 
 
 def console_boxes(lines: Sequence[str]) -> Iterator[Found]:
@@ -50,7 +46,7 @@ def _boxes(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 
 def _boxed(rows: Sequence[str], width: int, place: str) -> Thrown:
-    kind = _BOX_KIND.match(rows[0].strip()) if len(rows) > 1 else None
+    kind = _BOX_KIND.match(rows[0].strip())
     pieces = []
     for row in rows[1:] if kind else rows:
         is_wrapped = width >= _NARROWEST_WRAPPED_BOX and not row.endswith("    ")
@@ -58,57 +54,21 @@ def _boxed(rows: Sequence[str], width: int, place: str) -> Thrown:
     return Thrown(kind[1] if kind else "", joined("".join(pieces).split("\n")), place)
 
 
-def laravel_reports(lines: Sequence[str]) -> Iterator[Found]:
-    """An exception as Collision shows it (class, message, `at FILE:LINE`), and the blocks of `$io->error()`."""
+def collision_reports(lines: Sequence[str]) -> Iterator[Found]:
+    """Artisan with development packages installed: the class, an empty line, the message, and `at FILE:LINE`."""
     for number, line in enumerate(lines):
-        if number and lines[number - 1].strip():
+        if not (kind := _COLLISION_KIND.match(line)):
             continue
-        following = lines[number + 1 : number + 20]
-        if kind := _LARAVEL_KIND.match(line):
-            for offset, row in enumerate(following):
-                if (place := _LARAVEL_PLACE.match(row)) and not following[0].strip():
-                    yield Found(number + offset, describe([Thrown(kind[1], joined(following[:offset]), place[1])]))
-                    break
-        elif block := _BLOCK.match(line):
-            yield Found(number, joined([block[1], *_indented(following[:MESSAGE_LINES])]))
+        following = lines[number + 1 : number + _LONGEST_REPORT]
+        for offset, row in enumerate(following):
+            if (place := _COLLISION_PLACE.match(row)) and not following[0]:
+                yield Found(number + offset, describe([Thrown(kind[1], joined(following[:offset]), place[1])]))
+                break
 
 
-def _indented(lines: Sequence[str]) -> Iterator[str]:
-    for line in lines:
-        if not line.startswith(" " * 9):
-            return
-        yield line
-
-
-def logged_errors(lines: Sequence[str]) -> Iterator[Found]:
-    """Monolog's lines and JSON, and the default format of Python's logging, at the level ERROR and above."""
+def error_blocks(lines: Sequence[str]) -> Iterator[Found]:
+    """What a command reports itself: Symfony's `[ERROR]` block, Laravel's `ERROR` badge and Drush's `[error]`."""
     for number, line in enumerate(lines):
-        if entry := _MONOLOG.match(line):
-            message = _monolog_message(entry[1])
-        elif (entry := _MONOLOG_JSON.match(line)) and _MONOLOG_JSON_LEVEL.search(line):
-            message = _json_text(entry[1])
-        else:
-            message = entry[1] if (entry := _PYTHON_LOGGING.match(line)) else ""
-        if message.strip():
-            yield Found(number, message)
-
-
-def _monolog_message(entry: str) -> str:
-    """Of the context, only an exception is kept: the rest is the application's data."""
-    message = _MONOLOG_CONTEXT.split(entry, 1)[0]
-    thrown = _MONOLOG_EXCEPTION.match(entry, max(entry.find('"[object] ('), 0))
-    if not thrown:
-        return message
-    cause = _json_text(f'"{thrown[2]}"')
-    return describe([Thrown(thrown[1], message if cause in message else f"{message}: {cause}", thrown[3])])
-
-
-def _json_text(quoted: str) -> str:
-    import json
-
-    from cronward.core.text import printable
-
-    try:
-        return printable(json.loads(quoted, strict=False))
-    except ValueError:
-        return quoted[1:-1]
+        if block := _BLOCK.match(line):
+            rest = takewhile(lambda row: row.startswith(_BLOCK_MARGIN), lines[number + 1 : number + MESSAGE_LINES])
+            yield Found(number, joined([block[1], *rest]))

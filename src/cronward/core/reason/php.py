@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
-from cronward.core.reason.wording import Found, Thrown, describe, joined
+from cronward.core.reason.wording import MESSAGE_LINES, Found, Thrown, describe, joined
 
 # The logged form may follow a timestamp or an unfinished line of progress, but not the other fields of a row of data.
 _START = re.compile(
@@ -11,6 +12,7 @@ _START = re.compile(
 )
 _END = re.compile(r" on line (?:<b>)?(\d++)(?:</b><br />)?$")
 _THROWN = re.compile(r"(?:Uncaught|Next) ([\w\\@]++)(?:\ufffd[^ ]*?\$\w++)?:?")
+_PRINTED = re.compile(r"(?:Next )?[A-Z][\w\\]*+(?::| in /)")
 _PLACE = re.compile(r":\d++$")
 
 
@@ -22,13 +24,26 @@ def fatal_errors(lines: Sequence[str]) -> Iterator[Found]:
             body = [start["text"]]
         elif body:
             body.append(line)
-        if body and _END.search(line):
-            is_uncaught = body[0].startswith("Uncaught ")
-            if not is_uncaught or " thrown in " in line or len(body) == 1:
-                yield Found(number, _explain(_without_html(body)))
-                body = []
+        if not body:
+            continue
+        is_uncaught = body[0].startswith("Uncaught ")
+        if _END.search(line) and (not is_uncaught or " thrown in " in line or (len(body) == 1 and " in /" in line)):
+            yield Found(number, _explain(_without_html(body)))
+            body = []
+        elif not is_uncaught and len(body) > MESSAGE_LINES:  # The script's own words, not PHP's.
+            body = []
     if "Stack trace:" in body:  # PHP before 8.0 cuts a long trace short.
         yield Found(len(lines) - len(body), _explain(body))
+
+
+def printed_exceptions(lines: Sequence[str]) -> Iterator[Found]:
+    """What `echo $exception` prints, as Nextcloud does: an uncaught exception without its first and last words."""
+    chain: list[Thrown] = []
+    for number, (line, following) in enumerate(pairwise(lines)):
+        if following == "Stack trace:" and _PRINTED.match(line) and _PLACE.search(line):
+            root = chain[:1] if line.startswith("Next ") else []
+            chain = [*root, *_exceptions(["Next " + line.removeprefix("Next "), following])]
+            yield Found(number, describe(chain))
 
 
 def _without_html(body: list[str]) -> list[str]:

@@ -12,14 +12,14 @@ _SYSTEM_ERRORS = r"""
 """
 _COMPLAINT = re.compile(
     rf"""
-      Could\ not\ open\ input\ file:\ \S | Composer\ detected\ issues | CommandError:\ \S | Unknown\ command:\ '
+      Could\ not\ open\ input\ file:\ \S | Composer\ detected\ issues | Unknown\ command:\ '
     | Error:\ (?:This\ does\ not\ seem\ to\ be\ a\ WordPress|Error\ establishing\ a\ database)
     | ERROR\ \d{{4}}\ \(\w{{5}}\)(?:\ at\ line\ \d+)?:\  | (?:psql:\S+:\d+:\ )?(?:ERROR|FATAL):\ \ \S
     | (?:/[\w./-]*/)?(?:
           (?:pg_\w+|psql|vacuumdb|manage\.py(?:\ \w+)?):\ error:\ \S
         | (?:mysql|mariadb)[\w-]*:\ (?:Got\ err|Error|Couldn't|Can't|unknown\ (?:option|variable))
         | rsync:\ \S | curl:\ \(\d+\)\  | ssh:\ (?:connect\ to|Could\ not) | python[\d.]*:\ (?:can't\ open|No\ module)
-        | [\w.-]+:\ (?:line\ )?\d+:\ .{{0,500}}?
+        | [\w.-]+:\ (?:-c:\ )?(?:line\ )?\d+:\ .{{0,500}}?
           (?:not\ found|unbound\ variable|parameter\ not\ set|[Ss]yntax\ error|[Bb]ad\ substitution|{_SYSTEM_ERRORS})
         | (?:cp|mv|rm|mkdir|cat|tar|gzip|find|chown|chmod|touch|ln):\ .{{0,500}}?:\ (?:{_SYSTEM_ERRORS})$
       )
@@ -40,8 +40,5 @@ def complaints(lines: Sequence[str]) -> Iterator[Found]:
                 cause = Found(number, line)
             yield Found(number, cause.message)
         elif _COMPLAINT.match(line):
-            message = line.removeprefix("CommandError: ")
-            if line.endswith(":"):
-                message = joined([message, *lines[number + 1 : number + 3]])
-            cause = Found(number, message + (" (CommandError)" if line.startswith("CommandError: ") else ""))
+            cause = Found(number, joined(lines[number : number + 3]) if line.endswith(":") else line)
             yield cause

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cronward.core.reason.wording import MESSAGE_LINES, Found, Thrown, describe, joined
 
 _FRAME = re.compile(r'  File "([^"]*+)", line (\d++)(?:, in .*)?$')
-_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*+)(?:: ?(.*))?$")
+_EXCEPTION = re.compile(r"((?:[A-Z]|\w++\.)[\w.<>]++)(?:: ?(.*))?$")
 _GROUP_MARGIN = re.compile(r" {2,}+\| ")
 _GROUP_MEMBER = re.compile(r" {2,}+\+(?:-\+)?-{16} (\d++|\.\.\.) -{16}$")
 _LINKS = ("The above exception was the direct cause", "During handling of the above exception")
@@ -33,19 +33,34 @@ def tracebacks(lines: Sequence[str]) -> Iterator[Found]:
             places, linked, ignored = [], False, False
 
 
+def command_errors(lines: Sequence[str]) -> Iterator[Found]:
+    """Django prints a management command's own errors without a traceback."""
+    for number, line in enumerate(lines):
+        kind, _, message = line.partition(": ")
+        if kind == "CommandError":
+            message = _message(message, lines[number + 1 : number + MESSAGE_LINES])
+            yield Found(number, describe([Thrown(kind, message, "")]))
+        elif kind == "SystemCheckError" and "ERRORS:" in (following := lines[number + 1 : number + MESSAGE_LINES]):
+            first_issue = number + following.index("ERRORS:") + 2
+            yield Found(number, describe([Thrown(kind, joined(lines[first_issue : first_issue + 1]), "")]))
+
+
 def _without_groups(lines: Sequence[str]) -> Iterator[str]:
     """The lines, with each exception group redrawn as the plain traceback of its first member."""
-    skipping = False
+    in_group = past_first = False
     for line in lines:
-        if member := _GROUP_MEMBER.match(line):
-            skipping = skipping or member[1] != "1"
-            # A member that was never raised has no frame of its own.
-            yield "" if skipping else '  File "", line 0'
-        elif margin := _GROUP_MARGIN.match(line):
-            yield "" if skipping else line[margin.end() :].replace("Traceback (most", " ")
-        else:
-            skipping = skipping and line.startswith("  ") and "Exception Group" not in line
+        if line.startswith("  + Exception Group Traceback") or not line.startswith("  "):
+            in_group, past_first = line.startswith("  +"), False
             yield line
+        elif not in_group:
+            yield line
+        elif member := _GROUP_MEMBER.match(line):
+            past_first = past_first or member[1] != "1"
+            yield "" if past_first else '  File "", line 0'  # A member that was never raised has no frame of its own.
+        elif (margin := _GROUP_MARGIN.match(line)) and not past_first and "Traceback (most" not in line:
+            yield line[margin.end() :]
+        else:
+            yield " "
 
 
 def _message(first: str, following: Sequence[str]) -> str:
