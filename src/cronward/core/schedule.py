@@ -206,7 +206,7 @@ def field_texts(text: str) -> list[str]:
 def _shape_problem(text: str, words: list[str]) -> str:
     """Why this is neither a macro nor five fields."""
     five = "Write five: minute, hour, day of month, month and day of week, as in '30 2 * * *'."
-    shown = repr(text[:80])
+    shown = repr(" ".join(words[:6])[:80])  # Not the rest, which may be a command with a password in it.
     if not words:
         return f"The schedule has no fields. {five}"
     if odd := [character for character in text if not character.isprintable()]:
@@ -230,6 +230,8 @@ def _macro_problem(words: list[str]) -> str:
     macro, known = words[0][:40], [*MACROS, REBOOT]
     if macro in known:
         return f"{words[1][:40]!r} follows {macro}, which is a whole schedule. Write {macro} alone."
+    if macro.lower() == "@every":
+        return "Cron has no macro '@every'. Write a step: '*/5 * * * *' is every 5 minutes."
     if macro.lower() in known:
         return f"Cron reads macros in lower case only, not {macro!r}. Write {macro.lower()}."
     return f"Cron has no macro {macro!r}.{did_you_mean(macro, known)} Write five fields, or one of {', '.join(known)}."

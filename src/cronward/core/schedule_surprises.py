@@ -57,7 +57,7 @@ def uneven_step(field: Field, text: str) -> Surprise | None:
         )
     first, last, step = spans[0]
     fills_field = first - field.low < step and last >= field.low + field.size - 1
-    if len(spans) > 1 or step == 1 or not fills_field or (field is not DAYS and field.size % step == 0):
+    if len(spans) > 1 or step in (1, field.size) or not fills_field or (field is not DAYS and field.size % step == 0):
         return None
     return Surprise(
         "uneven-step",
