@@ -66,6 +66,9 @@ def test_other_variables_are_left_alone(variable):
         ("CRONWARD_ALERT", "json://a.test/one json://b.test/two", "at json://b.test/two.", "at json://***."),
         ("CHAT_WEBHOOK_URL", "https://chat.test/hooks/abcdef", "POST /hooks/abcdef 404", "POST *** 404"),
         ("TLS_KEY", "first line of it\nsecond line of it\n}", "> second line of it }", "> *** }"),
+        ("DB_PASSWORD", "$ECRET99", "got $ECRET99", "got ***"),
+        ("DB_PASSWORD", "`x9!k", "got `x9!k", "got ***"),
+        ("DATABASE_URL", "mysql://app:$ECRET99@db/shop", "got $ECRET99", "got ***"),
         ("DB_PASSWORD", "root", "root in chroot, -proot", "*** in chroot, -p***"),
         ("DB_PASSWORD", "1234", "1234 of 123456", "*** of 123456"),
         ("DB_PASSWORD", "a", "a database", "a database"),
@@ -169,6 +172,7 @@ COMMANDS = [
     "sshpass -p «hunter2» ssh -p 2222 host",
     "redis-cli -a «hunter2» save",
     "psql postgres://app:«hunter2»@db/shop",
+    "openssl enc -pass file:/etc/key",
     "mysql -p shop",
     "mkdir -p dir",
     "find /var/lib/mysql -print",
@@ -197,6 +201,9 @@ def test_commands(command):
         'mysqldump -p"$DB_PASSWORD" --password=${PW} shop',
         "PGPASSWORD=$(cat /etc/pw) pg_dump shop",
         "app --password '' shop",
+        "mysqldump -p$pass shop; mysqldump -p`cat pw` shop",
+        "mysqldump -p«'$ecret'» shop",
+        "app --refresh-token 2>&1",
     ],
 )
 def test_commands_inside_a_shell_string(script):
@@ -208,6 +215,11 @@ def test_commands_inside_a_shell_string(script):
 def test_a_secret_from_the_command_is_masked_in_the_output():
     masker = Masker({}, ["sh", "-c", "PGPASSWORD='two words' pg_dump; mysqldump -phunter2"])
     assert masker.mask("two words, hunter2, pg_dump") == "***, ***, pg_dump"
+
+
+def test_a_dollar_is_a_reference_only_in_a_shell():
+    assert find_secrets(["app", "--password=$ECRET"]) == ["$ECRET"]
+    assert find_secrets(["sh", "-c", 'psql postgres://u:$PW@db/shop; curl "https://a.test/?token=$token"']) == []
 
 
 def test_a_password_with_spaces_is_masked_whole():

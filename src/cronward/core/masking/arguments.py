@@ -1,8 +1,8 @@
 """Secrets on a command line, including inside the text given to a shell."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
-from cronward.core.masking.names import HINTS, is_placeholder, is_secret, names_secret_url
+from cronward.core.masking.names import HINTS, is_placeholder, is_reference, is_secret, names_secret_url
 from cronward.core.masking.patterns import secrets_in
 from cronward.core.masking.spellings import url_secrets
 
@@ -25,8 +25,11 @@ _PASSWORD_OPTIONS = {
 }
 
 
-def hide_arguments(argv: Sequence[str], depth: int = 0) -> tuple[list[str], list[str]]:
-    """The arguments with a mask where a name or an option marks a secret, and all the secrets in them."""
+def hide_arguments(argv: Sequence[str], expanded: Container[str] = (), depth: int = 0) -> tuple[list[str], list[str]]:
+    """The arguments with a mask where a name or an option marks a secret, and all the secrets in them.
+
+    `expanded` holds those in which a shell will fill in variables.
+    """
     hidden, found = [], []
     program = previous = ""
     for argument in argv:
@@ -35,9 +38,10 @@ def hide_arguments(argv: Sequence[str], depth: int = 0) -> tuple[list[str], list
             shown, inside = _hide_in_shell_text(argument, depth + 1)
             found += inside
         else:
-            found += secrets_in(argument)
+            found += [value for value in secrets_in(argument) if not _is_fetched(value, argument in expanded)]
         is_script = shown != argument and _takes_script(previous)
-        if not is_script and (secret := _marked_secret(program, previous, argument)):
+        secret = "" if is_script else _marked_secret(program, previous, argument)
+        if secret and not _is_fetched(secret, argument in expanded):
             shown = argument.removesuffix(secret) + MASK
             found += url_secrets(secret) if "://" in secret else [secret.removeprefix("pass:")]
             program = "" if program == "sshpass" else program  # The command that follows has its own -p.
@@ -52,6 +56,11 @@ def quote(argument: str) -> str:
     if argument and all(c.isascii() and (c.isalnum() or c in "_@%+=:,./-") for c in argument):
         return argument
     return "'" + argument.replace("'", "'\"'\"'") + "'"
+
+
+def _is_fetched(value: str, expands: bool) -> bool:
+    """Whether this only says where the secret is: `$PASSWORD` in a shell, or OpenSSL's `file:PATH`."""
+    return (expands and is_reference(value)) or value.startswith(("file:/", "env:"))
 
 
 def _takes_script(option: str) -> bool:
@@ -113,13 +122,15 @@ def _hide_in_shell_text(text: str, depth: int) -> tuple[str, list[str]]:
     if not any(hint in lower for hint in ("-", "://", "bearer", *HINTS)):
         return text, []
     words = list(_shell_words(text))
-    hidden, found = hide_arguments([word for word, _, _ in words], depth)
+    expanded = {word for word, start, end in words if "'" not in text[start:end]}
+    hidden, found = hide_arguments([word for word, _, _ in words], expanded, depth)
     pieces, done = [], 0
     for (word, start, end), shown in zip(words, hidden, strict=True):
         if shown != word:
             pieces += [text[done:start], quote(shown) if " " in shown else shown]
             done = end
-    return "".join([*pieces, text[done:]]), found + secrets_in(text)
+    found += [value for value in secrets_in(text) if not is_reference(value)]  # Those that span words, as in a header.
+    return "".join([*pieces, text[done:]]), found
 
 
 def _shell_words(text: str) -> Iterator[tuple[str, int, int]]:
@@ -138,7 +149,8 @@ def _shell_words(text: str) -> Iterator[tuple[str, int, int]]:
         elif open_quote or not (character in " \t" or character in _OPERATORS):
             word.append(character)
         else:
-            if at > start:
+            is_descriptor = character in "<>" and text[start:at].isdigit()
+            if at > start and not is_descriptor:
                 opens_substitution = text[at - 1 : at + 1] == "$("
                 yield "".join(word) + ("(" if opens_substitution else ""), start, at
             if character in _OPERATORS:

@@ -1,10 +1,10 @@
 """Which names, of variables, options, parameters and headers, hold a secret."""
 
 # Every secret-looking name contains one of these.
-HINTS = ("pass", "pw", "secret", "token", "key", "auth", "credential", "salt", "sig", "cookie")
+HINTS = ("pass", "pw", "secret", "token", "key", "auth", "credential", "salt", "sig", "cookie", "bearer")
 
 # These also count at the end of a longer word, as in PGPASSWORD.
-_SURE_ENDINGS = ("password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "authorization")
+_SURE_ENDINGS = ("password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "bearer", "authorization")
 _SURE_ENDINGS_OF_KEYS = ("apikey", "authkey", "accesskey", "privatekey", "secretkey")
 _LOOKALIKES = {"bypass", "compass", "askpass", "oldpwd"}
 # These have innocent uses too: `sort --key=2`, AUTH_GUARD=web.
@@ -48,10 +48,13 @@ def names_secret_url(name: str) -> bool:
 
 
 def is_placeholder(value: str) -> bool:
-    """Nothing, a switch, a mask, or a reference to where the secret really is."""
-    if len(value) > 1 and value[0] == "$" and (value[1] in "({" or (value[1:].isidentifier() and value.isupper())):
-        return True
-    return value.strip("*() \n").lower() in _SWITCHES or value.strip("* \n") in ("", "0", "1") or value[0] == "`"
+    """Nothing, a switch or a mask."""
+    return value.strip("*() \n").lower() in _SWITCHES or value.strip("* \n") in ("", "0", "1")
+
+
+def is_reference(value: str) -> bool:
+    """Whether a shell would fetch this value from elsewhere. Outside a shell, a password may look the same."""
+    return value.startswith(("$(", "${", "`")) or (value.startswith("$") and value[1:].isidentifier())
 
 
 def is_path(value: str) -> bool:

@@ -6,7 +6,7 @@ Each pattern starts with a literal and repeats possessively or within a bound, w
 import re
 from collections.abc import Iterator
 
-from cronward.core.masking.names import HINTS, is_path, is_placeholder, is_secret, looks_random
+from cronward.core.masking.names import HINTS, is_path, is_placeholder, is_reference, is_secret, looks_random
 
 Span = tuple[int, int]
 
@@ -75,8 +75,8 @@ def _named_values(text: str, lower: str, hint: str) -> Iterator[Span]:
         opening = re.compile(character + f"{{0,{_ENOUGH_TO_JUDGE}}}+").match(text, start)
         value = opening[0] if opening else ""
         may_be_prose = not match["quote"] and match["sign"].strip() == ":" and not name.lower().startswith("x-")
-        is_directory = name == "PWD" and value.startswith("/")
-        if is_directory or not is_secret(name, value) or (may_be_prose and not _unlike_prose(value)):
+        is_shell = (name == "PWD" and value.startswith("/")) or (match["sign"] == "=" and _is_variable(value))
+        if is_shell or not is_secret(name, value) or (may_be_prose and not _unlike_prose(value)):
             continue
         if whole := re.compile(character + "++").match(text, start):
             done = whole.end() if match["quote"] else start + len(whole[0].rstrip("),."))
@@ -88,6 +88,11 @@ def _value_character(quote: str | None) -> str:
     if not quote:
         return _BARE_VALUE
     return rf"(?:[^{quote}\\\n]|\\.)" if len(quote) == 1 else rf"(?:(?!\\{quote[1]}).)"
+
+
+def _is_variable(value: str) -> bool:
+    """As in a command that a job echoes. `$ecret` is more likely a password."""
+    return is_reference(value) and (value.isupper() or value.startswith("$("))
 
 
 def _unlike_prose(value: str) -> bool:
