@@ -1,6 +1,7 @@
 """The lock that many hosts share: take it, keep it, release it."""
 
 import math
+import mmap
 import os
 import threading
 from collections.abc import Callable
@@ -38,7 +39,6 @@ class Lease:
     def __init__(self, url: StoreUrl, key: str, request: Request, *, length: float, fence: int, asked: float) -> None:
         self.fence = fence
         self.length = length
-        self.deadline = asked + length  # By `boot_time`. Until then, no other host can have the lease.
         self.lost: str | None = None  # Why it is known to be ours no longer.
         self.trouble: str | None = None  # Why the latest renewal failed.
         self._url = url
@@ -46,8 +46,22 @@ class Lease:
         self._request = request
         self._connect = load_driver(url)
         self._idle: list[Store] = []
-        self._guard = threading.Lock()
+        self._mutex = threading.Lock()
         self._over = threading.Event()
+        # In memory that a fork shares, so that the guard can stop the job of a supervisor that is stuck.
+        self._deadline = memoryview(mmap.mmap(-1, 8)).cast("d")
+        self._released = mmap.mmap(-1, 1)
+        self._deadline[0] = asked + length
+
+    @property
+    def deadline(self) -> float:
+        """By `boot_time`. Until then, no other host can have the lease."""
+        return self._deadline[0]
+
+    @property
+    def released(self) -> bool:
+        """Whether any process has begun to release it."""
+        return bool(self._released[0])
 
     def keep(self, wake: Callable[[], None]) -> None:
         """Renew in the background until `release`. Another thread calls `wake` if the lease turns out to be lost."""
@@ -55,7 +69,8 @@ class Lease:
 
     def release(self, succeeded: bool) -> str | None:
         """Free the lock, if it is still ours, and keep the slot claimed. Returns what went wrong, if anything did."""
-        with self._guard:
+        self._released[0] = True
+        with self._mutex:
             self._over.set()
             idle, self._idle = self._idle, []
         for store in idle:
@@ -84,14 +99,14 @@ class Lease:
                 due = started + min(interval / 3, 1)
 
     def _renew(self, wake: Callable[[], None]) -> None:
-        with self._guard:
+        with self._mutex:
             idle = self._idle.pop() if self._idle else None
         store = idle or self._connect(self._url)
         reused = False
         try:
             asked = boot_time()
             ours = store.renew(self._key, self._request.owner, self._request.lease_ms)
-            with self._guard:
+            with self._mutex:
                 if self._over.is_set():
                     return
                 if not ours:
@@ -99,7 +114,7 @@ class Lease:
                     self._over.set()
                     wake()
                     return
-                self.deadline = max(self.deadline, asked + self.length)
+                self._deadline[0] = max(self.deadline, asked + self.length)
                 self.trouble = None
                 if reused := not self._idle:
                     self._idle.append(store)
