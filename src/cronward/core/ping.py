@@ -15,7 +15,7 @@ from cronward.core.urls import ping_url_problem
 
 BODY_LIMIT = 10_000
 SLUG_LIMIT = 100
-EVENTS = ("register", "pause", "resume")
+EVENTS = ("register", "pause", "resume", "stop")  # the last marks the end ping of a run that was stopped
 _LAST_TIME = 253_402_214_400  # the last day that every zone can write as a date
 _UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -97,7 +97,7 @@ def end_ping(
 
 
 def event_ping(check: str, event: str, details: Details, until: float | None = None) -> Ping:
-    """One of EVENTS. To Healthchecks it is a log entry, which changes nothing."""
+    """Register, pause or resume. To Healthchecks it is a log entry, which changes nothing."""
     details = details._replace(event=event, until=None if until == NEVER else until)
     return Ping(_url(check, "log", "", details), f"cronward: {event}".encode())
 
