@@ -204,6 +204,7 @@ def test_commands(command):
         "mysqldump -p$pass shop; mysqldump -p`cat pw` shop",
         "mysqldump -p«'$ecret'» shop",
         "app --refresh-token 2>&1",
+        "PGPASSWORD=«'a b'» pg_dump shop",
     ],
 )
 def test_commands_inside_a_shell_string(script):

@@ -34,12 +34,13 @@ def hide_arguments(argv: Sequence[str], expanded: Container[str] = (), depth: in
     program = previous = ""
     for argument in argv:
         shown = argument
-        if depth < _DEEPEST_SHELL and len(argument.split(None, 1)) > 1:
+        has_words = depth < _DEEPEST_SHELL and len(argument.split(None, 1)) > 1
+        if has_words:
             shown, inside = _hide_in_shell_text(argument, depth + 1)
             found += inside
         else:
             found += [value for value in secrets_in(argument) if not _is_fetched(value, argument in expanded)]
-        is_script = shown != argument and _takes_script(previous)
+        is_script = has_words and _takes_script(previous)
         secret = "" if is_script else _marked_secret(program, previous, argument)
         if secret and not _is_fetched(secret, argument in expanded):
             shown = argument.removesuffix(secret) + MASK
@@ -64,7 +65,8 @@ def _is_fetched(value: str, expands: bool) -> bool:
 
 
 def _takes_script(option: str) -> bool:
-    return option in ("", "--shell", "--command") or (option[0] == "-" and option[-1] == "c" and len(option) < 6)
+    is_cluster = option.startswith("-") and option[1:].isalpha()
+    return option in ("--shell", "--command") or (is_cluster and option.endswith("c") and len(option) < 6)
 
 
 def _known_program(argument: str) -> str:
