@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 from cronward.cli.main import COMMANDS
 from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.layers import Layer, table_layer
 
 T = TypeVar("T")
 
@@ -39,6 +40,11 @@ class Parser(argparse.ArgumentParser):
         """The options that say where the records and the config are."""
         self.add_argument("--state-dir", metavar="DIR", help="where the records are, if not in the usual place")
         self.add_argument("--config", metavar="FILE", help="read this config file instead of the usual two")
+
+
+def place_flags(arguments: argparse.Namespace) -> Layer:
+    """What `add_places` has read, as a layer of settings."""
+    return table_layer({"state_dir": arguments.state_dir, "config": arguments.config}, "on the command line")
 
 
 def checked(parse: Callable[[str], T]) -> Callable[[str], T]:

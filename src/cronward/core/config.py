@@ -14,6 +14,7 @@ class Config(NamedTuple):
     path: str
     defaults: Layer
     tables: dict[str, Any]
+    syntax_errors: tuple[tuple[str | None, str], ...] = ()  # with the job whose table holds each
 
     @property
     def jobs(self) -> list[str]:
@@ -32,7 +33,9 @@ class Config(NamedTuple):
         head, _, rest = job.partition(".")
         if rest and isinstance(self.tables.get(head), dict) and rest.partition(".")[0] in self.tables[head]:
             return _faulty(f'A name with a dot needs quotes in {self.path}: write [jobs."{job}"].')
-        return _table(table, place)
+        layer = _table(table, place)
+        layer.problems[:0] = [problem for owner, problem in self.syntax_errors if owner == job][:1]
+        return layer
 
 
 def unreadable_config(path: str, problem: str) -> Config:
@@ -43,14 +46,9 @@ def parse_config(text: str, path: str) -> Config:
     """Never raises: see the layers' `problems`."""
     if not text.strip():
         return Config(path, Layer(path), {})
-    import tomllib
-
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        return unreadable_config(path, f"{path} is not valid TOML: {error}. Correct that line; text needs quotes.")
+    document, errors = _read_toml(text, path)
     sections: dict[str, dict[str, Any]] = {}
-    problems = []
+    problems = [problem for job, problem in errors if job is None][:1]
     for key, value in document.items():
         if key.lower() in sections:
             problems.append(f"[{key}] is in {path} in two spellings. Keep one.")
@@ -60,7 +58,20 @@ def parse_config(text: str, path: str) -> Config:
             problems.append(_stray(key, path))
     defaults = _table(sections.get("defaults", {}), f"in [defaults] of {path}")
     defaults.problems[:0] = problems
-    return Config(path, defaults, sections.get("jobs", {}))
+    return Config(path, defaults, sections.get("jobs", {}), errors)
+
+
+def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple[str | None, str], ...]]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text), ()
+    except (ValueError, RecursionError):
+        from cronward.core.toml_repair import read_around_errors
+
+        document, errors = read_around_errors(text)
+        advice = 'Correct that line. Text and durations need quotes, as in timeout = "5m".'
+        return document, tuple((job, f"{path} is not valid TOML: {error}. {advice}") for job, error in errors)
 
 
 def _table(table: dict[str, Any], place: str) -> Layer:

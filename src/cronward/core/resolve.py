@@ -31,7 +31,8 @@ def resolve(job: str, configs: Sequence[Config], *above: Layer) -> Resolved:
     problems: list[str] = []
     for layer in (*(config.defaults for config in configs), *own):
         problems += [*layer.problems, *_contradictions(layer)]
-        for name in (*layer.dropped, *(rival for name in layer.given for rival in _RIVALS.get(name, ()))):
+        rivals = [rival for name in layer.given for rival in _RIVALS.get(name, ())]
+        for name in (*layer.dropped, *rivals):
             given.pop(name, None)
         for name, value in layer.given.items():
             given[name] = given.get(name, ()) + value if name in _ADD_UP else value

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar, overload
 
 from cronward.core import values
-from cronward.core.times import DAY, MINUTE
+from cronward.core.times import DAY, MINUTE, format_duration
 
 T = TypeVar("T")
+TRIAL_SKIPPED = 75  # EX_TEMPFAIL: a trial that did not run has proved nothing.
 
 
 class Option(Generic[T]):
@@ -24,6 +25,17 @@ class Option(Generic[T]):
         self.name = name
         self.key = name.replace("_", "-")
         self.flag = f"--{self.key}"
+
+    @property
+    def help(self) -> str:
+        """The summary, with the default and whether it repeats."""
+        default: object = self.default
+        if isinstance(default, float):
+            default = format_duration(default) if default != MINUTE else "60s"
+        elif isinstance(default, tuple):
+            default = ",".join(map(str, default))
+        shown = self.metavar and default not in (None, "", "0s")
+        return f"{self.summary}{f' Default: {default}.' if shown else ''}{' Repeats.' if self.repeats else ''}"
 
     @overload
     def __get__(self, settings: None, owner: type) -> Self: ...
@@ -77,7 +89,7 @@ class Settings:
         "Take no lock at all: runs may overlap.")
     skip_exit_code = Option(LOCK, "N", values.integer(0, 255), 0,
         "Exit with this code when the run is skipped.")
-    lock = _optional(LOCK, "URL", values.text,
+    lock = _optional(LOCK, "URL", values.store_url,
         "Also take a lock that several machines share: redis://, rediss://, postgresql:// or mysql://.")
     lock_key = _optional(LOCK, "KEY", values.text,
         "The shared lock's key, such as shop-prod/{job}. Required with --lock.")
@@ -158,12 +170,16 @@ class Settings:
     force = _switch(SCHEDULE,
         "Run even if not due, paused, or the slot has run. Never overrides a lock.")
     trial = _switch(SCHEDULE,
-        "Run now, as `try` does: under the lock, but with no slot, alert, ping or heartbeat.")
+        "Run now, as `try` does: under the lock, but with no slot, alert, ping or heartbeat. A skip exits 75.")
     # fmt: on
 
     @property
     def waits_until_due(self) -> bool:
         return bool(self.schedule) and (self.only_when_due or "catch_up" in self.given)
+
+    @property
+    def exit_code_of_skip(self) -> int:
+        return TRIAL_SKIPPED if self.trial else self.skip_exit_code
 
     @property
     def shared_key(self) -> str | None:

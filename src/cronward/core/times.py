@@ -53,7 +53,8 @@ def format_duration(seconds: float) -> str:
     """The two largest units, in the form that `parse_duration` reads: `0.25s`, `45s`, `1h30m`."""
     if seconds < 10:
         return f"{round(max(seconds, 0), 2):g}s"
-    rest, parts = round(seconds), []
+    rest = round(seconds)
+    parts: list[str] = []
     for unit, size in _UNITS.items():
         count, rest = divmod(rest, size)
         if count or parts:

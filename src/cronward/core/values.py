@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.times import NEVER, format_duration, parse_duration
@@ -100,6 +100,13 @@ def schedule(value: object) -> str:
     return " ".join(text(value).split())
 
 
+def store_url(value: object) -> str:
+    from cronward.core.store_url import parse_store_url
+
+    parse_store_url(text(value).strip())
+    return text(value).strip()
+
+
 def command(value: object) -> tuple[str, ...]:
     """A list of arguments, or text that means the same with or without a shell."""
     if isinstance(value, list | tuple) and value and all(isinstance(word, str) and "\0" not in word for word in value):
@@ -122,7 +129,7 @@ def each(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
 
 
 def variables(value: object) -> tuple[str, ...]:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         if not all(type(item) in (str, int) for item in value.values()):
             raise CronwardError("Put each variable's value in quotes.")
         value = [f"{name}={item}" for name, item in value.items()]

@@ -28,8 +28,8 @@ class Sources:
     """Everything that settings come from, read once for any number of jobs."""
 
     def __init__(self, flags: Layer, environment: Mapping[str, str], uid: int | None = None) -> None:
-        self._above = (environment_layer(environment), flags)
-        self.configs = load_configs(flags.given.get("config") or self._above[0].given.get("config"), uid)
+        self.above = (environment_layer(environment), flags)
+        self.configs = load_configs(flags.given.get("config") or self.above[0].given.get("config"), uid)
 
     @property
     def jobs(self) -> list[str]:
@@ -38,7 +38,7 @@ class Sources:
 
     def resolve(self, job: str) -> Resolved:
         """With "" for the job: the settings that apply to every job."""
-        return resolve(job, self.configs, *self._above)
+        return resolve(job, self.configs, *self.above)
 
 
 def _is_absent(path: str) -> bool:

@@ -16,6 +16,13 @@ def read_small_file(path: str) -> bytes:
     return data
 
 
+def working_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return "/"
+
+
 def why_not(path: str, error: OSError) -> str:
     """The system's reason and, where permission was refused, who owns the path: the usual cause is a run as root."""
     reason = error.strerror or str(error)

@@ -18,17 +18,19 @@ class StateDir:
     def __init__(self, named: str | None = None, uid: int | None = None) -> None:
         self.path = os.path.abspath(named) if named else usual_state_dir(os.geteuid() if uid is None else uid)
         self._in_shared_place = not named and self.path.startswith("/var/tmp/")
+        self.is_named = bool(named)
+        self.problem = ""
         self.history = f"{self.path}/history.db"
         self.log = f"{self.path}/cronward.log"
 
     def job_dir(self, job: str) -> str:
-        return f"{self.path}/jobs/{job}"
+        return f"{os.devnull if self.problem else self.path}/jobs/{job}"
 
     def lock(self, job: str) -> str:
         return f"{self.job_dir(job)}/lock"
 
-    def live_output(self, job: str, run_id: str) -> str:
-        return f"{self.job_dir(job)}/{run_id}.out"
+    def run_file(self, job: str, run_id: str, suffix: str) -> str:
+        return f"{self.job_dir(job)}/{run_id}.{suffix}"
 
     def jobs(self) -> list[str]:
         try:
@@ -47,6 +49,13 @@ class StateDir:
                 f"Cannot use the state directory {self.path}: {why_not(error.filename, error)}."
                 f" Make it writable for {user_name()}, or choose another with --state-dir."
             ) from None
+
+    def prepare_or_disown(self, job: str) -> None:
+        """If the directory cannot be used, say why in `problem`. A job's paths then lead nowhere."""
+        try:
+            self.prepare(job)
+        except CronwardError as error:
+            self.problem = str(error)
 
     def verify(self) -> None:
         """Refuse a directory that another user may have planted, or that root would spoil for its owner."""
@@ -95,6 +104,18 @@ def users_with_state() -> list[int]:
         numbers = (name.removeprefix("cronward-") for name in os.listdir(folder) if name.startswith("cronward-"))
         uids.update(int(number) for number in numbers if number.isascii() and number.isdigit())
     return sorted(uid for uid in uids if uid != 0 and _owns(uid, usual_state_dir(uid)))
+
+
+def other_owner(job: str) -> str | None:
+    """For root: another user who has this job."""
+    uids = users_with_state() if os.geteuid() == 0 else []
+    return next((user_name(uid) for uid in uids if os.path.isdir(StateDir(uid=uid).job_dir(job))), None)
+
+
+def refuse_job_of_other_user(job: str) -> None:
+    """Names are per user, so root's run would not see the lock, the pause or the history of theirs."""
+    if not os.path.isdir(StateDir().job_dir(job)) and (owner := other_owner(job)):
+        raise CronwardError(f"{job} is a job of {owner}, not of root. Put this in front: sudo -u {owner}")
 
 
 def _provided(uid: int) -> str:

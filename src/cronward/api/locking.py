@@ -1,0 +1,119 @@
+"""`cronward.lock`."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Unpack
+
+from cronward.api.keywords import LockKeywords
+from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.layers import table_layer
+from cronward.core.settings import Settings
+from cronward.core.values import job_name
+from cronward.host.config_files import Sources
+from cronward.host.processes import uptime
+from cronward.host.users import host_name
+from cronward.locks.file import FileLock
+from cronward.records.state_dir import StateDir
+from cronward.runner.inside import is_inside_run_of
+
+if TYPE_CHECKING:
+    from cronward.locks.lease import Lease
+
+
+class Busy(Exception):
+    """Another holds the lock. Not a CronwardError, which means that cronward could not tell."""
+
+
+@contextlib.contextmanager
+def lock(name: str, **options: Unpack[LockKeywords]) -> Iterator[int | None]:
+    """Hold the lock of the job `name` in this process. Nothing is recorded, and nobody is alerted.
+
+    Raises Busy if it is held, and CronwardError if it cannot be taken. Inside a run of the same name it joins that
+    run. Under a shared lock it yields the fence, and if the lease cannot be kept this process gets SIGTERM, and
+    SIGKILL before the lease can pass to another host.
+    """
+    if is_inside_run_of(job_name(name)):
+        fence = os.environ.get("CRONWARD_FENCE") if os.environ.get("CRONWARD_JOB") == name else None
+        yield int(fence) if fence else None
+        return
+    settings = _settings(name, options)
+    state = StateDir(settings.state_dir)
+    state.prepare(name)
+    files = [FileLock(state.lock(name), 0o600)]
+    if settings.lock_file and not files[0].is_on(settings.lock_file):
+        files.append(FileLock(settings.lock_file))
+    owner = os.getpid()
+    with contextlib.ExitStack() as held:
+        for file in files:
+            if not file.take():
+                raise Busy(f"{file.path} is held by {file.describe_holder()}.")
+            held.callback(file.release)
+        try:
+            yield held.enter_context(_shared(settings)) if settings.shared_key else None
+        finally:
+            if os.getpid() != owner:
+                held.pop_all()  # A forked child that leaves the block must not unlock for its parent.
+
+
+def _settings(name: str, options: LockKeywords) -> Settings:
+    for keyword in options.keys() - LockKeywords.__annotations__.keys():
+        raise CronwardError(
+            f"cronward.lock has no keyword {keyword}.{did_you_mean(keyword, LockKeywords.__annotations__)}"
+        )
+    settings, problems = Sources(table_layer(options, f'in cronward.lock("{name}")'), os.environ).resolve(name)
+    if problems:
+        raise CronwardError(problems[0])
+    return settings
+
+
+@contextlib.contextmanager
+def _shared(settings: Settings) -> Iterator[int]:
+    from cronward.locks.lease import Refusal, take_lease
+    from cronward.runner.shared import UNSUPERVISED
+
+    lease = take_lease(
+        settings.lock or "",
+        settings.shared_key or "",
+        lease=settings.lease,
+        slot=None,
+        force=False,
+        now=time.time(),
+        holder=host_name() + UNSUPERVISED,
+    )
+    if isinstance(lease, Refusal):
+        raise Busy(lease.explain(time.time()))
+    over, news, owner = threading.Event(), threading.Event(), os.getpid()
+    lease.keep(news.set)
+    threading.Thread(target=_enforce, args=(lease, settings.kill_after, over, news), daemon=True).start()
+    try:
+        yield lease.fence
+    finally:
+        if os.getpid() == owner:
+            over.set()
+            news.set()
+            lease.release(succeeded=False)
+    if lease.lost:
+        raise CronwardError(f"{lease.lost} The block finished, but may not have run alone.")
+
+
+def _enforce(lease: "Lease", kill_after: float, over: threading.Event, news: threading.Event) -> None:
+    """No supervisor can stop this process, so it stops itself."""
+    from cronward.locks.lease import stop_times
+
+    while (
+        not (over.is_set() or lease.lost)
+        and (left := stop_times(lease.deadline, lease.length, kill_after).term - uptime()) > 0
+    ):
+        news.wait(min(left, 1))
+    if over.is_set():
+        return
+    with contextlib.suppress(OSError):
+        cause = lease.lost or f"The shared lock could not be renewed. {lease.trouble or ''}"
+        os.write(2, f"cronward: {cause} Ending this process.\n".encode())
+    os.kill(os.getpid(), signal.SIGTERM)
+    if not over.wait(0 if lease.lost else stop_times(lease.deadline, lease.length, kill_after).kill - uptime()):
+        os.kill(os.getpid(), signal.SIGKILL)

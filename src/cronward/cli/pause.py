@@ -1,0 +1,56 @@
+"""`cronward pause`."""
+
+import time
+
+from cronward.cli.arguments import Parser, checked
+from cronward.cli.terminal import local_time, open_roster, warn
+from cronward.core import values
+from cronward.core.errors import CronwardError
+from cronward.core.health import Pause
+from cronward.core.times import NEVER
+from cronward.records import jobs, runs
+from cronward.records.marks import write_pause
+from cronward.runner.monitoring import tell_monitor
+
+
+def parser() -> Parser:
+    result = Parser(
+        "pause",
+        ["cronward pause sync-orders --for 2h", "cronward pause sync-orders"],
+        "A run in progress goes on. A pause with no end is recalled through the job's channels every week.",
+    )
+    result.add_argument("job", metavar="NAME", help="the job")
+    result.add_argument(
+        "--for",
+        dest="length",
+        metavar="D",
+        type=checked(values.duration(0.01)),
+        help="resume by itself after this long",
+    )
+    result.add_places()
+    return result
+
+
+def main(argv: list[str]) -> int:
+    arguments = parser().read(argv)
+    roster = open_roster(arguments)
+    job = roster.job(arguments.job)
+    if job.name not in roster.names:
+        # A job can be held before its first run, but a slip of the finger must not leave the real one running.
+        if hint := roster.hint(job.name):
+            raise CronwardError(f"There is no job {job.name!r}.{hint}")
+        warn(f"No job {job.name!r} has run yet.")
+    now = time.time()
+    pause = Pause(now, now + (arguments.length or NEVER))
+    job.state.prepare(job.name)
+    write_pause(job.state, job.name, pause)
+    job.history.write(lambda db: jobs.introduce(db, job.name, now))
+    end = f"cronward resume {job.name}" if pause.until == NEVER else local_time(pause.until)
+    print(f"Paused {job.name}, until: {end}")
+    if job.history.read(lambda db: runs.on_shelf(db, job.name, "running")):
+        print(f"Its current run goes on. To end that: cronward stop {job.name}")
+    if job.settings.shared_key:
+        print("Other hosts that share its lock still run it.")
+    if not tell_monitor(job, "pause", pause.until):
+        warn("The monitor could not be told. Each skipped run tries again.")
+    return 0

@@ -1,0 +1,69 @@
+"""A job's state, from its records and the time. `status`, `watch` and a skipping run all judge by this."""
+
+from typing import Literal, NamedTuple
+
+from cronward.core.alert_policy import AlertState, Event, default_warn_after
+from cronward.core.run import Run
+from cronward.core.settings import Settings
+from cronward.core.times import NEVER, format_duration, stamp
+
+State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]
+NEEDS_ATTENTION = ("failing", "overdue", "missed")
+_TIME_TO_DIE = 30.0  # after SIGKILL
+
+
+class Pause(NamedTuple):
+    since: float
+    until: float = NEVER
+
+    def events(self, job: str) -> list[Event]:
+        """A pause with no end is easily forgotten."""
+        reason = f"No run since it was paused. To let it run: cronward resume {job}"
+        return [Event("paused", reason, since=self.since)] if self.until == NEVER else []
+
+    def __str__(self) -> str:
+        end = "with no end" if self.until == NEVER else f"until {stamp(self.until)} UTC"
+        return f"paused since {stamp(self.since)} UTC, {end}"
+
+
+def overdue_after(settings: Settings, longest_success: float | None) -> float:
+    """How long a run may last before it counts as a hang. One that outlives its timeout always does."""
+    if settings.timeout:
+        return min(settings.warn_after or NEVER, settings.timeout + settings.kill_after + _TIME_TO_DIE)
+    return settings.warn_after or default_warn_after(longest_success)
+
+
+def hang(run: Run, now: float) -> Event | None:
+    """For a run in progress, or for the latest skip of a row behind a holder that is not ours."""
+    if run.outcome == "running" and now - run.waiting_since >= run.overdue_after:
+        reason = (
+            f"Still running after {format_duration(now - run.waiting_since)}; it was expected to end within"
+            f" {format_duration(run.overdue_after)}. End it with: cronward stop {run.job}"
+        )
+        return Event("hang", reason, key=run.id)
+    if run.cause == "foreign" and run.started_at - run.waiting_since >= run.overdue_after:
+        reason = f"Every run has been skipped for {format_duration(run.started_at - run.waiting_since)}: {run.reason}"
+        return Event("hang", reason, key=f"skips since {run.waiting_since}")
+    return None
+
+
+def missed(job: str, slot: float, grace: float) -> Event:
+    reason = (
+        f"No run started for {stamp(slot)} UTC, within a grace of {format_duration(grace)}. Check that cron is running"
+        f" and the crontab line is there; if the job is retired: cronward forget {job}"
+    )
+    return Event("missed", reason, key=f"slot {slot}")
+
+
+def state_of(
+    alerts: AlertState, finding: Event | None, *, paused: bool, running: bool, has_run: bool
+) -> tuple[State, str]:
+    """The state, and its reason. `finding` is a hang or a missed slot that holds now."""
+    if finding:
+        return ("overdue" if finding.kind == "hang" else "missed"), finding.reason
+    if paused:
+        return "paused", ""
+    # A job that fails stays failing while it tries again, or a slow one would look well most of the time.
+    if alerts.failures:
+        return "failing", alerts.reason
+    return ("running" if running else "ok" if has_run else "new"), ""

@@ -1,0 +1,82 @@
+"""A run, as the history keeps it. All of its text has been masked."""
+
+from typing import Literal, NamedTuple
+
+from cronward.core.errors import CronwardError
+
+Outcome = Literal["running", "success", "skipped", "failed", "timeout", "interrupted", "crashed"]
+# What a skip gave way to: our own run, a holder we do not know, a pause, another host. Or that `stop` ended it.
+Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped"]
+
+OWN_FAILURE = 125
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    exit_code: int | None
+    reason: str = ""  # in our own words
+    quote: str = ""  # the job's words, if they tell more
+    quote_is_data: bool = False  # from a stdout that must not leave the machine
+    cause: Cause = ""
+
+
+class Run(NamedTuple):
+    id: str
+    job: str
+    host: str
+    started_at: float
+    slot: float
+    command: str = ""
+    command_mark: int = 0  # a checksum of the unmasked command, to tell two jobs of one name apart
+    outcome: Outcome = "running"
+    cause: Cause = ""
+    exit_code: int | None = None
+    reason: str = ""
+    ended_at: float | None = None
+    duration: float | None = None
+    attempts: int = 0
+    trial: bool = False
+    # It is overdue this long after `waiting_since`: its start or, for a skip, the first of the row.
+    overdue_after: float = 0.0
+    waiting_since: float = 0.0
+    # Processes are `pid:start time`, which mean something only in `realm`: one boot and pid namespace.
+    realm: str = ""
+    guard: str = ""
+    supervisor: str = ""
+    leader: str = ""  # the command's first process
+    lock: str = ""  # the file whose lock lasts as long as the run
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:8]
+
+    def ended(self, verdict: Verdict, at: float | None, duration: float | None) -> "Run":
+        return self._replace(
+            outcome=verdict.outcome,
+            cause=verdict.cause,
+            exit_code=verdict.exit_code,
+            reason=verdict.quote or verdict.reason,
+            ended_at=at,
+            duration=duration,
+        )
+
+
+class Ending(NamedTuple):
+    """A run that has ended, with the text about it that may leave the machine."""
+
+    run: Run
+    reason: str
+    output: str
+
+
+def own_failure(error: Exception) -> Verdict:
+    """cronward could not do its part."""
+    if isinstance(error, CronwardError):
+        return Verdict("failed", OWN_FAILURE, str(error))
+    advice = "" if isinstance(error, OSError | MemoryError) else " This is a fault in cronward: please report it."
+    return Verdict("failed", OWN_FAILURE, f"cronward could not do its part: {type(error).__name__}: {error}.{advice}")
+
+
+def public_reason(verdict: Verdict, *, no_job_text: bool) -> str:
+    """The reason as it may leave the machine."""
+    return verdict.reason if no_job_text or verdict.quote_is_data else verdict.quote or verdict.reason

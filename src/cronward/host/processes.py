@@ -1,0 +1,133 @@
+"""Processes, as /proc shows them. A pid alone never identifies one: its start time must match too."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Self
+
+_TIME_TO_DIE = 5.0
+
+
+class Process(NamedTuple):
+    pid: int
+    started: int  # in clock ticks since boot
+    parent: int
+    session: int
+
+    @classmethod
+    def find(cls, pid: int | str, *, even_dead: bool = False) -> Self | None:
+        fields = _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+        # A zombie is dead, unless it is only the first thread that has ended.
+        if not fields or (fields[0] in b"ZX" and fields[17] in b"01" and not even_dead):
+            return None
+        return cls(int(pid), int(fields[19]), int(fields[1]), int(fields[3]))
+
+    @classmethod
+    def named(cls, identity: str) -> Self | None:
+        """The process with this identity, if it is alive."""
+        found = cls.find(identity.partition(":")[0]) if identity else None
+        return found if found and found.identity == identity else None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.pid}:{self.started}"
+
+    @property
+    def age(self) -> float:
+        return uptime() - self.started / os.sysconf("SC_CLK_TCK")
+
+    @property
+    def program(self) -> str:
+        return _read(f"/proc/{self.pid}/comm").decode(errors="replace").strip()
+
+    def carries(self, variable: str) -> bool:
+        return variable.encode() in _read(f"/proc/{self.pid}/environ").split(b"\0")
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        """Its descriptors, and what each is open on."""
+        with contextlib.suppress(OSError):
+            for fd in os.listdir(f"/proc/{self.pid}/fd"):
+                with contextlib.suppress(OSError):
+                    yield fd, os.readlink(f"/proc/{self.pid}/fd/{fd}")
+
+    def locks(self, *paths: str) -> bool:
+        return any(path in paths and b"FLOCK" in _read(f"/proc/{self.pid}/fdinfo/{fd}") for fd, path in self.files())
+
+    def send(self, number: int) -> None:
+        """A stopped process is woken, so that it can act on the signal."""
+        if Process.named(self.identity):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, number)
+                os.kill(self.pid, signal.SIGCONT)
+
+    def __str__(self) -> str:
+        return f"pid {self.pid} ({self.program})"
+
+
+def identity_of(pid: int) -> str:
+    process = Process.find(pid, even_dead=True)
+    return process.identity if process else ""
+
+
+def realm() -> str:
+    """Where pids mean the same: this boot, and this pid namespace."""
+    boot = _read("/proc/sys/kernel/random/boot_id").decode().strip()
+    return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+
+
+def all_processes() -> list[Process]:
+    return [process for name in os.listdir("/proc") if name.isdigit() and (process := Process.find(name))]
+
+
+def with_descendants(roots: Iterable[Process], among: Iterable[Process]) -> list[Process]:
+    children: dict[int, list[Process]] = {}
+    for process in among:
+        children.setdefault(process.parent, []).append(process)
+    found = list(roots)
+    for process in found:
+        found += children.pop(process.pid, [])
+    return list(dict.fromkeys(found))
+
+
+def own_descendants(not_before: int = 0) -> list[Process]:
+    processes = all_processes()
+    children = [child for child in processes if child.parent == os.getpid() and child.started >= not_before]
+    return with_descendants(children, processes)
+
+
+def ancestors() -> Iterator[Process]:
+    process = Process.find(os.getppid())
+    while process:
+        yield process
+        process = Process.find(process.parent)
+
+
+def end_processes(find: Callable[[], list[Process]], kill_at: Callable[[], float]) -> list[Process]:
+    """TERM, then KILL from the uptime `kill_at()`, until `find` finds none. Returns those that will not die."""
+    left = find()
+    for process in left:
+        process.send(signal.SIGTERM)
+    give_up_at, pause = float("inf"), 0.002
+    # Twice, since one that forks and exits at once can slip through a single listing.
+    while left and (left := find() or find()) and uptime() < give_up_at:
+        if uptime() >= kill_at():
+            give_up_at = min(give_up_at, uptime() + _TIME_TO_DIE)
+            for process in left:
+                process.send(signal.SIGKILL)
+        time.sleep(pause := min(2 * pause, 0.04))
+    return left
+
+
+def uptime() -> float:
+    """The clock for deadlines: it never steps, and counts a suspend."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""

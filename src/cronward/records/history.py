@@ -1,0 +1,174 @@
+"""The history database: one transaction at a time, and what happens when it is corrupt, busy or full."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from cronward.host.files import why_not
+from cronward.records.schema import migrate
+from cronward.records.state_dir import StateDir
+
+T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
+
+_PATIENCE = 5.0
+_PATIENCE_AFTER_TROUBLE = 0.2
+_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class History:
+    """No connection outlives its transaction, so none crosses a fork or a thread.
+
+    What the history cannot take goes to a spare in memory (/dev/shm), which a later transaction moves over. So
+    with the disk full alerts are still sent, once, and no finished run is later taken for a crashed one.
+    `complain` hears of each trouble once; none is raised.
+    """
+
+    def __init__(self, state: StateDir, complain: Callable[[str], None]) -> None:
+        self.troubles: list[str] = []
+        self._state = state
+        self._complain = complain
+        self._spare = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
+        self._patience = _PATIENCE
+        self._last_resort: sqlite3.Connection | None = None
+
+    @property
+    def is_in_this_process(self) -> bool:
+        """There was not even a spare: what was written will be lost when this process ends."""
+        return self._last_resort is not None
+
+    def read(self, work: Work[T]) -> T:
+        if not (self._state.problem or self._last_resort or os.path.lexists(self._state.history) or self._has_spare()):
+            with contextlib.closing(_in_memory()) as empty:  # Looking creates nothing.
+                return work(empty)
+        return self._transact(work, "BEGIN")
+
+    def write(self, work: Work[T]) -> T:
+        """`work` may be called more than once, and only its last call counts."""
+        return self._transact(work, "BEGIN IMMEDIATE")
+
+    def _transact(self, work: Work[T], begin: str) -> T:
+        if self._last_resort is None:
+            try:
+                return self._in_history(work, begin)
+            except (sqlite3.Error, OSError) as error:
+                self._patience = _PATIENCE_AFTER_TROUBLE
+                self._report(f"Cannot use the history {self._state.history}: {self._explain(error)}")
+            with contextlib.suppress(sqlite3.Error, OSError):
+                return self._in_spare(work, begin)
+            self._last_resort = _in_memory()
+        return work(self._last_resort)
+
+    def _in_history(self, work: Work[T], begin: str) -> T:
+        if self._state.problem:
+            raise OSError("the state directory is unusable")
+        opened = _create(self._state.history)
+        try:
+            return self._attempt(work, begin)
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
+                raise
+            self._set_aside(opened, error)
+        _create(self._state.history)
+        return self._attempt(work, begin)
+
+    def _attempt(self, work: Work[T], begin: str) -> T:
+        with contextlib.closing(_connect(self._state.history, self._patience)) as db:
+            if self._has_spare():
+                from cronward.records.spare import move_over
+
+                move_over(f"{self._spare}/history.db", db)
+            with db:
+                db.execute(begin)
+                return work(db)
+
+    def _in_spare(self, work: Work[T], begin: str) -> T:
+        from cronward.records.spare import seed
+
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self._spare, 0o700)
+        if not self._has_spare_folder():
+            raise PermissionError(self._spare)
+        _create(f"{self._spare}/history.db")
+        with contextlib.closing(_connect(f"{self._spare}/history.db", _PATIENCE)) as db:
+            if not self._state.problem:
+                seed(db, self._state.history)
+            with db:
+                db.execute(begin)
+                return work(db)
+
+    def _has_spare(self) -> bool:
+        return self._has_spare_folder() and os.path.exists(f"{self._spare}/history.db")
+
+    def _has_spare_folder(self) -> bool:
+        """Anyone can write in /dev/shm, so only a private folder of this user's counts."""
+        try:
+            found = os.lstat(self._spare)
+        except OSError:
+            return False
+        return found.st_uid == os.geteuid() and found.st_mode == 0o40700
+
+    def _set_aside(self, opened: os.stat_result, error: sqlite3.Error) -> None:
+        path = self._state.history
+        aside = f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
+        folder = os.open(self._state.path, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            if not os.path.samestat(opened, os.stat(path)):
+                return  # Another run has just done it.
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(f"{path}-journal", f"{aside}-journal")
+            os.rename(path, aside)
+            _create(path)
+        finally:
+            os.close(folder)
+        self._report(f"The history was corrupt ({error}). It is set aside as {aside}, and a new one is begun.")
+
+    def _explain(self, error: sqlite3.Error | OSError) -> str:
+        if isinstance(error, OSError):
+            return f"{why_not(self._state.history, error)}."
+        remedy = {
+            sqlite3.SQLITE_BUSY: " Another process holds it: look for an open sqlite3 shell or a stopped cronward.",
+            sqlite3.SQLITE_FULL: " Free some space.",
+        }
+        return f"{error}.{remedy.get(getattr(error, 'sqlite_errorcode', 0) & 0xFF, '')}"
+
+    def _report(self, trouble: str) -> None:
+        if trouble not in self.troubles and not self._state.problem:
+            self.troubles.append(trouble)
+            self._complain(trouble)
+
+
+def _create(path: str) -> os.stat_result:
+    """SQLite would make the file readable by all. Closing a file drops this process's locks on it, so open no other."""
+    with contextlib.suppress(FileExistsError):
+        os.mknod(path, 0o600)
+    found = os.stat(path)
+    if not os.access(path, os.R_OK | os.W_OK):
+        os.chmod(path, 0o600)  # The umask's doing, or else an error that names the owner.
+    return found
+
+
+def _in_memory() -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    migrate(db)
+    return db
+
+
+def _connect(path: str, patience: float) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=patience, isolation_level=None)
+    try:
+        # A rollback journal, as WAL breaks when a second user looks. Kept in place, it needs no new space.
+        db.execute("PRAGMA journal_mode = PERSIST")
+        db.execute("PRAGMA journal_size_limit = 262144")
+        db.execute("PRAGMA synchronous = NORMAL")
+        migrate(db)
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db

@@ -1,0 +1,54 @@
+"""What the history knows of each job, apart from its runs."""
+
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from cronward.core.alert_policy import AlertState
+
+
+class Known(NamedTuple):
+    job: str
+    expected_since: float  # slots before this are not missed
+    settings: str = ""  # see core.remembered
+    alert_state: str = ""
+    forgotten: bool = False  # kept as a row, or a config file would bring the job back
+    changed_at: float = 0.0  # of the alert state
+
+    @property
+    def alerts(self) -> AlertState:
+        return AlertState.from_json(self.alert_state)
+
+
+def find(db: Connection, job: str) -> Known | None:
+    row = db.execute("SELECT * FROM jobs WHERE job = ?", (job,)).fetchone()
+    return Known(*row) if row else None
+
+
+def every(db: Connection) -> list[Known]:
+    return [Known(*row) for row in db.execute("SELECT * FROM jobs ORDER BY job")]
+
+
+def store(db: Connection, known: Known) -> None:
+    db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)", known)
+
+
+def any_alert_waits(db: Connection) -> bool:
+    """Here rather than in the outbox, which a plain run need not import."""
+    return bool(db.execute("SELECT 1 FROM outbox LIMIT 1").fetchone())
+
+
+def introduce(db: Connection, job: str, now: float) -> None:
+    known = find(db, job)
+    if not known or known.forgotten:
+        store(db, Known(job, now))
+
+
+def expect_from(db: Connection, job: str, now: float) -> None:
+    db.execute("UPDATE jobs SET expected_since = ? WHERE job = ?", (now, job))
+
+
+def forget(db: Connection, job: str, now: float) -> None:
+    db.execute("PRAGMA secure_delete = ON")
+    db.execute("DELETE FROM runs WHERE job = ?", (job,))
+    db.execute("DELETE FROM outbox WHERE job = ?", (job,))
+    store(db, Known(job, now, forgotten=True, changed_at=now))

@@ -1,0 +1,88 @@
+"""A job's pause and its last slot. They decide whether it runs, so they are files, and outlive a broken history.
+
+Each is one line: the format, then two times.
+"""
+
+import contextlib
+import fcntl
+import os
+
+from cronward.core.errors import CronwardError
+from cronward.core.health import Pause
+from cronward.host.files import why_not
+from cronward.records.state_dir import StateDir
+
+_FORMAT = b"1"
+
+
+def read_pause(state: StateDir, job: str) -> Pause | None:
+    """The latest pause, even if its time is over."""
+    path = f"{state.job_dir(job)}/pause"
+    try:
+        with open(path, "rb") as file:
+            return Pause(*_parse(file.read(100), path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise CronwardError(f"Cannot tell whether the job is paused, from {path}: {why_not(path, error)}.") from None
+
+
+def write_pause(state: StateDir, job: str, pause: Pause) -> None:
+    path = f"{state.job_dir(job)}/pause"
+    with open(f"{path}.{os.getpid()}", "wb") as file:
+        file.write(_line(*pause))
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+
+
+def drop_pause(state: StateDir, job: str) -> bool:
+    """False if there was none."""
+    try:
+        os.unlink(f"{state.job_dir(job)}/pause")
+    except FileNotFoundError:
+        return False
+    return True
+
+
+class SlotMark:
+    """When the job was first seen, and the last slot that ran. Written in place, which works on a full disk."""
+
+    def __init__(self, state: StateDir, job: str, now: float) -> None:
+        self.path = f"{state.job_dir(job)}/slot"
+        self._fd = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+        if not os.fstat(self._fd).st_size:
+            self._write(now, 0)
+
+    def read(self) -> tuple[float, float]:
+        return _parse(os.pread(self._fd, 100, 0), self.path)
+
+    def reserve(self, slot: float) -> bool:
+        """False if another call is already on its way to run this slot. Lasts until `close`, or this process ends."""
+        try:
+            fcntl.lockf(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(slot))
+        except BlockingIOError:
+            return False
+        return True
+
+    def set_last_run(self, slot: float) -> None:
+        self._write(self.read()[0], slot)
+        os.fdatasync(self._fd)
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def _write(self, first_seen: float, last_run: float) -> None:
+        os.pwrite(self._fd, _line(first_seen, last_run), 0)
+
+
+def _line(first: float, second: float) -> bytes:
+    return b"%s %16.3f %16.3f\n" % (_FORMAT, first, second)
+
+
+def _parse(line: bytes, path: str) -> tuple[float, float]:
+    with contextlib.suppress(ValueError):
+        version, first, second = line.split()
+        if version == _FORMAT:
+            return float(first), float(second)
+    raise CronwardError(f"{path} is damaged, or was written by a newer cronward. Delete it.")

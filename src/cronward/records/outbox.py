@@ -1,0 +1,119 @@
+"""Alerts that wait to be sent: one letter for each alert and channel, marked after it was sent."""
+
+import os
+from collections.abc import Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from cronward.core.alert import Alert, merge
+from cronward.core.alert_policy import retry_is_due
+
+LETTERS_KEPT = 20  # for one job and channel; beyond that the oldest are merged
+CLAIM_LASTS = 20.0  # longer than any send, so a letter is sent again only if its sender died
+
+
+class Letter(NamedTuple):
+    position: int
+    alert_id: str
+    job: str
+    channel: str
+    alert: str
+    tries: int
+    tried_at: float
+    claimed_at: float
+    error: str
+
+    def is_claimed(self, now: float) -> bool:
+        return abs(now - self.claimed_at) < CLAIM_LASTS
+
+
+def post(db: Connection, alert: Alert, channels: Sequence[str]) -> None:
+    alert_id = os.urandom(8).hex()
+    for channel in channels:
+        _add(db, alert_id, alert.job, channel, alert.to_json())
+        # News is worth a try at once, whatever the channel's backoff.
+        db.execute("UPDATE outbox SET tried_at = 0 WHERE channel = ? AND sent = 0", (channel,))
+        _merge_oldest(db, alert.job, channel, alert.raised_at)
+
+
+def waiting(db: Connection, job: str) -> list[Letter]:
+    return _select(db, "job = ? AND sent = 0 ORDER BY position", job)
+
+
+def waiting_jobs(db: Connection) -> list[str]:
+    return [job for (job,) in db.execute("SELECT DISTINCT job FROM outbox WHERE sent = 0")]
+
+
+def waiting_channels(db: Connection) -> list[str]:
+    return [channel for (channel,) in db.execute("SELECT DISTINCT channel FROM outbox WHERE sent = 0")]
+
+
+def next_due(db: Connection, channel: str, now: float) -> Letter | None:
+    """A channel's oldest letter, unless it must wait or is being sent. No later one overtakes it."""
+    for letter in _select(db, "channel = ? AND sent = 0 ORDER BY position LIMIT 1", channel):
+        if not letter.is_claimed(now) and retry_is_due(letter.tries, letter.tried_at, now):
+            return letter
+    return None
+
+
+def claim(db: Connection, channel: str, now: float) -> Letter | None:
+    if letter := next_due(db, channel, now):
+        _update(db, letter, "claimed_at = ?", now)
+    return letter
+
+
+def mark_sent(db: Connection, letter: Letter) -> None:
+    """The row stays while the alert waits for another channel, so that `readdress` knows who has had it."""
+    _update(db, letter, "sent = 1, alert = ''")
+    _drop_finished(db, letter.job)
+
+
+def mark_failed(db: Connection, letter: Letter, error: str, now: float) -> None:
+    _update(db, letter, "tries = tries + 1, tried_at = ?, claimed_at = 0, error = ?", now, error)
+
+
+def misaddressed(db: Connection, job: str, channels: Sequence[str]) -> list[Letter]:
+    """Letters for channels that the job no longer has. With none at all, the old ones are the only hope."""
+    return [letter for letter in waiting(db, job) if channels and letter.channel not in channels]
+
+
+def readdress(db: Connection, job: str, channels: Sequence[str]) -> None:
+    for letter in misaddressed(db, job, channels):
+        for channel in channels:
+            _add(db, letter.alert_id, job, channel, letter.alert)
+        db.execute("DELETE FROM outbox WHERE position = ?", (letter.position,))
+    _drop_finished(db, job)
+
+
+def _add(db: Connection, alert_id: str, job: str, channel: str, alert: str) -> None:
+    db.execute(
+        "INSERT OR IGNORE INTO outbox (alert_id, job, channel, alert) VALUES (?, ?, ?, ?)",
+        (alert_id, job, channel, alert),
+    )
+
+
+def _merge_oldest(db: Connection, job: str, channel: str, now: float) -> None:
+    letters = [letter for letter in waiting(db, job) if letter.channel == channel and not letter.is_claimed(now)]
+    if len(letters) > LETTERS_KEPT:
+        first, second = letters[:2]
+        _update(db, first, "alert = ?", merge([Alert.from_json(first.alert), Alert.from_json(second.alert)]).to_json())
+        db.execute("DELETE FROM outbox WHERE position = ?", (second.position,))
+        _drop_finished(db, job)
+
+
+def _drop_finished(db: Connection, job: str) -> None:
+    db.execute(
+        "DELETE FROM outbox WHERE job = :job"
+        " AND alert_id NOT IN (SELECT alert_id FROM outbox WHERE job = :job AND sent = 0)",
+        {"job": job},
+    )
+
+
+def _update(db: Connection, letter: Letter, changes: str, *parameters: object) -> None:
+    where = "alert_id = ? AND channel = ?"
+    db.execute(f"UPDATE outbox SET {changes} WHERE {where}", (*parameters, letter.alert_id, letter.channel))
+
+
+def _select(db: Connection, where: str, *parameters: object) -> list[Letter]:
+    rows = db.execute(f"SELECT {', '.join(Letter._fields)} FROM outbox WHERE {where}", parameters)
+    return [Letter(*row) for row in rows]

@@ -1,0 +1,67 @@
+"""The runs in the history. Each query follows an index, so its cost does not grow with what is stored."""
+
+from sqlite3 import Connection
+
+from cronward.core.run import Run
+
+_COLUMNS = ", ".join(Run._fields)
+RECENT = 20
+
+
+def store(db: Connection, run: Run, output: str = "", keep: int | None = None) -> bool:
+    """Add a run, or update one that is running. False if it has ended already: the first to record an end wins.
+
+    Successes, skips and failures are numbered and pruned apart, so a flood of one sort never pushes out another.
+    """
+    known = db.execute("SELECT position, outcome FROM runs WHERE id = ?", (run.id,)).fetchone()
+    if known and known[1] != "running":
+        return False
+    shelf = run.outcome if run.outcome in ("running", "success", "skipped") else "failure"
+    last = db.execute("SELECT max(number) FROM runs WHERE job = ? AND shelf = ?", (run.job, shelf)).fetchone()[0]
+    number = (last or 0) + 1
+    row = (known[0] if known else None, shelf, number, *run, output)
+    db.execute(
+        f"REPLACE INTO runs (position, shelf, number, {_COLUMNS}, output) VALUES (?{', ?' * (len(row) - 1)})", row
+    )
+    if keep and shelf != "running":
+        db.execute("DELETE FROM runs WHERE job = ? AND shelf = ? AND number <= ?", (run.job, shelf, number - keep))
+    return True
+
+
+def newest(db: Connection, job: str, limit: int) -> list[Run]:
+    return _select(db, "job = ? ORDER BY position DESC LIMIT ?", job, limit)
+
+
+def on_shelf(db: Connection, job: str, shelf: str, limit: int = -1) -> list[Run]:
+    """Newest first. The shelves are running, success, skipped and failure."""
+    return _select(db, "job = ? AND shelf = ? ORDER BY number DESC LIMIT ?", job, shelf, limit)
+
+
+def last_success(db: Connection, job: str) -> float | None:
+    return next((run.ended_at for run in on_shelf(db, job, "success", 1)), None)
+
+
+def success_durations(db: Connection, job: str) -> list[float]:
+    return [run.duration or 0.0 for run in on_shelf(db, job, "success", RECENT)]
+
+
+def latest_that_ran(db: Connection, job: str) -> Run | None:
+    found = _select(db, "job = ? AND outcome != 'skipped' ORDER BY position DESC LIMIT 1", job)
+    return found[0] if found else None
+
+
+def by_id(db: Connection, job: str, prefix: str) -> list[Run]:
+    return _select(db, "id >= ? AND id < ? AND +job = ? LIMIT 2", prefix, f"{prefix}~", job)
+
+
+def has_ended(db: Connection, run: Run) -> bool:
+    return bool(db.execute("SELECT 1 FROM runs WHERE id = ? AND outcome != 'running'", (run.id,)).fetchone())
+
+
+def output_of(db: Connection, run: Run) -> str:
+    row = db.execute("SELECT output FROM runs WHERE id = ?", (run.id,)).fetchone()
+    return row[0] if row else ""
+
+
+def _select(db: Connection, where: str, *parameters: object) -> list[Run]:
+    return [Run(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM runs WHERE {where}", parameters)]

@@ -1,0 +1,80 @@
+"""The history's tables. Each entry of MIGRATIONS raises the format by one; a released entry never changes."""
+
+import sqlite3
+
+MIGRATIONS = (
+    """
+    CREATE TABLE jobs (
+        job TEXT PRIMARY KEY,
+        expected_since REAL NOT NULL,
+        settings TEXT NOT NULL,
+        alert_state TEXT NOT NULL,
+        forgotten INTEGER NOT NULL,
+        changed_at REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE runs (
+        position INTEGER PRIMARY KEY,
+        shelf TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        id TEXT NOT NULL UNIQUE,
+        job TEXT NOT NULL,
+        host TEXT NOT NULL,
+        started_at REAL NOT NULL,
+        slot REAL NOT NULL,
+        command TEXT NOT NULL,
+        command_mark INTEGER NOT NULL,
+        outcome TEXT NOT NULL,
+        cause TEXT NOT NULL,
+        exit_code INTEGER,
+        reason TEXT NOT NULL,
+        ended_at REAL,
+        duration REAL,
+        attempts INTEGER NOT NULL,
+        trial INTEGER NOT NULL,
+        overdue_after REAL NOT NULL,
+        waiting_since REAL NOT NULL,
+        realm TEXT NOT NULL,
+        guard TEXT NOT NULL,
+        supervisor TEXT NOT NULL,
+        leader TEXT NOT NULL,
+        lock TEXT NOT NULL,
+        output TEXT NOT NULL
+    );
+    CREATE INDEX runs_in_order ON runs (job, position);
+    CREATE INDEX runs_by_shelf ON runs (job, shelf, number);
+    CREATE TABLE outbox (
+        position INTEGER PRIMARY KEY,
+        alert_id TEXT NOT NULL,
+        job TEXT NOT NULL,
+        channel TEXT NOT NULL,
+        alert TEXT NOT NULL,
+        sent INTEGER NOT NULL DEFAULT 0,
+        tries INTEGER NOT NULL DEFAULT 0,
+        tried_at REAL NOT NULL DEFAULT 0,
+        claimed_at REAL NOT NULL DEFAULT 0,
+        error TEXT NOT NULL DEFAULT '',
+        UNIQUE (alert_id, channel)
+    );
+    CREATE INDEX outbox_by_job ON outbox (job);
+    CREATE INDEX outbox_by_channel ON outbox (channel, sent, position)
+    """,
+)
+FORMAT = len(MIGRATIONS)
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT:
+        raise sqlite3.OperationalError(f"it has format {version}, from a newer cronward; upgrade this one")
+    return version
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    if format_of(db) == FORMAT:
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for migration in MIGRATIONS[format_of(db) :]:  # Another process may have done it meanwhile.
+            for statement in migration.split(";"):
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {FORMAT}")

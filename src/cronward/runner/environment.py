@@ -1,0 +1,48 @@
+"""The job's environment: what cronward was given, and what the options add."""
+
+import os
+from collections.abc import Mapping
+
+from cronward.core.errors import CronwardError
+from cronward.core.settings import Settings
+from cronward.host.files import read_small_file, why_not
+
+_PHP_INI = os.path.join(os.path.dirname(os.path.abspath(__file__)), "php")
+# A job that is started by another job must not take these for its own.
+_OF_ONE_RUN = ("CRONWARD_FENCE",)
+
+
+def given_environment() -> dict[str, str]:
+    """As it was before Python started, which adds LC_CTYPE under cron's empty locale."""
+    with open("/proc/self/environ", "rb") as file:
+        pairs = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+    return {name: value for name, equals, value in pairs if name and equals}
+
+
+def job_environment(settings: Settings, given: Mapping[str, str]) -> dict[str, str]:
+    environment = {name: value for name, value in given.items() if name not in _OF_ONE_RUN}
+    if settings.cwd and "PWD" in environment:
+        environment["PWD"] = os.path.abspath(settings.cwd)
+    for path in settings.env_file:
+        environment |= _read_env_file(os.path.join(settings.cwd or "", path), environment)
+    for assignment in settings.env:
+        name, _, environment[name] = assignment.partition("=")
+    if settings.tz:
+        environment |= {"TZ": settings.tz, "CRONWARD_TZ": settings.tz, "PHP_INI_SCAN_DIR": _scan_dirs(environment)}
+    return environment
+
+
+def _scan_dirs(environment: Mapping[str, str]) -> str:
+    """An empty entry stands for PHP's built-in folder, which loads its extensions. An empty value means no folder."""
+    if environment.get("PHP_INI_SCAN_DIR") == "":
+        return _PHP_INI
+    return f"{environment.get('PHP_INI_SCAN_DIR', '')}:{_PHP_INI}"
+
+
+def _read_env_file(path: str, environment: Mapping[str, str]) -> dict[str, str]:
+    from cronward.core.env_file import parse_env_file
+
+    try:
+        return parse_env_file(read_small_file(path), path, environment)
+    except OSError as error:
+        raise CronwardError(f"Cannot read --env-file {os.path.abspath(path)}: {why_not(path, error)}.") from None

@@ -1,0 +1,22 @@
+"""Tells whether this process is part of a run of some job.
+
+By ancestry, not by CRONWARD_JOB: a daemon that a finished run left behind still has that variable.
+"""
+
+import os
+
+from cronward.host.processes import ancestors
+
+
+def mark_as_supervisor(job: str) -> None:
+    """The mark is the name of a file in memory, which /proc shows for as long as this process lives."""
+    os.memfd_create(_mark(job))
+
+
+def is_inside_run_of(job: str) -> bool:
+    target = f"/memfd:{_mark(job)} (deleted)"
+    return any(path == target for process in ancestors() for _, path in process.files())
+
+
+def _mark(job: str) -> str:
+    return f"cronward supervises {job} for {os.geteuid()}"

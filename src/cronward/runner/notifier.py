@@ -1,0 +1,116 @@
+"""All that a run sends. None of it is in the job's way, and none is imported unless there is something to send."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cronward.core.run import Ending, Run
+from cronward.core.settings import Settings
+from cronward.host.processes import uptime
+from cronward.records import jobs
+from cronward.runner.job import Job
+from cronward.runner.threads import Background
+
+if TYPE_CHECKING:
+    from cronward.runner.monitoring import Check
+
+AFTER_THE_END = 10.0  # With the shared lock's release, cronward still exits within 15 seconds of the job.
+_FOR_THE_START = 5.0
+
+
+class Notifier:
+    def __init__(self, job: Job, environment: Mapping[str, str]) -> None:
+        self._job = job
+        self._environment = environment
+        self._check: Check | None = None
+        self._start: Background | None = None
+        self._early: list[Background] = []
+
+    def prepare(self) -> dict[str, str]:
+        """Report malformed URLs. Returns the variables that tell a job inside this one which checks are taken."""
+        job, settings = self._job, self._job.settings
+        if settings.alert or settings.heartbeat:
+            from cronward.core.urls import channel_url_problem, ping_url_problem, url_label
+
+            found = [("alert channel", url, channel_url_problem(url)) for url in settings.alert]
+            for what, url, problem in found + [("heartbeat", url, ping_url_problem(url)) for url in settings.heartbeat]:
+                if problem:
+                    job.log.error("bad_url", f"One {what} ({url_label(url)}) cannot work: {problem}. Correct it.")
+        if not settings.monitor or settings.trial:
+            return {}
+        from cronward.runner.monitoring import ENCLOSING_CHECKS, find_check
+
+        self._check = find_check(job, self._environment)
+        marks = [self._environment.get(ENCLOSING_CHECKS, ""), self._check.mark if self._check else ""]
+        return {ENCLOSING_CHECKS: " ".join(marks).strip()}
+
+    def started(self, run: Run) -> None:
+        """Beside the job: the start ping, and alerts that must not wait for the end of a long run."""
+        if self._check:
+            self._start = self._begin(partial(self._ping_start, self._check, run))
+        self.send_alerts()
+
+    def send_alerts(self) -> None:
+        if self._alerts_wait():
+            self._early.append(self._begin(partial(self._deliver, uptime() + AFTER_THE_END)))
+
+    def ended(self, ending: Ending | None) -> None:
+        """The last step. With no `ending`, nothing was due."""
+        deadline = uptime() + AFTER_THE_END
+        tasks: list[Callable[[], None]] = []
+        if ending and self._check:
+            tasks.append(partial(self._ping_end, self._check, ending, deadline))
+        if ending and ending.run.outcome == "success" and self._job.settings.heartbeat and not ending.run.trial:
+            from cronward.runner.monitoring import send_heartbeat
+
+            tasks += [partial(send_heartbeat, self._job, url, deadline) for url in self._job.settings.heartbeat]
+        if self._alerts_wait():
+            tasks.append(partial(self._deliver, deadline))
+        for task in [*map(self._begin, tasks), *self._early]:
+            task.result(deadline + 1 - uptime())
+        # A send from earlier may have kept the channel busy, and then run out of its own time.
+        if self._early and self._alerts_wait():
+            self._begin(partial(self._deliver, deadline)).result(deadline + 1 - uptime())
+
+    def _alerts_wait(self) -> bool:
+        return not self._job.settings.trial and self._job.history.read(jobs.any_alert_waits)
+
+    def _ping_start(self, check: "Check", run: Run) -> None:
+        deadline = uptime() + _FOR_THE_START
+        check.crashes(deadline)
+        check.start(run, deadline)
+
+    def _ping_end(self, check: "Check", ending: Ending, deadline: float) -> None:
+        if self._start:
+            self._start.result(_FOR_THE_START + 1)  # The end never overtakes the start.
+        else:
+            check.crashes(deadline)
+        if ending.run.outcome != "skipped":
+            check.end(ending, deadline)
+        elif ending.run.cause == "paused":  # In case the monitor did not hear it from `pause`.
+            from cronward.records.marks import read_pause
+
+            if pause := read_pause(self._job.state, self._job.name):
+                check.event("pause", deadline, pause.until)
+
+    def _deliver(self, deadline: float) -> None:
+        from cronward.runner.delivery import deliver
+
+        deliver(self._job.history, self._job.log, self._settings_of, deadline)
+
+    def _settings_of(self, name: str) -> Settings:
+        from cronward.runner.roster import current_settings
+
+        known = self._job.history.read(lambda db: jobs.find(db, name))
+        return current_settings(known) if known else Settings(name, {})
+
+    def _begin(self, task: Callable[[], None]) -> Background:
+        def guarded() -> None:
+            try:
+                task()
+            except Exception as error:  # Whatever it is, the exit code stays the job's.
+                with contextlib.suppress(Exception):
+                    self._job.log.error("notify_failed", f"Could not notify: {type(error).__name__}: {error}")
+
+        return Background(guarded)

@@ -1,0 +1,74 @@
+"""The first step of a run: read the settings, open the records, and keep what others need to know of the job."""
+
+from collections.abc import Mapping
+from sqlite3 import Connection
+
+from cronward.core.errors import CronwardError
+from cronward.core.layers import Layer
+from cronward.core.masking import Masker
+from cronward.core.remembered import Remembered
+from cronward.core.settings import Settings
+from cronward.host.config_files import Sources
+from cronward.host.files import working_directory
+from cronward.host.users import at_terminal
+from cronward.records import jobs
+from cronward.records.state_dir import StateDir, refuse_job_of_other_user
+from cronward.runner.job import Job
+
+
+def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float) -> tuple[Job, list[str]]:
+    """The job, and what is wrong with its settings. It can be recorded and alerted on even so."""
+    sources = Sources(flags, environment)
+    settings, problems = sources.resolve(name)
+    state = StateDir(settings.state_dir)
+    if at_terminal() and not settings.state_dir and not settings.force:
+        refuse_job_of_other_user(name)
+    state.prepare_or_disown(name)
+    job = Job(settings, state, Masker(environment, settings.argv, settings.urls))
+    problems += _unknown_zones(settings)
+    if state.problem and not (settings.lock_file or settings.no_lock):
+        problems.append(state.problem)
+    elif state.problem:
+        job.log.error("history_trouble", f"{state.problem} The job runs, but is not recorded.")
+
+    known = job.history.read(lambda db: jobs.find(db, name))
+    last = Remembered.from_json(known.settings if known else "")
+    if problems:
+        job.settings = last.with_channels(settings)
+    # A run by hand seldom repeats the crontab line's options, and must not make `watch` forget them.
+    if not (known and known.settings and (problems or settings.trial or at_terminal())):
+        current = Remembered.of(settings, sources.above, working_directory())
+        if not known or known.forgotten or current != last:
+            job.history.write(lambda db: remember(db, name, current, now))
+    _warn_of_slips(job, sources)
+    return job, problems
+
+
+def remember(db: Connection, job: str, settings: Remembered, now: float) -> None:
+    known = jobs.find(db, job) or jobs.Known(job, now)
+    if known.forgotten or settings.timing != Remembered.from_json(known.settings).timing:
+        known = known._replace(expected_since=now)
+    jobs.store(db, known._replace(settings=settings.to_json(), forgotten=False))
+
+
+def _unknown_zones(settings: Settings) -> list[str]:
+    problems = []
+    for option in (Settings.tz, Settings.cron_tz):
+        if name := settings.given.get(option.name):
+            from cronward.host.zones import load_zone
+
+            try:
+                load_zone(name)
+            except CronwardError as error:
+                problems.append(f"{option.flag}: {error}")
+    return problems
+
+
+def _warn_of_slips(job: Job, sources: Sources) -> None:
+    for config in sources.configs:
+        if job.name not in config.tables:
+            for other in config.tables:
+                if other.lower() == job.name.lower():
+                    job.log.warning(
+                        "config_unused", f"[jobs.{other}] in {config.path} is not used: letter case differs."
+                    )
