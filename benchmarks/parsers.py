@@ -31,6 +31,7 @@ MASKING = [
     *(ORDINARY, "a", "aaaaaaab", "…://…@", "@…://a:…", "://a:…b@…", "://a:b@…x…", "@…://a:b…", "://a:…@x/…"),
     *("key=", "password=", "password=x ", "token", "=…token…", "key: a1", 'key="', 'key="…\\…', 'token=\\"…a…'),
     *("bearer ", "bearer… …", "basic ", "Basic …QUJD…", "eyj", "eyjaaaaaaaa-", "authorization: ", "hc-ping.com/"),
+    *("\x1b[", "a\x1b[m", "password=…a\x1b[m…"),
     *("private key-----", "private key-----… …", "private key-----\n…" + "A" * 64 + "\n…", "  \n  ", "aaaa  \n  "),
 ]
 COMMANDS = [
@@ -74,7 +75,7 @@ PARSERS = {
     "duration": (parse_duration, LARGE, ["1", "1h", " ", "1.", "1 min "]),
     "schedule": (parse_schedule, LONGEST_EXPRESSION - 20, SCHEDULES),
     "crontab": (lambda text: parse_crontab(text.encode()), LARGE // 4, CRONTABS),
-    "shell command": (parse_script, LARGE // 4, SCRIPTS),
+    "shell command": (lambda text: parse_script(text, "/bin/bash"), LARGE // 4, SCRIPTS),
 }
 
 

@@ -69,6 +69,7 @@ def test_other_variables_are_left_alone(variable):
         ("DB_PASSWORD", "$ECRET99", "got $ECRET99", "got ***"),
         ("DB_PASSWORD", "`x9!k", "got `x9!k", "got ***"),
         ("DATABASE_URL", "mysql://app:$ECRET99@db/shop", "got $ECRET99", "got ***"),
+        ("DB_PASSWORD", "hunter2", "hun\x1b[01;31m\x1b[Kter2\x1b[m!", "***\x1b[01;31m\x1b[K***\x1b[m!"),
         ("DB_PASSWORD", "root", "root in chroot, -proot", "*** in chroot, -p***"),
         ("DB_PASSWORD", "1234", "1234 of 123456", "*** of 123456"),
         ("DB_PASSWORD", "a", "a database", "a database"),

@@ -175,6 +175,7 @@ def test_data_is_not_taken_for_an_error(data):
         ("tar: unknown option\nTry 'tar --help' for more information.\n", "tar: unknown option"),
         ("No feed\nPHP Deprecated:  old in /a.php on line 1\n", "No feed"),
         ("Error: boom\n    at main (/a.js:1:7)\n\nNode.js v20.1.0\n", "Error: boom"),
+        ("No feed\n[cronward: about 9,000 bytes left out]\n***", "No feed"),
         ("#3 {main}\n", "#3 {main}"),
         (" \n\n", None),
     ],

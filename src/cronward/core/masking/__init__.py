@@ -19,9 +19,11 @@ _SHORTEST = 4
 _SHORTEST_INSIDE_WORDS = 6
 # Room for a private key or a long token that only its shape gives away.
 _PATTERN_REACH = 4096
-# Symfony Console breaks a long message at any character: in an exception's box, coloured or not, and in a block.
-_WRAP = r"(  (?:\x1b\[[\d;]{1,12}m)?\n(?:\x1b\[[\d;]{1,12}m)?  |\n {9}(?=\S))"
-_WRAP_HINTS = ("  \n  ", "m\n\x1b[", "\n" + " " * 9)
+# What can come in the middle of a secret and leave it readable: the line breaks of Symfony Console's boxes and
+# blocks, which fall at any character, and colour codes, as from `grep --color=always`.
+_COLOUR = r"\x1b\[[\d;]{0,24}[mK]"
+_INTERRUPTION = rf"(  (?:{_COLOUR})?\n(?:{_COLOUR})?  |\n {{9}}(?=\S)|{_COLOUR})"
+_INTERRUPTION_HINTS = ("  \n  ", "\n" + " " * 9, "\x1b[")
 
 
 class Masker:
@@ -38,8 +40,8 @@ class Masker:
 
     def mask(self, text: str) -> str:
         spans = list(self._spans(text))
-        if any(hint in text for hint in _WRAP_HINTS):
-            spans += self._wrapped_spans(text)
+        if any(hint in text for hint in _INTERRUPTION_HINTS):
+            spans += self._interrupted_spans(text)
         pieces: list[str] = []
         done = 0
         for start, end in sorted(spans):
@@ -63,22 +65,22 @@ class Masker:
                     yield start, end
                 start = text.find(secret, end)
 
-    def _wrapped_spans(self, text: str) -> Iterator[Span]:
-        """Secrets that a box has broken across lines, one span for each line."""
+    def _interrupted_spans(self, text: str) -> Iterator[Span]:
+        """Secrets that show once the interruptions are taken out, with one span for each piece."""
         from bisect import bisect_right
         from itertools import accumulate
 
-        pieces = re.split(_WRAP, text)
-        lines = pieces[::2]
-        ends = list(accumulate(map(len, lines)))
-        shifts = [0, *accumulate(map(len, pieces[1::2]))]
-        for start, end in self._spans("".join(lines)):
-            line = bisect_right(ends, start)
+        parts = re.split(_INTERRUPTION, text)
+        pieces = parts[::2]
+        ends = list(accumulate(map(len, pieces)))
+        shifts = [0, *accumulate(map(len, parts[1::2]))]
+        for start, end in self._spans("".join(pieces)):
+            piece = bisect_right(ends, start)
             while start < end:
-                stop, shift = min(end, ends[line]), shifts[line]
+                stop = min(end, ends[piece])
                 if stop > start:
-                    yield start + shift, stop + shift
-                start, line = stop, line + 1
+                    yield start + shifts[piece], stop + shifts[piece]
+                start, piece = stop, piece + 1
 
 
 def find_secrets(argv: Sequence[str]) -> list[str]:

@@ -29,6 +29,7 @@ _NOISE = re.compile(
       \#\d+\ (?:/|\{main\}|\[internal|\S+\(\d+\):) | Stack\ trace: | thrown\ in\  | at\ \S.*:\d+\)?$ | Node\.js\ v\d
     | PHP\ +(?:Stack\ trace:|\d+\.\ ) | (?:PHP\ )?(?:Deprecated|Notice): | File\ ".*",\ line\ \d | Traceback\ \(most
     | (?:Try|See|Run|Use)\ .*--help | make(?:\[\d+\])?:\ (?:\*\*\*\ \[|Leaving) | (?i:hint|detail):
+    | \[cronward:
     """,
     re.VERBOSE,
 )
