@@ -5,6 +5,7 @@ from cronward.core.times import DAY
 MOST_CHECKS = 250_000
 MOST_OPEN_RUNS = 50
 MOST_WAITING_PINGS = 5_000
+MOST_WAITING_BYTES = 20_000_000
 
 PINGS_KEPT = 100
 OUTCOMES_KEPT = 20
@@ -18,8 +19,8 @@ SHORTEST_PERIOD = 1
 LONGEST_PERIOD = 366 * DAY
 
 LONGEST_TEXT = {
-    "name": 200,
-    "slug": 200,
+    "name": 100,
+    "slug": 100,
     "tags": 500,
     "description": 10_000,
     "schedule": 1_000,

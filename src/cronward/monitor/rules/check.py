@@ -44,7 +44,7 @@ class Check:
     run_limit: float | None = None  # May be NEVER.
     alert_after: int = 1
     remind_every: float = DAY
-    channels: str = ""  # Ids separated by commas. None named means all.
+    channels: str = ""  # Ids separated by commas. "*", or none named, means all.
     manual_resume: bool = False
     methods: str = ""
     filter_subject: bool = False
@@ -71,6 +71,7 @@ class Check:
     ended_runs: str = ""  # The ends of the latest run ids, separated by spaces.
     alert_state: str = ""
     counted_from: float = 0.0  # The job is due one period, or at the first slot, after this.
+    doubt_at: float | None = None  # When to say that a ping due while the monitor was down has still not come.
 
     # These follow from the rest, and are stored so that they can be searched.
     due_at: float | None = None

@@ -1,7 +1,6 @@
 """Connections to SQLite or PostgreSQL. Work runs in threads, so the event loop never waits for the database."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -39,6 +38,19 @@ class Database:
 
     def __str__(self) -> str:
         return f"{self.url.database} on PostgreSQL" if self.is_shared else str(self.url.database)
+
+    @property
+    def exists(self) -> bool:
+        return self.is_shared or Path(str(self)).exists()
+
+    def create_file(self) -> None:
+        """SQLite would make it readable by all, and it holds ping URLs and job output."""
+        try:
+            if not self.exists:
+                Path(str(self)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                Path(str(self)).touch(mode=0o600)
+        except OSError as error:
+            raise CronwardError(f"Cannot create {self}: {error.strerror}. Choose another with --database.") from None
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, _transact, self._reading, work)
@@ -89,12 +101,9 @@ def _url(location: str) -> URL:
 
 
 def _sqlite(url: URL, *, writes: bool) -> Engine:
-    path = Path(str(url.database))
-    if not path.exists():
-        # SQLite would make it readable by all, and it holds ping URLs and job output.
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    engine = create_engine(url, pool_size=1 if writes else READERS, connect_args={"timeout": PATIENCE})
+    engine = create_engine(
+        url, pool_size=1 if writes else READERS, hide_parameters=True, connect_args={"timeout": PATIENCE}
+    )
 
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, _: object) -> None:
@@ -114,7 +123,7 @@ def _sqlite(url: URL, *, writes: bool) -> Engine:
 def _postgres(url: URL) -> Engine:
     options = {"connect_timeout": PATIENCE, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
     try:
-        engine = create_engine(url, pool_size=READERS, pool_pre_ping=True, connect_args=options)
+        engine = create_engine(url, pool_size=READERS, pool_pre_ping=True, hide_parameters=True, connect_args=options)
     except ImportError:
         raise CronwardError("A PostgreSQL database needs the postgres extra: install cronward[postgres].") from None
 

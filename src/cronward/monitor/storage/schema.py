@@ -76,6 +76,7 @@ checks = Table(
     _required("ended_runs", Text),
     _required("alert_state", Text),
     _required("counted_from", Double),
+    Column("doubt_at", Double),
     Column("due_at", Double),
     Column("wake_at", Double),
     _required("rank", Integer),
@@ -107,7 +108,7 @@ pings = Table(
     Column("n", BigInteger, primary_key=True),
     _required("at", Double),
     _required("kind", Text),  # start, success, fail, log or ign
-    Column("outcome", Text),  # success, failed, hung, or unknown if it may have ended while the monitor was down
+    Column("outcome", Text),  # success, failed, hung, or unknown: it was stopped, or its end was not seen
     Column("rid", Text),
     Column("exit_code", Integer),
     Column("duration", Double),
@@ -180,7 +181,6 @@ server = Table(
     "server",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    _required("project", Text),
     _required("badge_secret", Text),
     _required("n_checks", Integer),
     _required("alive_at", Double),

@@ -1,0 +1,66 @@
+"""A check as it is being changed, with all that has to be stored in the same transaction."""
+
+from typing import Any, NamedTuple
+
+from cronward.core.alert import Alert
+from cronward.core.alert_policy import AlertState, Event, decide
+from cronward.monitor.limits import OUTCOMES_KEPT
+from cronward.monitor.rules.check import OUTCOME_LETTERS, Check, OpenRun
+from cronward.monitor.rules.deadlines import policy
+
+
+class Flip(NamedTuple):
+    at: float
+    status: str
+    reason: str
+
+
+class AbandonedRun(NamedTuple):
+    """A run that was closed with no ping to end it."""
+
+    n: int
+    outcome: str
+    reason: str
+    duration: float | None
+
+
+class Change:
+    def __init__(self, check: Check) -> None:
+        self.check = check
+        self.flips: list[Flip] = []
+        self.alerts: list[Alert] = []
+        self.abandoned: list[AbandonedRun] = []
+
+    def flip(self, status: str, at: float, reason: str = "", trouble: str | None = None) -> None:
+        check = self.check
+        if status != check.status:
+            self.flips.append(Flip(at, status, reason))
+        check.status, check.reason, check.trouble = status, reason, trouble
+        if status != "paused":
+            check.paused_by = check.paused_until = None
+
+    def conclude(self, outcome: str, at: float, reason: str = "") -> None:
+        """Go up or down. A job's own pause stays: the run that was under way when it began does not end it."""
+        self.note(outcome)
+        if self.check.paused_by == "job":
+            return
+        if outcome == "success":
+            self.flip("up", at)
+        else:
+            self.flip("down", at, reason, outcome)
+
+    def note(self, outcome: str) -> None:
+        self.check.recent = (self.check.recent + OUTCOME_LETTERS[outcome])[-OUTCOMES_KEPT:]
+
+    def abandon(self, run: OpenRun, outcome: str, reason: str, duration: float | None = None) -> None:
+        self.check.runs = [other for other in self.check.runs if other.n != run.n]
+        self.abandoned.append(AbandonedRun(run.n, outcome, reason, duration))
+
+    def report(self, event: Event, now: float, **facts: Any) -> None:
+        """Let the alert policy decide. The facts are fields of the alert."""
+        check = self.check
+        state, decision = decide(AlertState.from_json(check.alert_state), event, now, policy(check))
+        check.alert_state = state.to_json() if state else ""
+        if decision:
+            alert = Alert.of(decision, check.title, "" if check.shared else check.host)
+            self.alerts.append(alert._replace(scope=check.unique_key, last_success=check.last_success, **facts))

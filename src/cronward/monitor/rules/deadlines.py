@@ -1,0 +1,63 @@
+"""When a check is due, and when the passing of time next changes something for it."""
+
+from cronward.core.alert_policy import PAUSE_RECALL, AlertState, Policy, next_tick
+from cronward.core.schedule import parse_expression
+from cronward.core.times import MINUTE, NEVER
+from cronward.host.zones import load_zone
+from cronward.monitor.rules.check import ASSUMED_PERIOD, RANKS, Check, OpenRun
+
+CLOCK_SKEW = 10.0  # A run that ends this long before a slot counts for it.
+NAMED_SLOT_SKEW = 15 * MINUTE  # Further ahead than this, a slot that a ping names would buy a dead job silence.
+
+
+def due_at(check: Check) -> float:
+    if check.schedule is None:
+        return check.counted_from + (check.period or ASSUMED_PERIOD)
+    return parse_expression(check.schedule).next_slot(check.counted_from, load_zone(check.tz)) or NEVER
+
+
+def covered_until(check: Check, ended_at: float, slot: float | None) -> float:
+    """A run stands for every slot up to its end, since those were skipped for its lock."""
+    if check.schedule is None:
+        return ended_at
+    return max(ended_at + CLOCK_SKEW, slot if slot and slot <= ended_at + NAMED_SLOT_SKEW else 0.0)
+
+
+def expects_ping(check: Check) -> bool:
+    """Not once people know that the job is silent or stuck: reminders take over from there."""
+    return check.status != "paused" and check.trouble not in ("missed", "hung")
+
+
+def missed_at(check: Check) -> float:
+    """No slot is missed while a run is open that has a limit of its own."""
+    if check.due_at is None or not expects_ping(check) or any(run.limit is not None for run in check.runs):
+        return NEVER
+    return check.due_at + check.grace
+
+
+def hung_at(check: Check, run: OpenRun) -> float:
+    return run.timed_from + (run.limit or 0.0) + check.grace
+
+
+def policy(check: Check) -> Policy:
+    return Policy(check.alert_after, check.remind_every)
+
+
+def reminded_at(check: Check) -> float:
+    if check.status != "paused":
+        return next_tick(AlertState.from_json(check.alert_state), policy(check)) if check.alert_state else NEVER
+    if check.paused_until is not None:
+        return NEVER
+    return max(check.counted_from, AlertState.from_json(check.alert_state).recalled_at or 0.0) + PAUSE_RECALL
+
+
+def settle(check: Check) -> None:
+    """Bring the fields that follow from the others up to date."""
+    check.rank = RANKS[check.status]
+    check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
+    times = [missed_at(check), reminded_at(check), check.paused_until or NEVER, check.doubt_at or NEVER]
+    check.wake_at = _unless_never(min(times + [hung_at(check, run) for run in check.runs]))
+
+
+def _unless_never(at: float) -> float | None:
+    return None if at == NEVER else at

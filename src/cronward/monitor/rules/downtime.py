@@ -1,0 +1,49 @@
+"""What the monitor's own downtime means for a check, and how it says so."""
+
+from cronward.core.alert import Alert
+from cronward.core.text import plural
+from cronward.core.times import HOUR, MINUTE, format_duration, stamp
+from cronward.monitor.rules import deadlines
+from cronward.monitor.rules.check import ASSUMED_PERIOD, Check
+
+WORTH_REPORTING = MINUTE  # A shorter gap is reported only if a ping was due in it.
+SOON = HOUR  # A job that is due again this soon speaks for itself.
+
+
+def excuse(check: Check, start: float, end: float) -> bool:
+    """Do not hold against the job what it may have sent in this gap. True if that changes anything."""
+    runs = check.runs
+    was_due = _was_due(check, start, end)
+    if not (was_due or runs):
+        return False
+    check.runs = [
+        run._replace(unseen=True, timed_from=max(run.timed_from, end - (run.limit or 0.0)))
+        if deadlines.hung_at(check, run) >= start
+        else run
+        for run in runs
+    ]
+    if check.status != "paused":
+        check.counted_from = max(check.counted_from, end)
+    if was_due and not runs and deadlines.due_at(check) > end + check.grace + SOON:
+        check.doubt_at = end + check.grace
+    deadlines.settle(check)
+    return True
+
+
+def _was_due(check: Check, start: float, end: float) -> bool:
+    if check.due_at is None or not deadlines.expects_ping(check):
+        return False
+    # A job with a period may come as early as it may come late.
+    early = deadlines.CLOCK_SKEW if check.schedule else min(check.grace, (check.period or ASSUMED_PERIOD) / 2)
+    return check.due_at - early <= end and start <= check.due_at + check.grace
+
+
+def gap_notice(start: float, end: float, excused: int, host: str) -> Alert | None:
+    if not excused and end - start < WORTH_REPORTING:
+        return None
+    reason = f"It was down for {format_duration(end - start)}, from {stamp(start)} UTC."
+    if excused:
+        reason += f" Pings from {plural(excused, 'check')} may have been lost; those that stay silent will be reported."
+    else:
+        reason += " No ping was due in that time."
+    return Alert("notice", "The monitor", host, reason, end, scope="monitor")

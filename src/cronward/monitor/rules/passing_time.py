@@ -1,0 +1,74 @@
+"""What happens to a check when a deadline passes."""
+
+from cronward.core.alert_policy import Event
+from cronward.core.times import format_duration, stamp
+from cronward.monitor.rules import deadlines, pauses
+from cronward.monitor.rules.change import Change
+from cronward.monitor.rules.check import ASSUMED_PERIOD, Check, OpenRun
+
+UNSEEN_END = "It may have ended while the monitor was down."
+
+
+def pass_time(change: Change, now: float) -> None:
+    check = change.check
+    if check.paused_until is not None and now >= check.paused_until:
+        pauses.resume(change, now)
+    for run in check.runs:
+        if now >= deadlines.hung_at(check, run):
+            give_up_on(change, run, now)
+    if now >= deadlines.missed_at(check):
+        _miss(change, now)
+    if check.doubt_at is not None and now >= check.doubt_at:
+        _doubt(change, now)
+    if now >= deadlines.reminded_at(check):
+        paused = check.status == "paused"
+        change.report(Event("paused", check.reason, since=check.counted_from) if paused else Event("tick"), now)
+    deadlines.settle(check)
+
+
+def give_up_on(change: Change, run: OpenRun, now: float) -> None:
+    """Report the run once, and close it."""
+    key, began = run.rid or f"ping-{run.n}", f"The run that started at {stamp(run.timed_from)} UTC"
+    facts = {"run_id": run.rid or "", "started_at": run.started_at, "host": run.host}
+    if run.unseen:
+        reason = f"No end was seen of the run that started at {stamp(run.started_at)} UTC. {UNSEEN_END}"
+        change.abandon(run, "unknown", UNSEEN_END)
+        change.note("unknown")
+        change.report(Event("notice", reason, key), now, **facts)
+        return
+    deadline = min(now, deadlines.hung_at(change.check, run))
+    reason = f"{began} has not ended after {format_duration(deadline - run.timed_from)}."
+    change.abandon(run, "hung", reason, deadline - run.timed_from)
+    change.conclude("hung", deadline, reason)
+    change.report(Event("hang", reason, key), now, duration=now - run.started_at, **facts)
+
+
+def _miss(change: Change, now: float) -> None:
+    check = change.check
+    due = deadlines.due_at(check)
+    reason = _why_missed(check, due)
+    change.conclude("missed", due + check.grace, reason)
+    change.report(Event("missed", reason, repr(due)), now)
+
+
+def _why_missed(check: Check, due: float) -> str:
+    period = format_duration(check.period or ASSUMED_PERIOD)
+    expected = check.schedule or (f"every {period}" if check.period_known else f"no known period, so {period} assumed")
+    when = f"due at {stamp(due)} UTC ({expected}; grace {format_duration(check.grace)})"
+    if check.open_runs:
+        return f"The run {when} has started, but has not ended in time."
+    if not check.recent:
+        return f"It has never reported a run. The first was {when}. Check its crontab line and its ping URL."
+    return f"No run was reported for the one {when}. Check its machine, cron and the crontab line."
+
+
+def _doubt(change: Change, now: float) -> None:
+    check = change.check
+    check.doubt_at = None
+    if check.due_at is not None and deadlines.expects_ping(check):
+        reason = (
+            "Could not tell whether it ran: it was due while the monitor was down, and has not reported since. "
+            f"Look at the job's own history; it is next due at {stamp(check.due_at)} UTC."
+        )
+        change.note("unknown")
+        change.report(Event("notice", reason, f"doubt-{check.due_at}"), now)

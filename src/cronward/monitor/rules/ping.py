@@ -1,0 +1,93 @@
+"""A ping as it arrived, and what it means."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cronward.core.alert_wording import OUTPUT_LIMIT
+from cronward.core.masking import Masker
+from cronward.core.ping import Details, split_body
+from cronward.core.reason import error_message, last_meaningful_line
+from cronward.core.text import one_line, printable
+from cronward.monitor.rules.check import Check
+
+NO_DETAILS = Details()
+_READ_FOR_REASON = 10_000
+_MASKER = Masker({})
+
+
+class Address(NamedTuple):
+    """A check's UUID, or else the ping key and a slug."""
+
+    uuid: str = ""
+    key: str = ""
+    slug: str = ""
+
+
+class Ping(NamedTuple):
+    address: Address
+    at: float
+    kind: str  # By its suffix: start, success, fail or log.
+    exit_code: int | None = None
+    signal: str = ""
+    rid: str | None = None
+    create: bool = False
+    details: Details = NO_DETAILS
+    body: bytes = b""  # The end of it.
+    keywords_cut_off: frozenset[str] = frozenset()  # Those of the check that were in the rest.
+    method: str = "GET"
+    scheme: str = "http"
+    remote_addr: str = ""
+    user_agent: str = ""
+
+    @property
+    def is_from_cronward(self) -> bool:
+        return self.details.limit is not None
+
+
+def keywords(check: Check) -> list[tuple[str, str]]:
+    """Each keyword with the kind of ping that it makes, strongest first."""
+    lists = (("fail", check.failure_kw), ("success", check.success_kw), ("start", check.start_kw))
+    return [(word.strip(), kind) for kind, words in lists for word in words.split(",") if word.strip()]
+
+
+def found_in(body: bytes | bytearray, words: Iterable[str]) -> set[str]:
+    """Searched as bytes, so a body that is not UTF-8 is no obstacle."""
+    return {word for word in words if word.encode() in body}
+
+
+def judge_kind(check: Check, ping: Ping) -> str:
+    if ping.details.event and ping.kind == "log":
+        return "log"
+    if (check.methods == "POST" and ping.method != "POST") or (check.paused_by == "operator" and check.manual_resume):
+        return "ign"
+    if not check.filter_http_body or ping.kind == "fail" or (ping.kind == "start" and ping.is_from_cronward):
+        return ping.kind
+    kinds = keywords(check)
+    found = ping.keywords_cut_off | found_in(ping.body, (word for word, _ in kinds))
+    return next((kind for word, kind in kinds if word in found), "fail" if check.filter_default_fail else "ign")
+
+
+def explain_failure(check: Check, ping: Ping) -> tuple[str, str]:
+    """The reason, and the end of the output. Other clients mask nothing, and an alert travels further than a ping."""
+    if ping.is_from_cronward and ping.kind == "fail":
+        reason, output = split_body(ping.body.decode(errors="replace"))
+        if reason:
+            return one_line(reason), printable(output[-OUTPUT_LIMIT:])
+    output = _MASKER.mask(printable(ping.body[-_READ_FOR_REASON:].decode(errors="replace")))
+    said = error_message(output) or last_meaningful_line(output)
+    if ping.kind != "fail":
+        reason = (
+            "Its output has a failure keyword" if _has_failure_keyword(check, ping) else "Its output has no keyword"
+        )
+    elif ping.signal:
+        reason = f"It was killed by {ping.signal}"
+    elif said:
+        return one_line(said), output[-OUTPUT_LIMIT:]
+    else:
+        reason = f"It exited with status {ping.exit_code}" if ping.exit_code else "It reported a failure"
+    return one_line(f"{reason}: {said}" if said else f"{reason}."), output[-OUTPUT_LIMIT:]
+
+
+def _has_failure_keyword(check: Check, ping: Ping) -> bool:
+    words = {word for word, kind in keywords(check) if kind == "fail"}
+    return bool(words & ping.keywords_cut_off or found_in(ping.body, words))

@@ -1,0 +1,178 @@
+"""What a ping does to its check."""
+
+from typing import Any, NamedTuple
+
+from cronward.core.alert_policy import Event
+from cronward.core.ping import Details
+from cronward.core.times import MINUTE, NEVER
+from cronward.monitor.errors import InvalidSetting
+from cronward.monitor.limits import MOST_OPEN_RUNS
+from cronward.monitor.rules import deadlines, pauses, settings
+from cronward.monitor.rules.change import Change
+from cronward.monitor.rules.check import Check, OpenRun
+from cronward.monitor.rules.passing_time import UNSEEN_END, give_up_on, pass_time
+from cronward.monitor.rules.ping import NO_DETAILS, Ping, explain_failure, judge_kind
+
+ENDED_RUNS_KEPT = 10
+RETRY_WINDOW = 5 * MINUTE
+
+
+class Entry(NamedTuple):
+    """What the ping came to."""
+
+    kind: str
+    outcome: str | None = None
+    duration: float | None = None
+    reason: str | None = None
+
+
+def receive(change: Change, ping: Ping) -> Entry:
+    """Afterwards `n_pings` is this ping's number."""
+    check = change.check
+    if check.wake_at is not None and ping.at >= check.wake_at:
+        pass_time(change, ping.at)  # A late ping must not erase the miss.
+    check.n_pings += 1
+    kind = judge_kind(check, ping)
+    if kind == "ign" or _is_stale_retry(check, ping, kind):
+        return Entry("ign")
+    if ping.details != NO_DETAILS:
+        _learn(change, ping)
+    entry = Entry(kind)
+    if kind == "start":
+        _start(change, ping)
+    elif kind == "log":
+        _obey(change, ping)
+    elif ping.details.event == "stop":
+        entry = _stop(change, ping)
+    else:
+        entry = _end(change, ping, kind)
+    deadlines.settle(check)
+    return entry
+
+
+def _is_stale_retry(check: Check, ping: Ping, kind: str) -> bool:
+    """A start that comes after its own end, or a failure that has just been counted."""
+    if not ping.rid or _mark(ping.rid) not in check.ended_runs:
+        return False
+    just_failed = check.trouble == "failed" and ping.at < (check.last_ping or 0.0) + RETRY_WINDOW
+    return kind == "start" or (kind == "fail" and just_failed and check.ended_runs.endswith(_mark(ping.rid)))
+
+
+def _mark(rid: str) -> str:
+    return rid[:8] + rid[-8:]
+
+
+def _learn(change: Change, ping: Ping) -> None:
+    """Take the job's own settings. What it does not mention stays as it is."""
+    check = change.check
+    news = {field: value for field, value in _settings_in(ping.details).items() if getattr(check, field) != value}
+    try:
+        settings.validate({field: news[field] for field in ("schedule", "tz") if field in news})
+    except InvalidSetting as error:
+        news = {field: value for field, value in news.items() if field not in ("schedule", "tz")}
+        reason = f"The monitor cannot use the schedule that its pings carry, and keeps to the old one. {error}"
+        change.report(Event("notice", reason, "schedule"), ping.at)
+    if news:
+        settings.apply(check, news, ping.at)
+
+
+def _settings_in(details: Details) -> dict[str, Any]:
+    said = {
+        "schedule": details.schedule,
+        "tz": details.tz,
+        "grace": details.grace,
+        "run_limit": details.limit,
+        "alert_after": details.alert_after,
+        "remind_every": details.remind_every and max(details.remind_every, 1.0),
+        "host": details.host,
+        "shared": details.shared if details.host else None,
+    }
+    return {field: value for field, value in said.items() if value is not None}
+
+
+def _obey(change: Change, ping: Ping) -> None:
+    check, details = change.check, ping.details
+    held_by_operator = check.paused_by == "operator" and (check.manual_resume or pauses.is_muted(check))
+    if details.event == "pause" and not (details.shared or check.shared or held_by_operator):
+        pauses.pause(change, ping.at, "job", details.until)
+    elif details.event == "resume" and check.paused_by == "job":
+        pauses.resume(change, ping.at)
+
+
+def _start(change: Change, ping: Ping) -> None:
+    check = change.check
+    if pauses.is_muted(check):
+        return
+    if check.paused_by == "job":
+        pauses.resume(change, ping.at)  # It runs, so the ping that said so was lost.
+    same = next((run for run in check.runs if run.rid == ping.rid and not run.unseen), None)
+    if same and ping.rid:
+        return
+    _drop_superseded(change, ping)
+    # With no id, one run cannot be told from the next. Starts that never end must still run out of time.
+    timed_from = same.timed_from if same and same.limit != NEVER else ping.at
+    run = OpenRun(ping.rid, check.n_pings, ping.at, timed_from, check.run_limit, ping.details.host or "")
+    check.runs = runs = [*(other for other in check.runs if other != same), run]
+    check.doubt_at = None
+    if len(runs) > MOST_OPEN_RUNS:
+        give_up_on(change, runs[0], ping.at)
+
+
+def _drop_superseded(change: Change, ping: Ping) -> None:
+    """A run that will never be called hung must not hold off missed slots once the job has run again."""
+    for run in change.check.runs:
+        if run.unseen:
+            change.abandon(run, "unknown", UNSEEN_END)
+        elif run.limit == NEVER and ping.kind == "start":
+            change.abandon(run, "unknown", "It had no time limit, and another run started before it ended.")
+
+
+def _end(change: Change, ping: Ping, kind: str) -> Entry:
+    check = change.check
+    run = _close_run(change, ping)
+    duration = max(ping.at - run.started_at, 0.0) if run and run.rid == ping.rid else None
+    outcome = "success" if kind == "success" else "failed"
+    reason, output = explain_failure(check, ping) if kind == "fail" else ("", "")
+    check.last_ping, check.last_duration, check.doubt_at = ping.at, duration, None
+    if pauses.is_muted(check):
+        change.note(outcome)
+    else:
+        change.conclude(outcome, ping.at, reason)
+        if kind == "fail" or check.alert_state:
+            change.report(
+                Event("failed", reason, ping.rid or "") if kind == "fail" else Event("success"),
+                ping.at,
+                host=ping.details.host or check.host,
+                run_id=ping.rid or "",
+                exit_code=ping.exit_code,
+                started_at=None if duration is None else ping.at - duration,
+                duration=duration,
+                output=output,
+            )
+    if kind == "success":
+        check.last_success = ping.at
+    if check.status != "paused":
+        check.counted_from = deadlines.covered_until(check, ping.at, ping.details.slot)
+    return Entry(kind, outcome, duration, reason or None)
+
+
+def _stop(change: Change, ping: Ping) -> Entry:
+    """A person ended the run. It took its slot, and says nothing about the job's health."""
+    check, run = change.check, _close_run(change, ping)
+    change.note("unknown")
+    if check.status != "paused":
+        check.counted_from = deadlines.covered_until(check, ping.at, ping.details.slot)
+    return Entry("log", "unknown", ping.at - run.started_at if run else None, "It was ended with cronward stop.")
+
+
+def _close_run(change: Change, ping: Ping) -> OpenRun | None:
+    """The run with this id. An end that has none closes the latest, as in Healthchecks."""
+    check = change.check
+    if ping.rid:
+        check.ended_runs = " ".join([*check.ended_runs.split(), _mark(ping.rid)][-ENDED_RUNS_KEPT:])
+    if not (runs := check.runs):
+        return None
+    ended = next((run for run in runs if run.rid == ping.rid), None if ping.rid else runs[-1])
+    check.runs = [run for run in runs if run != ended]
+    _drop_superseded(change, ping)
+    return ended

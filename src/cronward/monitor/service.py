@@ -1,0 +1,177 @@
+"""The running monitor: its loops, and the operations that the API and the dashboard share."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+from starlette.requests import HTTPConnection
+
+from cronward.core.alert import Alert
+from cronward.core.ping import heartbeat_ping
+from cronward.core.times import LONGEST_DURATION, MINUTE
+from cronward.core.urls import url_label
+from cronward.monitor.channels import NamedChannel
+from cronward.monitor.courier import Courier
+from cronward.monitor.errors import InvalidSetting, NotPaused
+from cronward.monitor.keeper import Keeper
+from cronward.monitor.rules import pauses, settings
+from cronward.monitor.rules.check import Check
+from cronward.monitor.storage import credentials, outbox
+from cronward.monitor.storage.database import Database
+from cronward.monitor.storage.ledger import LOCKING, Ledger
+from cronward.monitor.storage.schema import checks
+from cronward.notify.channels import Channel
+from cronward.notify.pings import send_ping
+
+HEARTBEAT_TIMEOUT = 10.0
+OUTAGE_REPORTED_AFTER = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Options(NamedTuple):
+    channels: Sequence[Channel]
+    zone: tzinfo  # Of the local times in alerts.
+    own_url: str  # Where it listens.
+    base_url: str | None = None  # Where people reach it, if that is elsewhere.
+    heartbeats: Sequence[str] = ()
+    heartbeat_every: float = MINUTE
+
+
+class Monitor:
+    def __init__(self, database: Database, options: Options) -> None:
+        self.database = database
+        self.options = options
+        self.channels = [NamedChannel.of(channel) for channel in dict.fromkeys(options.channels)]
+        self.outbox = outbox.Outbox(self.channels, options.base_url or options.own_url)
+        self._couriers = [Courier(database, channel, options.zone) for channel in self.channels]
+        self.keeper = Keeper(database, self.outbox, self._stir_couriers)
+        self._watchers: list[asyncio.Task[None]] = []
+
+    async def run(self) -> None:
+        """Until `stop`. If one loop fails this raises, since a monitor that half works is worse than a dead one."""
+        async with asyncio.TaskGroup() as group:
+            for worker in (self.keeper, *self._couriers):
+                group.create_task(worker.run())
+            watchers = [self._report_outages(), *map(self._send_heartbeats, self.options.heartbeats)]
+            self._watchers = [group.create_task(watcher) for watcher in watchers]
+
+    def stop(self) -> None:
+        self.keeper.stop()
+        for courier in self._couriers:
+            courier.stop()
+        for watcher in self._watchers:
+            watcher.cancel()
+
+    def base_url(self, request: HTTPConnection) -> str:
+        return self.options.base_url or str(request.base_url).rstrip("/")
+
+    async def password_matches(self, password: str) -> bool:
+        stored = (await self.database.read(credentials.load_hashes))[credentials.ADMIN_PASSWORD]
+        return await asyncio.to_thread(credentials.matches, password, stored)
+
+    async def create_check(self, given: Mapping[str, Any]) -> Check:
+        check, _ = await self.create_or_edit_check(given, unique=())
+        return check
+
+    async def create_or_edit_check(self, given: Mapping[str, Any], unique: Sequence[str]) -> tuple[Check, bool]:
+        """Edit the check that is equal in the `unique` fields, if there is one. True if it was created."""
+        valid = settings.validate(given)
+
+        def work(ledger: Ledger) -> tuple[Check, bool]:
+            ledger.lock_creation()
+            equal = [checks.c[field] == valid[field] for field in unique]
+            if equal and (found := ledger.load(LOCKING.where(*equal).limit(1))):
+                settings.apply(found[0].check, {k: v for k, v in valid.items() if k != "uuid"}, time.time())
+                return found[0].check, False
+            if "uuid" in valid and ledger.connection.scalar(select(checks.c.id).where(checks.c.uuid == valid["uuid"])):
+                raise InvalidSetting("uuid", "is taken", "Another check has this UUID.")
+            return ledger.create(valid, time.time()).check, True
+
+        return await self.keeper.change(work)
+
+    async def edit_check(self, uuid: str, given: Mapping[str, Any]) -> Check:
+        valid = settings.validate(given)
+
+        def work(ledger: Ledger) -> Check:
+            check = ledger.load_one(uuid).check
+            settings.apply(check, valid, time.time())
+            return check
+
+        return await self.keeper.change(work)
+
+    async def pause_check(self, uuid: str, until: float | None = None) -> Check:
+        if until is not None and not time.time() < until <= time.time() + LONGEST_DURATION:
+            problem = "is not within the next ten years"
+            raise InvalidSetting("until", problem, f"The end of the pause {problem}.")
+
+        def work(ledger: Ledger) -> Check:
+            change = ledger.load_one(uuid)
+            pauses.pause(change, time.time(), "operator", until)
+            return change.check
+
+        return await self.keeper.change(work)
+
+    async def resume_check(self, uuid: str) -> Check:
+        def work(ledger: Ledger) -> Check:
+            change = ledger.load_one(uuid)
+            if change.check.status != "paused":
+                raise NotPaused
+            change.check.runs = []
+            pauses.resume(change, time.time())
+            return change.check
+
+        return await self.keeper.change(work)
+
+    async def delete_check(self, uuid: str) -> Check:
+        def work(ledger: Ledger) -> Check:
+            check = ledger.load_one(uuid).check
+            ledger.delete(check)
+            return check
+
+        return await self.keeper.change(work)
+
+    async def send_test_alert(self, uuid: str | None = None) -> None:
+        """Through a check's channels, or through all. One that has been failing is tried again at once."""
+
+        def work(ledger: Ledger) -> None:
+            check = ledger.load_one(uuid).check if uuid else None
+            job, scope = (check.title, check.unique_key) if check else ("The monitor", "monitor")
+            alert = Alert("test", job, socket.gethostname(), "", time.time(), scope=scope)
+            self.outbox.add(ledger.connection, [(check, alert)])
+            outbox.end_backoff(ledger.connection)
+
+        await self.keeper.change(work)
+        self._stir_couriers()
+
+    def _stir_couriers(self) -> None:
+        for courier in self._couriers:
+            courier.stir()
+
+    async def _report_outages(self) -> None:
+        """With no database there is no outbox, so this goes straight to each channel until that one has taken it."""
+        untold, failed_before = self._couriers, False
+        while True:
+            await asyncio.sleep(OUTAGE_REPORTED_AFTER)
+            if (problem := self.keeper.problem) is None:
+                untold = self._couriers
+            elif failed_before:
+                reason = f"It is refusing pings, and watches no job. {problem}"
+                alert = Alert("notice", "The monitor", socket.gethostname(), reason, time.time(), scope="monitor")
+                errors = await asyncio.gather(*(courier.send([alert]) for courier in untold))
+                untold = [courier for courier, error in zip(untold, errors, strict=True) if error]
+            failed_before = problem is not None
+
+    async def _send_heartbeats(self, url: str) -> None:
+        while True:
+            if not self.keeper.is_healthy:
+                await asyncio.sleep(1)
+                continue
+            if error := await asyncio.to_thread(send_ping, heartbeat_ping(url), HEARTBEAT_TIMEOUT):
+                log.warning("The heartbeat to %s failed: %s.", url_label(url), error)
+            await asyncio.sleep(self.options.heartbeat_every)

@@ -1,0 +1,136 @@
+"""Stores a batch of pings with a few statements, however many there are."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select
+
+from cronward.monitor.errors import TooManyChecks
+from cronward.monitor.limits import PINGS_KEPT
+from cronward.monitor.rules.change import Change
+from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.ping import Address, Ping
+from cronward.monitor.rules.receiving import Entry, receive
+from cronward.monitor.storage import credentials
+from cronward.monitor.storage.ledger import LOCKING, Ledger
+from cronward.monitor.storage.schema import checks, pings
+
+PRUNE_EVERY = 20
+HOSTS_LOOKBACK = 20
+
+_BY_ADDRESS = LOCKING.where(
+    checks.c.uuid.in_(bindparam("uuids", expanding=True)) | checks.c.slug.in_(bindparam("slugs", expanding=True))
+)
+_BY_UUID = LOCKING.where(checks.c.uuid.in_(bindparam("uuids", expanding=True)))
+_INSERT = insert(pings)
+_PRUNE = delete(pings).where(pings.c.check_id == bindparam("check"), pings.c.n <= bindparam("oldest"))
+
+
+class Reply(Enum):
+    STORED = (200, "OK")
+    CREATED = (201, "Created")
+    TOO_MANY = (403, "too many checks")
+    NOT_FOUND = (404, "not found")
+    AMBIGUOUS = (409, "ambiguous slug")
+    UNAVAILABLE = (503, "cannot store the ping; try again")
+
+
+def record(ledger: Ledger, batch: Sequence[Ping]) -> list[Reply]:
+    """The reply to each ping, which holds once the ledger is saved and committed."""
+    addresses = _admitted(ledger.connection, {ping.address for ping in batch})
+    found = _load(ledger, addresses)
+    if missing := {p.address for p in batch if p.create and p.address in addresses and not found[p.address]}:
+        ledger.lock_creation()
+        found.update(_load(ledger, missing))
+    replies, rows = [], []
+    for ping in batch:
+        reply = _find_or_create(ledger, ping, found[ping.address]) if ping.address in addresses else Reply.NOT_FOUND
+        if reply in (Reply.STORED, Reply.CREATED):
+            [change] = found[ping.address]
+            entry = receive(change, _with_sharing(ledger.connection, change.check, ping))
+            rows.append(_row(change.check, ping, entry))
+        replies.append(reply)
+    if rows:
+        ledger.connection.execute(_INSERT, rows)
+    full = [row for row in rows if row["n"] % PRUNE_EVERY == 0 and row["n"] > PINGS_KEPT]
+    if full:
+        ledger.connection.execute(_PRUNE, [{"check": row["check_id"], "oldest": row["n"] - PINGS_KEPT} for row in full])
+    return replies
+
+
+def find(connection: Connection, address: Address) -> Check | None:
+    """The check at an address, for reading only."""
+    if not _admitted(connection, {address}):
+        return None
+    match = checks.c.uuid == address.uuid if address.uuid else checks.c.slug == address.slug
+    row = connection.execute(select(checks).where(match).limit(1)).first()
+    return Check(*row) if row else None
+
+
+def _admitted(connection: Connection, addresses: set[Address]) -> set[Address]:
+    """The key is read each time, so that a rotated one stops working at once, on every instance."""
+    keys = {address.key for address in addresses if address.key}
+    if not keys:
+        return addresses
+    stored = credentials.load_hashes(connection)[credentials.PING_KEY]
+    valid = {key for key in keys if credentials.matches(key, stored)}
+    return {address for address in addresses if address.uuid or address.key in valid}
+
+
+def _load(ledger: Ledger, addresses: set[Address]) -> dict[Address, list[Change]]:
+    by_uuid = {address.uuid: address for address in addresses if address.uuid}
+    by_slug = {address.slug: address for address in addresses if address.slug}
+    found: dict[Address, list[Change]] = defaultdict(list)
+    if not addresses:
+        return found
+    for change in ledger.load(_BY_ADDRESS if by_slug else _BY_UUID, uuids=list(by_uuid), slugs=list(by_slug)):
+        for address in (by_uuid.get(change.check.uuid), by_slug.get(change.check.slug)):
+            if address:
+                found[address].append(change)
+    return found
+
+
+def _find_or_create(ledger: Ledger, ping: Ping, matches: list[Change]) -> Reply:
+    if matches:
+        return Reply.STORED if len(matches) == 1 else Reply.AMBIGUOUS
+    if not ping.create:
+        return Reply.NOT_FOUND
+    slug = ping.address.slug
+    # cronward's own slug is HOST--USER--JOB, and its pings name the host.
+    name = slug.rpartition("--")[2] if ping.details.host and slug.count("--") == 2 else slug
+    try:
+        matches.append(ledger.create({"name": name, "slug": slug}, ping.at))
+    except TooManyChecks:
+        return Reply.TOO_MANY
+    return Reply.CREATED
+
+
+def _with_sharing(connection: Connection, check: Check, ping: Ping) -> Ping:
+    """Hosts also share a check by being given one URL, which none of them can know."""
+    if ping.details.event != "pause" or not ping.details.host:
+        return ping
+    lately = (pings.c.check_id == check.id) & (pings.c.n > check.n_pings - HOSTS_LOOKBACK)
+    other = connection.scalar(select(pings.c.host).where(lately, pings.c.host != ping.details.host).limit(1))
+    return ping._replace(details=ping.details._replace(shared=True)) if other else ping
+
+
+def _row(check: Check, ping: Ping, entry: Entry) -> dict[str, Any]:
+    return {
+        "check_id": check.id,
+        "n": check.n_pings,
+        "at": ping.at,
+        "kind": entry.kind,
+        "outcome": entry.outcome,
+        "rid": ping.rid,
+        "exit_code": ping.exit_code,
+        "duration": entry.duration,
+        "reason": entry.reason,
+        "host": ping.details.host,
+        "scheme": ping.scheme,
+        "remote_addr": ping.remote_addr,
+        "method": ping.method,
+        "user_agent": ping.user_agent,
+        "body": ping.body or None,
+    }

@@ -1,0 +1,50 @@
+"""Brings a database up to date, and fills in what a first start needs."""
+
+import secrets
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import Connection, func, insert, inspect, select
+
+from cronward.core.errors import CronwardError
+from cronward.monitor.storage import credentials
+from cronward.monitor.storage.schema import server
+
+_SETUP_LOCK = int.from_bytes(b"cronward")
+
+
+def set_up(connection: Connection, given: Mapping[str, str], rotate: Collection[str], now: float) -> dict[str, str]:
+    """`given` holds the credentials that the operator chose. Returns those that were made, to be shown once."""
+    if connection.dialect.name == "postgresql":  # Instances may start at the same moment.
+        connection.execute(select(func.set_config("lock_timeout", "0", True)))
+        connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
+    migrate(connection)
+    if connection.scalar(select(server.c.id)) is None:
+        connection.execute(insert(server).values(id=1, badge_secret=secrets.token_hex(32), n_checks=0, alive_at=now))
+    stored, made = credentials.load_hashes(connection), {}
+    for name in credentials.NAMES:
+        if name in given:
+            if name not in stored or not credentials.matches(given[name], stored[name]):
+                credentials.store(connection, name, given[name])
+        elif name in rotate or name not in stored:
+            made[name] = credentials.generate()
+            credentials.store(connection, name, made[name])
+    return made
+
+
+def migrate(connection: Connection) -> None:
+    tables = inspect(connection).get_table_names()
+    if tables and "alembic_version" not in tables and connection.dialect.name == "sqlite":
+        raise CronwardError("The database holds another program's tables. Give the monitor a file of its own.")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except CommandError:
+        raise CronwardError(
+            "The database was set up by a newer cronward, or by another program. Upgrade cronward, or give the "
+            "monitor a database of its own."
+        ) from None

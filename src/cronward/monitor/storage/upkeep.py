@@ -1,0 +1,74 @@
+"""What the passing of time asks of the database: deadlines, the monitor's own heartbeat, and pruning."""
+
+import logging
+
+from sqlalchemy import Connection, bindparam, delete, func, select, update
+
+from cronward.core.times import MINUTE, NEVER
+from cronward.monitor.limits import HISTORY_KEPT
+from cronward.monitor.rules import deadlines, downtime
+from cronward.monitor.rules.passing_time import pass_time
+from cronward.monitor.storage import outbox
+from cronward.monitor.storage.ledger import LOCKING, Ledger
+from cronward.monitor.storage.schema import checks, flips, server
+
+PAGE = 500
+
+log = logging.getLogger(__name__)
+
+_DUE = (
+    select(checks)
+    .where(checks.c.wake_at <= bindparam("now"))
+    .order_by(checks.c.wake_at)
+    .limit(PAGE)
+    .with_for_update(skip_locked=True)
+)
+_EARLIEST = select(func.min(checks.c.wake_at))
+_ALIVE_AT = select(server.c.alive_at).with_for_update()
+_BEAT = update(server)
+
+
+def pass_deadlines(ledger: Ledger, now: float) -> None:
+    """A page of them, so that pings get their turn when very many pass at once."""
+    for change in ledger.load(_DUE, now=now):
+        try:
+            pass_time(change, now)
+        except Exception:  # One check that cannot be judged must not hold up the rest.
+            log.exception("The check %r cannot be judged; trying again in a minute.", change.check.title)
+            change.check.wake_at = now + MINUTE
+
+
+def earliest_wake(connection: Connection) -> float:
+    at: float | None = connection.scalar(_EARLIEST)
+    return NEVER if at is None else at
+
+
+def beat(connection: Connection, now: float) -> float:
+    """Record that the monitor works. Returns when that was last recorded, by any instance."""
+    before: float = connection.execute(_ALIVE_AT).scalar_one()
+    connection.execute(_BEAT, {"alive_at": now})
+    return before
+
+
+def excuse_gap(ledger: Ledger, start: float, end: float, host: str) -> int:
+    """Returns how many checks it touched."""
+    may_be_due = checks.c.due_at - checks.c.grace - deadlines.CLOCK_SKEW <= end
+    query = LOCKING.where(checks.c.id > bindparam("after"), may_be_due | (checks.c.open_runs != "")).limit(PAGE)
+    excused = after = 0
+    while changes := ledger.load(query, after=after):
+        for change in changes:
+            try:
+                excused += downtime.excuse(change.check, start, end)
+            except Exception:
+                log.exception("The check %r cannot be judged.", change.check.title)
+        after = changes[-1].check.id
+        ledger.save()
+    if notice := downtime.gap_notice(start, end, excused, host):
+        ledger.outbox.add(ledger.connection, [(None, notice)])
+        ledger.has_alerts = True
+    return excused
+
+
+def prune(ledger: Ledger, now: float) -> None:
+    ledger.connection.execute(delete(flips).where(flips.c.at < now - HISTORY_KEPT))
+    outbox.forget_delivered(ledger.connection, now - HISTORY_KEPT)
