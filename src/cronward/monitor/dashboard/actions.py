@@ -1,0 +1,92 @@
+"""The pages that change something. Each change goes through the monitor's own operations."""
+
+from contextlib import suppress
+
+from starlette.responses import Response
+
+from cronward.monitor.dashboard import forms
+from cronward.monitor.dashboard.rendering import redirect
+from cronward.monitor.dashboard.visit import Form, Visit
+from cronward.monitor.errors import InvalidSetting, NotPaused, TooManyChecks
+from cronward.monitor.rules.check import Check
+
+UNPROCESSABLE = 422
+
+
+async def ask_new(visit: Visit) -> Response:
+    return await _check_form(visit, None, forms.NEW_CHECK, {})
+
+
+async def ask_edit(visit: Visit) -> Response:
+    check = await visit.check()
+    return await _check_form(visit, check, forms.check_form(check), {})
+
+
+async def create(visit: Visit) -> Response:
+    settings, errors = forms.read_check(visit.form, None)
+    if not errors:
+        try:
+            return _back_to(await visit.monitor.create_check(settings), "created")
+        except InvalidSetting as error:
+            errors = {error.field: str(error)}
+        except TooManyChecks as error:
+            errors = {"form": str(error)}
+    return await _check_form(visit, None, visit.form, errors)
+
+
+async def edit(visit: Visit) -> Response:
+    check = await visit.check()
+    settings, errors = forms.read_check(visit.form, check)
+    if not errors:
+        try:
+            return _back_to(await visit.monitor.edit_check(check.uuid, settings), "saved")
+        except InvalidSetting as error:
+            errors = {error.field: str(error)}
+    return await _check_form(visit, check, visit.form, errors)
+
+
+async def ask_pause(visit: Visit) -> Response:
+    return await visit.page("pause.html", check=await visit.check(), form=forms.NEW_PAUSE, errors={})
+
+
+async def pause(visit: Visit) -> Response:
+    check = await visit.check()
+    until, errors = forms.read_pause(visit.form, visit.now)
+    if errors:
+        return await visit.page("pause.html", UNPROCESSABLE, check=check, form=visit.form, errors=errors)
+    return _back_to(await visit.monitor.pause_check(check.uuid, until))
+
+
+async def resume(visit: Visit) -> Response:
+    check = await visit.check()
+    with suppress(NotPaused):  # Its pause ended while the page was open, which is what was wanted.
+        await visit.monitor.resume_check(check.uuid)
+    return _back_to(check)
+
+
+async def ask_delete(visit: Visit) -> Response:
+    return await visit.page("delete.html", check=await visit.check())
+
+
+async def delete(visit: Visit) -> Response:
+    await visit.monitor.delete_check((await visit.check()).uuid)
+    return redirect("/?done=deleted")
+
+
+async def test_check(visit: Visit) -> Response:
+    check = await visit.check()
+    await visit.monitor.send_test_alert(check.uuid)
+    return _back_to(check, "tested")
+
+
+async def test_channels(visit: Visit) -> Response:
+    await visit.monitor.send_test_alert()
+    return redirect("/alerts?done=tested")
+
+
+async def _check_form(visit: Visit, check: Check | None, form: Form, errors: forms.Errors) -> Response:
+    return await visit.page("edit.html", UNPROCESSABLE if errors else 200, check=check, form=form, errors=errors)
+
+
+def _back_to(check: Check, done: str | None = None) -> Response:
+    return redirect(f"/checks/{check.unique_key}" + (f"?done={done}" if done else ""))

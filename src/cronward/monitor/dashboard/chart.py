@@ -1,0 +1,56 @@
+"""The geometry of a check's chart. Across it is in percent and down it in pixels, so it fits any width unscaled."""
+
+import math
+from typing import NamedTuple
+
+from cronward.core.times import DAY, HOUR, MINUTE, format_duration
+from cronward.monitor.dashboard.queries import Event
+from cronward.monitor.rules.check import OUTCOME_LETTERS
+
+MOST_BARS = 50
+FEWEST_PLACES = 24  # Keeps a handful of bars from growing wide.
+TOP = 20  # Room for the mark above the tallest bar.
+PLOT_HEIGHT = 120
+FLAT_HEIGHT = 16  # When no run was timed.
+SHORTEST_BAR = 3
+BAR_SHARE = 0.62
+
+_STEPS = (
+    *(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30),
+    *(count * MINUTE for count in (1, 2, 5, 10, 15, 30)),
+    *(count * HOUR for count in (1, 2, 4, 8, 12)),
+)
+
+
+class Bar(NamedTuple):
+    event: Event
+    centre: float
+    height: float
+
+
+class Chart(NamedTuple):
+    bars: list[Bar]  # Oldest first.
+    ticks: list[tuple[int, str]]  # Each grid line's height above the base, and its label.
+    place: float  # The width that each bar has to itself.
+    bar_width: float
+    base: float
+
+
+def draw(history: list[Event]) -> Chart | None:
+    """From a history that has the newest first."""
+    runs = [event for event in history if event.kind in OUTCOME_LETTERS][:MOST_BARS][::-1]
+    if not runs:
+        return None
+    place = 100 / max(len(runs), FEWEST_PLACES)
+    longest = max(run.duration or 0 for run in runs)
+    if longest:
+        step = next((step for step in _STEPS if longest <= 3 * step), DAY * math.ceil(longest / 3 / DAY))
+        lines = math.ceil(longest / step)
+        scale = PLOT_HEIGHT / (lines * step)
+        ticks = [(round(line * step * scale), format_duration(line * step)) for line in range(1, lines + 1)]
+        heights = [round(max((run.duration or 0) * scale, SHORTEST_BAR), 1) for run in runs]
+    else:
+        ticks, heights = [], [FLAT_HEIGHT] * len(runs)
+    left = 100 - place * len(runs)
+    bars = [Bar(run, left + (index + 0.5) * place, heights[index]) for index, run in enumerate(runs)]
+    return Chart(bars, ticks, place, place * BAR_SHARE, TOP + (PLOT_HEIGHT if longest else FLAT_HEIGHT))

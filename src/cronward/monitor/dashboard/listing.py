@@ -1,0 +1,154 @@
+"""The list of checks: trouble first, filtered, and one page at a time."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+from urllib.parse import urlencode
+
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+from starlette.datastructures import QueryParams
+
+from cronward.core.text import one_line
+from cronward.monitor.rules.check import RANKS, Check
+from cronward.monitor.storage.schema import check_tags, checks, server
+
+PAGE_SIZE = 50
+STATES = ("down", "late", "new", "up", "paused")
+MOST_TAGS_SHOWN = 30
+MOST_TERMS = 8  # Of each kind: words searched for, and tags chosen.
+LONGEST_SEARCH = 200
+
+
+def whole_number(text: str) -> int | None:
+    """A number from an address, if any database could hold it."""
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 18 else None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """What the reader asked for, as it stands in the address."""
+
+    search: str = ""
+    tags: tuple[str, ...] = ()
+    state: str = ""
+    page: int = 1
+
+    @classmethod
+    def parse(cls, query: QueryParams) -> Self:
+        tags = dict.fromkeys(one_line(tag) for tag in query.getlist("tag") if tag)
+        return cls(
+            search=one_line(query.get("q", ""), LONGEST_SEARCH),
+            tags=tuple(tags)[:MOST_TERMS],
+            state=query["state"] if query.get("state") in STATES else "",
+            page=whole_number(query.get("page", "")) or 1,
+        )
+
+    def link(self, page: int = 1, **changes: Any) -> str:
+        """The address of a page of this list, with some changes."""
+        wanted = replace(self, **changes)
+        fields = {"q": wanted.search, "tag": wanted.tags, "state": wanted.state, "page": page if page > 1 else None}
+        query = urlencode({name: value for name, value in fields.items() if value}, doseq=True)
+        return f"/?{query}" if query else "/"
+
+    def toggle(self, tag: str) -> str:
+        others = tuple(other for other in self.tags if other != tag)
+        return self.link(tags=others if tag in self.tags else (*others, tag))
+
+
+@dataclass(frozen=True)
+class Listing:
+    overall: dict[str, int]  # How many checks are in each state,
+    counts: dict[str, int]  # and how many of them match the search and the tags.
+    total: int  # How many match the state too.
+    page: int
+    checks: list[Check]
+    tags: list[str]
+    has_more_tags: bool
+
+    @property
+    def skipped(self) -> int:
+        return (self.page - 1) * PAGE_SIZE
+
+
+def load(connection: Connection, wanted: Filter, now: float) -> Listing:
+    states = _state_conditions(now)
+    overall = _count_all(connection, states)
+    matching = _matching(wanted)
+    place = case(*((condition, place) for place, condition in enumerate(states.values())))
+    counts = _count_matching(connection, matching, place) if matching else overall
+
+    shown = {state: counts[state] for state in STATES if wanted.state in ("", state)}
+    total = sum(shown.values())
+    page = min(wanted.page, max(total - 1, 0) // PAGE_SIZE + 1)
+    skip = (page - 1) * PAGE_SIZE
+    if not total:
+        found = []
+    elif matching:
+        # Sorting the matches is quicker than walking the index in order and testing every check on the way.
+        chosen = place.in_([STATES.index(state) for state in shown])
+        ids = select(checks.c.id).where(*matching, chosen).order_by(place, checks.c.sort_name, checks.c.id)
+        found = _fetch(connection, ids.offset(skip).limit(PAGE_SIZE))
+    else:
+        found = _page_by_index(connection, [(states[state], count) for state, count in shown.items()], skip)
+
+    tags = _first_tags(connection, MOST_TAGS_SHOWN + 1)
+    shown_tags = sorted({*tags[:MOST_TAGS_SHOWN], *wanted.tags}, key=str.casefold)
+    return Listing(overall, counts, total, page, found, shown_tags, len(tags) > MOST_TAGS_SHOWN)
+
+
+def _state_conditions(now: float) -> dict[str, ColumnElement[bool]]:
+    stored = {status: checks.c.rank == rank for status, rank in RANKS.items()}
+    overdue = checks.c.due_at.is_not(None) & (checks.c.due_at <= now) & (checks.c.open_runs == "")
+    conditions = stored | {"late": stored["up"] & overdue, "up": stored["up"] & ~overdue}
+    return {state: conditions[state] for state in STATES}
+
+
+def _matching(wanted: Filter) -> list[ColumnElement[bool]]:
+    words = wanted.search.casefold().split()[:MOST_TERMS]
+    return [
+        *(checks.c.search_text.contains(word, autoescape=True) for word in words),
+        *(checks.c.id.in_(select(check_tags.c.check_id).where(check_tags.c.tag == tag)) for tag in wanted.tags),
+    ]
+
+
+def _count_all(connection: Connection, states: dict[str, ColumnElement[bool]]) -> dict[str, int]:
+    """Most checks are up, so those are not counted: they are the rest."""
+    counted = (
+        select(func.count()).where(condition).scalar_subquery().label(state)
+        for state, condition in states.items()
+        if state != "up"
+    )
+    counts: dict[str, int] = connection.execute(select(server.c.n_checks, *counted)).one()._asdict()
+    total = counts.pop("n_checks")
+    return counts | {"up": total - sum(counts.values())}
+
+
+def _count_matching(
+    connection: Connection, matching: list[ColumnElement[bool]], place: ColumnElement[int]
+) -> dict[str, int]:
+    rows = connection.execute(select(place.label("place"), func.count()).where(*matching).group_by("place"))
+    return dict.fromkeys(STATES, 0) | {STATES[index]: count for index, count in rows}
+
+
+def _page_by_index(connection: Connection, sections: list[tuple[ColumnElement[bool], int]], skip: int) -> list[Check]:
+    """One page across the sections, each a condition and the number of checks that meet it."""
+    found: list[Check] = []
+    for condition, count in sections:
+        if skip < count and len(found) < PAGE_SIZE:
+            ids = select(checks.c.id).where(condition).order_by(checks.c.sort_name, checks.c.id)
+            found += _fetch(connection, ids.offset(skip).limit(min(PAGE_SIZE - len(found), count - skip)))
+        skip = max(skip - count, 0)
+    return found
+
+
+def _fetch(connection: Connection, query: Select[int]) -> list[Check]:
+    ids = list(connection.scalars(query))
+    by_id = {row.id: Check(*row) for row in connection.execute(select(checks).where(checks.c.id.in_(ids)))}
+    return [by_id[id_] for id_ in ids if id_ in by_id]
+
+
+def _first_tags(connection: Connection, most: int) -> list[str]:
+    """Hops from each tag to the next in the index, where DISTINCT would read an entry for every check."""
+    tags = select(func.min(check_tags.c.tag).label("tag")).cte(recursive=True)
+    following = select(func.min(check_tags.c.tag)).where(check_tags.c.tag > tags.c.tag).scalar_subquery()
+    tags = tags.union_all(select(following).where(tags.c.tag.is_not(None)))
+    return list(connection.scalars(select(tags.c.tag).where(tags.c.tag.is_not(None)).limit(most)))

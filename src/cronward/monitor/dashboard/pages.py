@@ -1,0 +1,90 @@
+"""The pages that only show things."""
+
+from sqlalchemy import Connection
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from cronward.core.text import printable
+from cronward.monitor.dashboard import chart, listing, queries
+from cronward.monitor.dashboard.queries import Event
+from cronward.monitor.dashboard.visit import Visit
+from cronward.monitor.limits import PINGS_KEPT
+from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
+
+ALERTS_PER_PAGE = 50
+ALERTS_PER_CHECK = 5
+EVENTS_AT_FIRST = 12
+EXCERPT_LINES = 8
+EXCERPT_LENGTH = 1500
+
+
+async def list_checks(visit: Visit) -> Response:
+    wanted = listing.Filter.parse(visit.request.query_params)
+    found = await visit.monitor.database.read(lambda connection: listing.load(connection, wanted, visit.now))
+    return await visit.page("checks.html", wanted=wanted, listing=found, states=listing.STATES)
+
+
+async def show_check(visit: Visit) -> Response:
+    check, read = await visit.check(), visit.monitor.database.read
+    history = await read(lambda connection: queries.history(connection, check))
+    alerts = await read(lambda connection: queries.latest_alerts(connection, ALERTS_PER_CHECK + 1, check=check))
+    failure = _current_failure(check, history)
+    return await visit.page(
+        "check.html",
+        check=check,
+        history=history if "all" in visit.request.query_params else history[:EVENTS_AT_FIRST],
+        history_length=len(history),
+        chart=chart.draw(history),
+        alerts=alerts[:ALERTS_PER_CHECK],
+        has_more_alerts=len(alerts) > ALERTS_PER_CHECK,
+        failure=failure,
+        excerpt=await read(lambda connection: _excerpt(connection, check, failure)) if failure else "",
+    )
+
+
+async def show_ping(visit: Visit) -> Response:
+    check = await visit.check()
+    n = listing.whole_number(visit.request.path_params["n"]) or 0
+    ping = await visit.monitor.database.read(lambda connection: queries.find_ping(connection, check, n))
+    if ping is None:
+        raise HTTPException(404, f"That run is not on record. A check keeps its latest {PINGS_KEPT} pings.")
+    return await visit.page("ping.html", check=check, ping=ping, output=_text(ping.body))
+
+
+async def list_alerts(visit: Visit) -> Response:
+    query, read = visit.request.query_params, visit.monitor.database.read
+    before, waiting = listing.whole_number(query.get("before", "")), "undelivered" in query
+    check = await visit.check() if "key" in visit.request.path_params else None
+    alerts = await read(
+        lambda connection: queries.latest_alerts(
+            connection, ALERTS_PER_PAGE + 1, check=check, before=before, waiting=waiting
+        )
+    )
+    return await visit.page(
+        "alerts.html",
+        check=check,
+        alerts=alerts[:ALERTS_PER_PAGE],
+        has_older=len(alerts) > ALERTS_PER_PAGE,
+        before=before,
+        waiting=waiting,
+    )
+
+
+def _current_failure(check: Check, history: list[Event]) -> Event | None:
+    """The failed run that has the check down, if that is why it is down."""
+    latest = next((event for event in history if event.kind in OUTCOME_LETTERS), None)
+    return latest if check.trouble == "failed" and latest and latest.kind == "failed" else None
+
+
+def _excerpt(connection: Connection, check: Check, failure: Event) -> str:
+    """The end of its output, where the error is, without the reason that the page has just given."""
+    ping = queries.find_ping(connection, check, failure.n or 0)
+    output = _text(ping.body if ping else None).strip()
+    first_line, _, rest = output.partition("\n")
+    if first_line == failure.reason:
+        output = rest.strip("\n")
+    return "\n".join(output[-EXCERPT_LENGTH:].splitlines()[-EXCERPT_LINES:])
+
+
+def _text(body: bytes | None) -> str:
+    return printable((body or b"").decode("utf-8-sig", errors="replace"))

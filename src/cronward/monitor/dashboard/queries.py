@@ -1,0 +1,151 @@
+"""What the pages read about one check, and about alerts."""
+
+from collections import defaultdict
+from datetime import UTC
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, func, select
+
+from cronward.core.alert import Alert
+from cronward.core.alert_wording import word
+from cronward.core.times import MINUTE
+from cronward.monitor.limits import PINGS_KEPT
+from cronward.monitor.rules.check import Check
+from cronward.monitor.storage.schema import alerts, channel_turns, checks, deliveries, flips, pings
+
+SLOW_DELIVERY = MINUTE  # An alert that has waited this long is worth a warning, even if no attempt has failed.
+
+
+class Event(NamedTuple):
+    """A line of a check's history: a run, a missed slot, a logged message, a pause."""
+
+    kind: str  # A key of `wording.LABELS`.
+    at: float
+    reason: str = ""
+    n: int | None = None  # The ping that tells of it.
+    duration: float | None = None
+    exit_code: int | None = None
+    host: str = ""
+    has_output: bool = False
+
+
+class Delivery(NamedTuple):
+    channel: str
+    sent_at: float | None
+    attempts: int
+    error: str | None
+    retry_at: float | None
+
+
+class StoredAlert(NamedTuple):
+    id: int
+    at: float
+    subject: str
+    reason: str
+    check_key: str | None
+    deliveries: list[Delivery]
+
+
+class Backlog(NamedTuple):
+    """The alerts that one channel has not taken."""
+
+    channel: str
+    size: int
+    since: float
+    error: str | None
+
+
+def find_check(connection: Connection, key: str) -> Check | None:
+    row = connection.execute(select(checks).where(checks.c.unique_key == key)).first()
+    return Check(*row) if row else None
+
+
+def find_ping(connection: Connection, check: Check, n: int) -> Row[Any] | None:
+    return connection.execute(select(pings).where(pings.c.check_id == check.id, pings.c.n == n)).first()
+
+
+def history(connection: Connection, check: Check) -> list[Event]:
+    """Newest first."""
+    columns = (column for column in pings.c if column is not pings.c.body)
+    query = select(*columns, func.length(pings.c.body).label("size")).where(pings.c.check_id == check.id)
+    rows = connection.execute(query.order_by(pings.c.n.desc()).limit(PINGS_KEPT)).all()
+    events = [
+        Event(
+            row.outcome or row.kind, row.at, row.reason or "", row.n, row.duration, row.exit_code, row.host or "",
+            bool(row.size),
+        )
+        for row in rows
+        if row.outcome or row.kind != "start"
+    ]  # fmt: skip
+    events += [Event("running", run.started_at, host=run.host) for run in check.runs]
+    # Flips are kept longer than pings. Without the runs between them, older ones would look like a string of trouble.
+    since = rows[-1].at if check.n_pings > len(rows) > 0 else 0
+    events += _changes(connection, check, since, {row.reason for row in rows})
+    return sorted(events, key=lambda event: event.at, reverse=True)
+
+
+def _changes(connection: Connection, check: Check, since: float, run_reasons: set[str]) -> list[Event]:
+    """The changes of state that no ping stands for."""
+    query = select(flips).where(flips.c.check_id == check.id, flips.c.at >= since)
+    events = []
+    for flip in connection.execute(query.order_by(flips.c.at.desc()).limit(PINGS_KEPT)):
+        if flip.status == "down" and flip.reason not in run_reasons:
+            events.append(Event("missed", flip.at, flip.reason))
+        elif flip.status in ("paused", "new"):
+            events.append(Event("paused" if flip.status == "paused" else "resumed", flip.at))
+    return events
+
+
+def latest_alerts(
+    connection: Connection, most: int, *, check: Check | None = None, before: int | None = None, waiting: bool = False
+) -> list[StoredAlert]:
+    query = select(alerts.c.id, alerts.c.at, alerts.c.payload, alerts.c.summary, checks.c.unique_key).outerjoin(checks)
+    if check:
+        query = query.where(alerts.c.check_id == check.id)
+    if before:
+        query = query.where(alerts.c.id < before)
+    if waiting:
+        query = query.where(alerts.c.id.in_(select(deliveries.c.alert_id).where(deliveries.c.sent_at.is_(None))))
+    rows = connection.execute(query.order_by(alerts.c.id.desc()).limit(most)).all()
+    by_alert = _deliveries(connection, [row.id for row in rows])
+    return [
+        StoredAlert(row.id, row.at, _subject(row.payload), row.summary, row.unique_key, by_alert[row.id])
+        for row in rows
+    ]
+
+
+def _subject(payload: str) -> str:
+    """In the words that its readers got."""
+    alert = Alert.from_json(payload)
+    return word(alert, alert.raised_at, UTC).subject
+
+
+def _deliveries(connection: Connection, alert_ids: list[int]) -> dict[int, list[Delivery]]:
+    query = (
+        select(deliveries, channel_turns.c.free_at, channel_turns.c.holder)
+        .outerjoin(channel_turns, channel_turns.c.channel_id == deliveries.c.channel_id)
+        .where(deliveries.c.alert_id.in_(alert_ids))
+        .order_by(deliveries.c.channel_name)
+    )
+    by_alert = defaultdict(list)
+    for row in connection.execute(query):
+        retry_at = None if row.holder else row.free_at
+        by_alert[row.alert_id].append(Delivery(row.channel_name, row.sent_at, row.attempts, row.error, retry_at))
+    return by_alert
+
+
+def backlogs(connection: Connection, now: float) -> list[Backlog]:
+    waiting = (
+        select(deliveries.c.channel_id, func.count().label("size"), func.min(deliveries.c.alert_id).label("oldest"))
+        .where(deliveries.c.sent_at.is_(None))
+        .group_by(deliveries.c.channel_id)
+        .subquery()
+    )
+    is_oldest = (deliveries.c.alert_id == waiting.c.oldest) & (deliveries.c.channel_id == waiting.c.channel_id)
+    query = (
+        select(deliveries.c.channel_name, waiting.c.size, alerts.c.at, deliveries.c.error)
+        .select_from(waiting.join(deliveries, is_oldest).join(alerts, alerts.c.id == waiting.c.oldest))
+        .order_by(deliveries.c.channel_name)
+    )
+    found = [Backlog(*row) for row in connection.execute(query)]
+    return [backlog for backlog in found if backlog.error or now - backlog.since > SLOW_DELIVERY]

@@ -1,0 +1,49 @@
+"""One request by someone who is logged in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cronward.core.text import one_line
+from cronward.monitor.dashboard import queries
+from cronward.monitor.dashboard.rendering import render
+from cronward.monitor.errors import NoSuchCheck
+from cronward.monitor.rules.check import Check
+from cronward.monitor.service import Monitor
+
+Form = ImmutableMultiDict[str, str]
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    monitor: Monitor
+    csrf_token: str
+    form: Form
+    now: float
+
+    async def check(self) -> Check:
+        """The check that the address names."""
+        key = one_line(self.request.path_params["key"])
+        check = await self.monitor.database.read(lambda connection: queries.find_check(connection, key))
+        if check is None:
+            raise NoSuchCheck
+        return check
+
+    async def page(self, template: str, status: int = 200, **context: Any) -> Response:
+        """A page, under the warnings that belong on every page."""
+        backlogs = await self.monitor.database.read(lambda connection: queries.backlogs(connection, self.now))
+        return render(
+            template,
+            status,
+            csrf_token=self.csrf_token,
+            now=self.now,
+            base_url=self.monitor.base_url(self.request),
+            channels=self.monitor.channels,
+            backlogs=backlogs,
+            done=self.request.query_params.get("done"),
+            **context,
+        )

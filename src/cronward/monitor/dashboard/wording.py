@@ -1,0 +1,112 @@
+"""What the pages say about a check."""
+
+from collections import Counter
+from functools import lru_cache
+
+from cronward.core.schedule import parse_expression
+from cronward.core.schedule_english import explain
+from cronward.core.text import plural
+from cronward.core.times import DAY, HOUR, MINUTE, NEVER, format_duration, parse_duration
+from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
+
+_OUTCOMES = {letter: outcome for outcome, letter in OUTCOME_LETTERS.items()}
+_UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (1, "second"))
+
+LABELS = {
+    "down": "Down",
+    "late": "Late",
+    "new": "New",
+    "up": "Up",
+    "running": "Running",
+    "paused": "Paused",
+    "success": "Succeeded",
+    "failed": "Failed",
+    "hung": "Hung",
+    "missed": "Missed",
+    "unknown": "Unknown",
+    "log": "Log",
+    "ign": "Ignored",
+    "start": "Started",
+    "resumed": "Resumed",
+}
+
+
+def state(check: Check, now: float) -> str:
+    """A key of LABELS. `listing` sorts by the same rule for what is late."""
+    if check.status in ("down", "paused"):
+        return check.status
+    if check.open_runs:
+        return "running"
+    return "late" if check.is_late(now) else check.status
+
+
+def verdict(counts: dict[str, int]) -> tuple[str, str]:
+    """The state of the whole monitor, and one line that says it."""
+    down, late, up, total = counts["down"], counts["late"], counts["up"], sum(counts.values())
+    if down:
+        return "down", f"{_checks_are(down)} down" + (f", {late:,} late" if late else "")
+    if late:
+        return "late", f"{_checks_are(late)} late"
+    if up == total:
+        return "up", f"All {_checks_are(up)} up" if up > 1 else "The check is up"
+    if up:
+        return "up", "Nothing is down"
+    return ("new", "Waiting for the first run") if counts["new"] else ("paused", "Every check is paused")
+
+
+def _checks_are(count: int) -> str:
+    return f"{plural(count, 'check')} {'is' if count == 1 else 'are'}"
+
+
+def expectation(check: Check) -> str:
+    """When the job should run, in English."""
+    if check.schedule is not None:
+        return _explained(check.schedule)
+    if check.period is None:
+        return "No known period"
+    count, unit = next(((check.period / size, unit) for size, unit in _UNITS if check.period % size == 0), (0, ""))
+    if count == 1:
+        return f"Every {unit}"
+    return f"Every {count:g} {unit}s" if 1 < count <= 120 else f"Every {format_duration(check.period)}"
+
+
+@lru_cache(maxsize=1024)
+def _explained(schedule: str) -> str:
+    return explain(parse_expression(schedule))
+
+
+def no_last_run(check: Check) -> str:
+    """Resuming a check makes it forget when it last ran."""
+    has_run = OUTCOME_LETTERS["success"] in check.recent or OUTCOME_LETTERS["failed"] in check.recent
+    return "Before a pause" if has_run else "Never"
+
+
+def recent(check: Check, most: int) -> list[str]:
+    """The latest outcomes, oldest first."""
+    return [_OUTCOMES[letter] for letter in check.recent[-most:]]
+
+
+def tally(outcomes: list[str]) -> str:
+    """`14 succeeded, 2 failed`"""
+    counts = Counter(outcomes)
+    return ", ".join(f"{counts[name]} {LABELS[name].lower()}" for name in OUTCOME_LETTERS if counts[name])
+
+
+def exact_duration(seconds: float | None) -> str:
+    """Text that reads back as the same number, so that saving a form changes only what was edited."""
+    if seconds is None:
+        return ""
+    if seconds == NEVER:
+        return "never"
+    short = format_duration(seconds)
+    return short if parse_duration(short) == seconds else f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+
+
+def distance(seconds: float) -> str:
+    """`in 5m`, or for a negative number `5m ago`."""
+    size = abs(seconds)
+    if size < 1:
+        return "just now"
+    step = HOUR if size >= DAY else MINUTE if size >= MINUTE else 1
+    span = format_duration(size // step * step)
+    return f"in {span}" if seconds > 0 else f"{span} ago"
