@@ -210,6 +210,20 @@ def test_a_grant_whose_reply_is_lost_is_recognised_as_our_own(server, proxy, key
     assert isinstance(take(server.url, key, slot=SLOT), Refusal)
 
 
+@pytest.mark.parametrize(("length", "lost_reply"), [(1.5, None), (60, b"EVAL")], ids=["slow", "repeated"])
+def test_a_lease_that_passes_on_during_its_release_was_not_lost(redis, key, length, lost_reply):
+    def successor():
+        wait_for(lambda: isinstance(take(redis.url, key), Lease))
+        proxy.stall_at = None
+        proxy.thaw()
+
+    with Proxy(redis.port) as proxy:
+        lease = take(proxy.url(redis.url), key, lease=length)
+        proxy.lose_reply_to, proxy.stall_at = lost_reply, b"EVAL"
+        at_once(lambda work: work(), [lambda: lease.release(True), successor])
+    assert lease.lost is None
+
+
 def test_a_take_leaves_no_thread_and_no_socket_to_cross_a_fork(server, key):
     def sockets():
         return {link.laddr for link in psutil.Process().net_connections() if link.raddr[1:] == (server.port,)}

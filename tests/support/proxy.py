@@ -75,7 +75,7 @@ class Proxy:
             while data := link.client.recv(65536):
                 if self.lose_reply_to and self.lose_reply_to in data:
                     self.lose_reply_to, link.doomed = None, True
-                if self.stall_at and self.stall_at in data:
+                elif self.stall_at and self.stall_at in data:
                     self.freeze()
                     self.stall_at = None
                 self._flowing.wait()

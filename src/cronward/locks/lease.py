@@ -75,14 +75,21 @@ class Lease:
             idle, self._idle = self._idle, []
         for store in idle:
             store.close()
-        owner = self._request.owner
+        in_time, tries = boot_time() < self.deadline, 0
+
+        def release(store: Store) -> bool:
+            nonlocal tries
+            tries += 1
+            return store.release(self._key, self._request.owner, succeeded)
+
         try:
-            ours = ask(self._url, lambda store: store.release(self._key, owner, succeeded), within=RELEASE_WITHIN)
+            ours = ask(self._url, release, within=RELEASE_WITHIN)
         except CronwardError as error:
             return f"{error} The lock frees itself within {format_duration(self.length)}."
-        if ours:
-            return None
-        self.lost = self.lost or self._loss()
+        # A new owner is no loss if it came after the job: after a try whose reply was lost, or during a slow one.
+        came_after = in_time and (tries > 1 or boot_time() >= self.deadline)
+        if not (ours or came_after):
+            self.lost = self.lost or self._loss()
         return self.lost
 
     def _keep(self, wake: Callable[[], None]) -> None:
