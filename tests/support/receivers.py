@@ -272,7 +272,10 @@ def hosted(kind, folder, host=None):
 
 
 class Smtp:
-    """A real mail server. With `tls` it demands STARTTLS and a login. Its `mode` is "up" or "down" (451)."""
+    """A real mail server. With `tls` it demands STARTTLS and a login. Its `mode` is "up" or "down" (451).
+
+    It knows no user unknown@, and takes BUY NOW for spam.
+    """
 
     password = "mailS3cretPassword"
 
@@ -305,6 +308,8 @@ class Smtp:
     async def handle_DATA(self, _server, _session, envelope):
         if self.mode == "down":
             return "451 Try again later"
+        if b"BUY NOW" in envelope.content:
+            return "550 Message rejected as spam"
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         self.recipients += envelope.rcpt_tos
         return "250 OK"

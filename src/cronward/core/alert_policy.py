@@ -119,6 +119,8 @@ def next_tick(state: AlertState, policy: Policy) -> float:
     """When a tick would next send something: a reminder, or the recovery that ends flapping. NEVER if not at all."""
     if state.told_at is None:
         return NEVER
+    if not state.trouble and not state.flapping:
+        return state.told_at  # The run that succeeded had no channel to send its recovery to.
     return min(state.told_at + policy.remind_every, NEVER if state.trouble else _calm_at(state))
 
 
@@ -177,6 +179,8 @@ def _succeed(state: AlertState, reason: str, now: float, policy: Policy) -> Step
 def _tick(state: AlertState, now: float, policy: Policy) -> Step:
     if now < next_tick(state, policy):
         return state, None
+    if not state.trouble and not state.flapping:
+        return _succeed(state, "", now, policy)
     if not state.trouble and now >= _calm_at(state):
         reason = f"No failure for {format_duration(FLAPPING_WINDOW)}."
         return _end_spell(state), Decision("recovered", reason, now, 0, state.repeats, since=state.since)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from cronward.core.alert import Alert
 from cronward.core.alert_policy import FLAPPING_RECOVERIES, FLAPPING_WINDOW, Kind
@@ -49,6 +49,10 @@ class Message(NamedTuple):
             return self.facts + heading + _end(self.output, room) + more
         room = max(limit - len(more), 1)
         return (self.facts if len(self.facts) <= room else self.facts[: room - 1] + "…") + more
+
+    def without_job_text(self) -> Self:
+        excuse = "This channel refused the full alert, so the details are left out."
+        return self._replace(title=self.subject, facts=excuse, output="")
 
     def text(self) -> str:
         return f"{self.title}\n\n{self.body()}\n"

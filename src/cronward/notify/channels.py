@@ -24,7 +24,14 @@ _INHERITED = ("CRONWARD_CONFIG", "CRONWARD_STATE_DIR")
 
 
 class Malformed(str):
-    """The error of a channel that is wrong as it is written, or has a wrong recipient. Trying again is pointless."""
+    """The error of a channel that is wrong as it is written. Trying again is pointless."""
+
+
+class Partial(Malformed):
+    """Some of the channel's recipients have the alert. Trying again would send it to them again."""
+
+
+_ERRORS: dict[str, type[str]] = {"transient": str, "malformed": Malformed, "partial": Partial}
 
 
 class Channel(NamedTuple):
@@ -104,9 +111,9 @@ def _ask_sender(request: dict[str, object], environment: dict[str, str], timeout
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(sender.pid, signal.SIGKILL)
     try:
-        error_text, malformed = json.loads(answer)
+        sort, text = json.loads(answer)
     except ValueError:
         return (
             f"the sender ended with no answer (exit code {sender.returncode}); check that cronward is fully installed"
         )
-    return Malformed(error_text) if malformed else error_text or None
+    return _ERRORS[sort](text) if text else None

@@ -1,4 +1,4 @@
-"""The child process that makes one delivery. It reads a request on stdin, and answers [error, malformed] on stdout."""
+"""The child process that makes one delivery. It reads a request on stdin, and answers [sort, error] on stdout."""
 
 import json
 import os
@@ -6,8 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-
-from cronward.core.errors import CronwardError
 
 _HINTS = {126: " (cannot execute)", 127: " (not found; cron's PATH is short, so give the full path)"}
 
@@ -22,18 +20,13 @@ def main() -> None:
     answer = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    error: str | None
-    malformed = False
     if "command" in request:
-        error = _run_command(request["command"], request["text"], request["variables"])
+        result = "transient", _run_command(request["command"], request["text"], request["variables"])
     else:
         from cronward.notify.services import deliver
 
-        try:
-            error = deliver(request["url"], request["items"], request["timeout"])
-        except CronwardError as problem:
-            error, malformed = str(problem), True
-    os.write(answer, json.dumps([error, malformed]).encode())
+        result = deliver(request["url"], request["items"], request["timeout"])
+    os.write(answer, json.dumps(result).encode())
     os._exit(0)  # Apprise may have left a thread that a normal exit would wait for.
 
 

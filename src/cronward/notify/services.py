@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Sequence
+from smtplib import SMTPDataError
 from typing import Any
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
@@ -12,7 +13,7 @@ from apprise.plugins import N_MGR
 from apprise.plugins.pagerduty import NotifyPagerDuty
 
 from cronward.core.alert_wording import Message
-from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.errors import did_you_mean
 from cronward.notify.causes import describe_error, describe_status
 
 _TYPES = {
@@ -30,33 +31,21 @@ _ACTIVE = re.compile(
 )
 
 
-def deliver(url: str, items: Sequence[tuple[str, str, list[str]]], timeout: float) -> str | None:
-    """Send each (kind, incident, message). Raises CronwardError if trying again cannot help."""
+def deliver(url: str, items: Sequence[tuple[str, str, list[str]]], timeout: float) -> tuple[str, str | None]:
+    """Send each (kind, incident, message). Returns the sort of error, and its text if there was one."""
     for kind, incident, parts in items:
         service, message = _load(url, timeout), Message(*parts)
-        types = [_TYPES.get(kind, NotifyType.FAILURE)]
-        if incident:
-            _tie_to_incident(service, incident, message, is_test=kind == "test")
-            if kind == "test":
-                types = [NotifyType.WARNING, NotifyType.SUCCESS]
-        for notify_type in types:
-            if error := _notify(service, *_fit(service, message), notify_type):
-                return error
-    return None
-
-
-def _notify(service: NotifyBase, title: str, body: str, notify_type: NotifyType) -> str | None:
-    witness = _Witness()
-    logger = logging.getLogger("apprise")
-    logger.handlers = [witness]
-    logger.setLevel(logging.DEBUG)
-    # Not `service.notify`, which hands Telegram its HTML unescaped.
-    if Apprise(service).notify(body, title, notify_type, body_format=NotifyFormat.TEXT):
-        return None
-    if witness.reached_someone:
-        # Those who got it would get it again with every try.
-        raise CronwardError(f"it reached only some of its recipients: {witness.cause}")
-    return witness.cause
+        if service is None:
+            return "malformed", f"the URL is malformed: {_why_unusable(url.partition('://')[0].lower())}"
+        failure = _send(service, kind, incident, message)
+        if failure and failure.refused_text and not failure.reached_someone:
+            # A spam filter or a firewall would refuse it for ever, and so hold up every alert behind it.
+            failure = _send(service, kind, incident, message.without_job_text())
+        if failure and failure.reached_someone:
+            return "partial", f"it reached only some of its recipients: {failure.cause}"
+        if failure:
+            return "transient", failure.cause
+    return "", None
 
 
 class _Witness(logging.Handler):
@@ -64,25 +53,46 @@ class _Witness(logging.Handler):
 
     cause = "the service did not take it; check the URL's credentials and recipients"
     reached_someone = False
+    refused_text = False
 
     def emit(self, record: logging.LogRecord) -> None:
         if error := sys.exception():
             self.cause = describe_error(error)
+            self.refused_text = isinstance(error, SMTPDataError) and error.smtp_code >= 500
         elif record.levelno == logging.INFO and str(record.msg).startswith("Sent "):
             self.reached_someone = True
         elif record.levelno >= logging.WARNING and (status := re.search(r"error=([1-5]\d\d)\b", record.getMessage())):
             self.cause = describe_status(int(status[1]))
+            self.refused_text = int(status[1]) in (400, 403, 406, 413, 422)
 
 
-def _load(url: str, timeout: float) -> NotifyBase:
+def _send(service: NotifyBase, kind: str, incident: str, message: Message) -> _Witness | None:
+    """None if it was sent, or else what was seen of the failure."""
+    types = [_TYPES.get(kind, NotifyType.FAILURE)]
+    if incident:
+        _tie_to_incident(service, incident, message, is_test=kind == "test")
+        if kind == "test":
+            types = [NotifyType.WARNING, NotifyType.SUCCESS]
+    title, body = _fit(service, message)
+    logger = logging.getLogger("apprise")
+    logger.setLevel(logging.DEBUG)
+    for notify_type in types:
+        logger.handlers = [witness := _Witness()]
+        # Not `service.notify`, which hands Telegram its HTML unescaped.
+        if not Apprise(service).notify(body, title, notify_type, body_format=NotifyFormat.TEXT):
+            return witness
+    return None
+
+
+def _load(url: str, timeout: float) -> NotifyBase | None:
     # Without the masks, each message would make its readers fetch Apprise's logo.
     asset = AppriseAsset(app_id="cronward", app_desc="cronward", app_url="", image_url_mask="", image_url_logo="")
     try:
         service = Apprise.instantiate(url, asset=asset)
     except Exception:  # Its parsers are not proof against every text.
-        service = None
+        return None
     if service is None:
-        raise CronwardError(f"the URL is malformed: {_why_unusable(url.partition('://')[0].lower())}")
+        return None
     # Giving up on a slow service after Apprise's four seconds would send it the same alert again and again.
     service.socket_read_timeout = max(service.socket_read_timeout, timeout)
     service.request_rate_per_sec = 0
