@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tests.support.receivers import Authority, PagerDuty, Slack, hosted, pings, webhook  # noqa: F401
@@ -32,3 +34,14 @@ def use_env(monkeypatch):
             monkeypatch.setenv(name, value)
 
     return use
+
+
+@pytest.fixture
+def run(cronward, webhook):  # noqa: F811
+    """Runs a shell script as a job that alerts to the webhook. Its stdout and stderr go to one place, as under cron."""
+    cronward.config.write_text(f'[defaults]\nalert = ["{webhook.url}"]\n')
+
+    def run_script(script, *options, job="sync", **popen):
+        return cronward("run", job, *options, "--", "sh", "-c", script, **{"stderr": subprocess.STDOUT} | popen)
+
+    return run_script

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from cronward.core.alert import Alert
-from cronward.notify.channels import Channel, Malformed, send
+from cronward.notify.channels import Channel, Malformed, Partial, send
 from tests.support.receivers import Receiver, Smtp, Webhook, hosted
 from tests.support.system import alive, free_port, wait_for
 
@@ -61,9 +61,18 @@ def test_one_wrong_recipient_does_not_make_the_others_get_it_again():
     with Smtp() as smtp:
         error = deliver(smtp.url + ",unknown@example.com")
         assert not isinstance(deliver(smtp.url.replace("ops@", "unknown@")), Malformed | None)
-    assert isinstance(error, Malformed)
+    assert isinstance(error, Partial)
     assert error == "it reached only some of its recipients: the mail server refused the recipient"
     assert smtp.recipients == ["ops@example.com"]
+
+
+def test_an_alert_that_is_refused_for_its_text_is_sent_without_it(webhook):
+    webhook.replies = [(403, "Blocked by the firewall")]
+    with Smtp() as smtp:
+        for url in (smtp.url, webhook.url):
+            assert deliver(url, FAILED._replace(output="BUY NOW")) is None
+    assert [message["Subject"] for message in smtp.messages] == webhook.titles == ["sync failed on web1"]
+    assert webhook.alerts[0]["message"].endswith("left out.\n\nMore: see logs")
 
 
 def test_slack_gets_no_mention_and_no_markup(slack, use_env):
