@@ -192,6 +192,7 @@ def test_proxies_are_honoured(tmp_path, use_env, pings):
         use_env(secure.env | {"http_proxy": plain.address})
         for url in ("https://pings.test/a", "http://pings.test/b", pings.address + "/not-proxied"):
             assert send_ping(Ping(url), 30) is None
+        assert "the proxy answered HTTP 403" in send_ping(Ping("https://unrouted.test/c"), 30)
     assert [request.path for r in (secure, plain, pings) for request in r.requests] == ["/a", "/b", "/not-proxied"]
 
 

@@ -1,6 +1,7 @@
 """Why a request failed, in our own words. A library's words may quote the URL, and the URL is a secret."""
 
 import os
+import re
 import socket
 import ssl
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ def describe_error(error: BaseException) -> str:
             return f"TLS failed ({cause.reason}); check the scheme and the port"
         if isinstance(cause, socket.gaierror):
             return "its host name could not be resolved"
+        if refusal := re.match(r"Tunnel connection failed: (\d+)", str(cause)):
+            return f"the proxy answered HTTP {refusal[1]}; check https_proxy and no_proxy"
         if isinstance(cause, TimeoutError):
             return "it did not answer in time"
         if isinstance(cause, OSError) and isinstance(cause.errno, int):
