@@ -1,0 +1,124 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.runs import in_private_mounts, note_alerts, sql
+from tests.support.system import wait_for
+
+
+def test_json_has_the_promised_fields_newest_first(cronward):
+    cronward("run", "j", "--", "true")
+    cronward("run", "j", "--shell", "sleep 0.2; exit 4")
+    newest, _ = cronward.history("j")
+    assert (newest["job"], newest["outcome"], newest["exit_code"], newest["attempts"]) == ("j", "failed", 4, 1)
+    assert newest["slot"] <= newest["started_at"] <= newest["ended_at"]
+    assert newest["duration"] >= 0.2
+    assert json.loads(cronward("history", "j", "--json", "--limit", "1").stdout) == [newest]
+
+
+def test_flood_of_successes_and_skips_keeps_the_failures(cronward):
+    for command in ("false", "true", "true", "true"):
+        cronward("run", "j", "--keep-runs", "2", "--", command)
+    cronward("pause", "j")
+    for _ in range(3):
+        cronward("run", "j", "--keep-runs", "2", "--", "true")
+    assert [run["outcome"] for run in cronward.history("j")] == ["skipped"] * 2 + ["success"] * 2 + ["failed"]
+
+
+@pytest.mark.parametrize("umask", [0o000, 0o777])
+def test_records_are_private_whatever_the_umask(cronward, umask):
+    assert cronward("run", "j", "--schedule", "@daily", "--", "true", umask=umask).stderr == ""
+    assert [path for path in (cronward.state, *cronward.state.rglob("*")) if path.stat().st_mode & 0o077] == []
+
+
+def test_secrets_are_masked_in_all_that_is_stored_but_pass_through(cronward, tmp_path):
+    (tmp_path / ".env").write_text("STRIPE_SECRET=from-the-file\n")
+    secrets = ["from-the-environment", "from-the-file", "in-a-url", "in-an-argument", "a.bearer.token123"]
+    script = (
+        'echo "$DB_PASSWORD $STRIPE_SECRET mysql://app:in-a-url@db/shop $1 Authorization: Bearer a.bearer.token123" >&2;'
+        "echo $$ > pid; until [ -e j.go ]; do sleep .05; done; exit 1"
+    )
+    command = ["run", "j", "--env-file", ".env", "--", "sh", "-c", script, "sh", "--password=in-an-argument"]
+
+    def stored():
+        return b"".join(path.read_bytes() for path in cronward.state.rglob("*") if path.is_file()).decode("latin-1")
+
+    with open(tmp_path / "passed", "w") as stderr:
+        run = cronward.start(*command, env={"DB_PASSWORD": secrets[0]}, stderr=stderr)
+    wait_for(lambda: "Bearer" in cronward("logs", "j").stdout)
+    during = stored()
+    cronward.release("j")
+    run.wait()
+    passed, own_line = (tmp_path / "passed").read_text().splitlines()
+    assert [secret for secret in secrets if secret in during + stored() + own_line] == []
+    assert all(secret in passed for secret in secrets)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"garbage" * 999, lambda data: data[:4096] + b"\xff" * (len(data) - 4096)]
+)
+def test_corrupt_history_is_set_aside_and_mentioned(cronward, damage):
+    alerts = note_alerts(cronward)
+    cronward("run", "j", "--", "true")
+    history = cronward.state / "history.db"
+    history.write_bytes(broken := damage(history.read_bytes()))
+    result = cronward("run", "j", "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (0, "ran\n")
+    assert "set aside" in result.stderr
+    assert [path.read_bytes() for path in cronward.state.glob("history.db.corrupt-*[0-9]")] == [broken]
+    assert len(cronward.history("j")) == 1
+    assert alerts() == ["notice j"]
+
+
+def test_busy_history_stops_nothing_and_loses_nothing(cronward):
+    first = cronward.hold("j")
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None, timeout=30)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        cronward.release("j")
+        other = cronward("run", "other", "--", "echo", "ran")
+        assert first.wait() == 0
+    assert (other.returncode, other.stdout) == (0, "ran\n")
+    assert "database is locked" in other.stderr
+    assert [cronward.last(job)["outcome"] for job in ("j", "other")] == ["success", "success"]
+
+
+def test_full_disk_stops_nothing_alerts_once_and_is_made_up_later(cronward):
+    alerts = note_alerts(cronward)
+    script = """
+        mkdir state; mount -t tmpfs -o size=1m,mode=700 none state; mount -t tmpfs none /dev/shm
+        cronward run j -- true
+        cat /dev/zero > state/filler 2> /dev/null
+        for n in 1 2 3; do cronward run j --shell 'seq 50000 > /dev/stderr; echo ran; false' 2>> errors; done
+        rm state/filler
+        cronward run j -- true
+        cronward history j --json > runs
+    """
+    assert in_private_mounts(cronward, script).stdout.split() == ["ran"] * 3
+    assert "disk is full" in (cronward.folder / "errors").read_text()
+    assert alerts() == ["failed j", "recovered j"]
+    runs = json.loads((cronward.folder / "runs").read_text())
+    assert [run["outcome"] for run in runs] == ["success", "failed", "failed", "failed", "success"]
+
+
+def test_unusable_state_directory_fails_only_a_job_that_needs_its_lock(cronward):
+    alerts = note_alerts(cronward)
+    cronward.state.touch()
+    for _ in range(2):
+        assert cronward("run", "j", "--", "true").returncode == 125
+    result = cronward("run", "k", "--lock-file", "lock", "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (0, "ran\n")
+    assert "Cannot use the state directory" in result.stderr
+    assert alerts()[0] == "failed j"
+    assert alerts().count("failed j") == 1
+
+
+def test_history_of_a_newer_cronward_is_left_alone(cronward):
+    cronward("run", "j", "--", "true")
+    sql(cronward, "PRAGMA user_version = 99")
+    before = (cronward.state / "history.db").read_bytes()
+    result = cronward("run", "j", "--", "echo", "ran")
+    assert result.stdout == "ran\n"
+    assert "newer cronward" in result.stderr
+    assert (cronward.state / "history.db").read_bytes() == before
