@@ -114,6 +114,15 @@ def test_unusable_state_directory_fails_only_a_job_that_needs_its_lock(cronward)
     assert alerts().count("failed j") == 1
 
 
+def test_damaged_rows_stop_neither_the_job_nor_its_alerts(cronward):
+    cronward("run", "j", "--alert-command", "false", "--", "false")
+    sql(cronward, "UPDATE jobs SET settings = '{', alert_state = '{'")
+    sql(cronward, "UPDATE outbox SET alert = '{'")
+    alerts = note_alerts(cronward)
+    assert cronward("run", "j", "--shell", "exit 3").returncode == 3
+    assert alerts() == ["notice j", "failed j"]
+
+
 def test_history_of_a_newer_cronward_is_left_alone(cronward):
     cronward("run", "j", "--", "true")
     sql(cronward, "PRAGMA user_version = 99")

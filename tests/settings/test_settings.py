@@ -23,7 +23,9 @@ def test_durations(text, seconds):
     assert parse_duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "m", "-5", "5ms", "1e9", "nan", "inf", "5m5m", "30m1h", "1h30", "٥", "9" * 60])
+@pytest.mark.parametrize(
+    "text", ["", "m", "-5", "5ms", "1e9", "nan", "inf", "5m5m", "30m1h", "1h30", "\u0665", "9" * 60]
+)
 def test_what_is_no_duration(text):
     with pytest.raises(CronwardError):
         parse_duration(text)
@@ -104,6 +106,7 @@ def test_higher_layer_replaces_a_rival():
         ("", ["--shell", "a", "--", "b"], "Keep one"),
         ("", ["--no-lock", "--lock-file", "x"], "Keep one"),
         ("", ["--lock", "redis://h"], "--lock needs --lock-key"),
+        ("", ["--lock-key", "shop/{job}"], "--lock-key needs --lock"),
         ("", ["--catch-up", "1h"], "needs --schedule"),
         ("[jobs.j]\ntimout = 5", [], "Unknown key 'timout' in [jobs.j] of config.toml. Did you mean timeout?"),
         ("[job.j]\ntimeout = 5", [], "Did you mean jobs?"),

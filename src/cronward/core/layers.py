@@ -23,9 +23,15 @@ class Layer:
         try:
             parsed = option.read(value)
         except CronwardError as error:
-            self.problems.append(f"{spelling} {self.place}: {error}")
+            # A URL in the wrong place is still a secret.
+            cause = "A URL does not belong here." if _is_misplaced_url(option, value) else error
+            self.problems.append(f"{spelling} {self.place}: {cause}")
         else:
             self.given[option.name] = self.given.get(option.name, ()) + parsed if option.repeats else parsed
+
+
+def _is_misplaced_url(option: Option[Any], value: object) -> bool:
+    return "://" in str(value) and option.metavar not in ("URL", "KEY=VALUE", "ARGUMENTS")
 
 
 def table_layer(table: Mapping[str, object], place: str) -> Layer:

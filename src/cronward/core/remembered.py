@@ -48,8 +48,11 @@ class Remembered(NamedTuple):
             return cls({}, {})
         import json
 
-        parts = json.loads(text)
-        return cls(*({key: tuple(v) if isinstance(v, list) else v for key, v in part.items()} for part in parts))
+        try:
+            own, last = ({k: tuple(v) if isinstance(v, list) else v for k, v in p.items()} for p in json.loads(text))
+        except (ValueError, TypeError, AttributeError):
+            return cls({}, {})  # Damaged. The job's next run stores them again.
+        return cls(own, last)
 
     def current(self, job: str, configs: Sequence[Config]) -> Settings:
         """The settings that the job would run with now: an edit of the config counts at once."""

@@ -136,9 +136,9 @@ class Settings:
     config = _optional(RECORDS, "FILE", values.text,
         "Read this config file instead of the usual two.")
 
-    alert = _repeated(ALERTS, "URL", values.url,
+    alert = _repeated(ALERTS, "URL", values.channel,
         "Send alerts to this Apprise URL.")
-    alert_command = _repeated(ALERTS, "TEXT", values.text,
+    alert_command = _repeated(ALERTS, "TEXT", lambda value: values.channel(values.text(value)),
         "Send alerts to this shell command: the message on stdin, the fields in CRONWARD_ variables.")
     alert_after = Option(ALERTS, "N", values.integer(1, 100_000), 1,
         "Alert on this many failures in a row.")
@@ -147,11 +147,11 @@ class Settings:
     no_alert_output = _switch(ALERTS,
         "Leave all of the job's own text out of alerts and pings.")
 
-    heartbeat = _repeated(HEARTBEATS, "URL", values.url,
+    heartbeat = _repeated(HEARTBEATS, "URL", values.channel,
         "GET this URL after each success.")
     heartbeat_file = _optional(HEARTBEATS, "PATH", values.text,
         "Append a line to this file after each success.")
-    monitor = _optional(HEARTBEATS, "URL", values.url,
+    monitor = _optional(HEARTBEATS, "URL", values.channel,
         "Report each start and end to a monitor: a check's ping URL, which may hold {host}, {user} and {job}, or a"
         " base that ends in the ping key and /.")
 

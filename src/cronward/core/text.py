@@ -27,4 +27,4 @@ def plural(count: int, noun: str) -> str:
 
 
 def sentence(text: str) -> str:
-    return text if text.endswith((".", "!", "?", "…")) else text + "."
+    return text if text.endswith((".", "!", "?", "…", ")")) else text + "."

@@ -31,9 +31,9 @@ def text(value: object) -> str:
     return value
 
 
-def url(value: object) -> str:
-    """Judged only where it is used: a malformed channel must not stop the job."""
-    return value.strip() if isinstance(value, str) else text(value)
+def channel(value: object) -> str:
+    """Also a ping's URL. Judged only where it is used: a malformed one must not stop the job."""
+    return (value if isinstance(value, str) else text(value)).strip().encode(errors="replace").decode()
 
 
 def switch(value: object) -> bool:

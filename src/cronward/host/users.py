@@ -3,6 +3,8 @@
 import os
 import pwd
 
+from cronward.core.text import printable
+
 
 def user_name(uid: int | None = None) -> str:
     uid = os.geteuid() if uid is None else uid
@@ -20,7 +22,7 @@ def home(uid: int) -> str | None:
 
 
 def host_name() -> str:
-    return os.uname().nodename
+    return printable(os.uname().nodename)
 
 
 def at_terminal() -> bool:

@@ -4,6 +4,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from cronward.core.alert_policy import AlertState
+from cronward.core.errors import CronwardError
 
 
 class Known(NamedTuple):
@@ -16,7 +17,10 @@ class Known(NamedTuple):
 
     @property
     def alerts(self) -> AlertState:
-        return AlertState.from_json(self.alert_state)
+        try:
+            return AlertState.from_json(self.alert_state)
+        except CronwardError:
+            return AlertState()  # At worst an alert is repeated, which is better than stopping the job.
 
 
 def find(db: Connection, job: str) -> Known | None:

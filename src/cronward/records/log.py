@@ -44,11 +44,13 @@ class Log:
         self._write("ERROR", event, message, output)
 
     def lost(self, what: str, path: str, error: OSError) -> None:
-        """Say, once, that a write was lost."""
-        trouble = f"Cannot write the {what} {path}: {why_not(path, error)}. The job is not affected."
-        if trouble not in self.troubles:
-            self.troubles.append(trouble)
-            self.error("write_lost", trouble)
+        self.trouble("write_lost", f"Cannot write the {what} {path}: {why_not(path, error)}. The job is not affected.")
+
+    def trouble(self, event: str, message: str) -> None:
+        """An error that does not fail the run. It is logged once, and kept for a notice."""
+        if message not in self.troubles:
+            self.troubles.append(message)
+            self.error(event, message)
 
     def _write(self, level: str, event: str, message: str, output: str = "") -> None:
         message = one_line(self.masker.mask(message), _LONGEST_MESSAGE)
@@ -96,6 +98,7 @@ def _rotate(path: str) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.stat(path).st_size > LARGEST_DEFAULT_LOG:
             os.replace(path, f"{path}.1")
+            append(path, b"", 0o600)
 
 
 def _is_stderr(file: os.stat_result | None) -> bool:

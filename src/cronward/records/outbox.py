@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cronward.core.alert import Alert, merge
 from cronward.core.alert_policy import retry_is_due
+from cronward.core.errors import CronwardError
 
 LETTERS_KEPT = 20  # for one job and channel; beyond that the oldest are merged
 CLAIM_LASTS = 20.0  # longer than any send, so a letter is sent again only if its sender died
@@ -23,13 +24,26 @@ class Letter(NamedTuple):
     claimed_at: float
     error: str
 
+    def read(self) -> Alert:
+        """A damaged letter still says that there was one, and does not block those behind it."""
+        try:
+            return Alert.from_json(self.alert)
+        except CronwardError as error:
+            return Alert("notice", self.job, "", str(error), self.tried_at)
+
     def is_claimed(self, now: float) -> bool:
         return abs(now - self.claimed_at) < CLAIM_LASTS
 
 
 def post(db: Connection, alert: Alert, channels: Sequence[str]) -> None:
     alert_id = os.urandom(8).hex()
+    readdress(db, alert.job, channels)
+    earlier = waiting(db, alert.job)
+    addressed = {channel for (channel,) in db.execute("SELECT channel FROM outbox WHERE job = ?", (alert.job,))}
     for channel in channels:
+        # A new channel gets what waits first. Readdressed later, an old failure would come after its recovery.
+        for letter in earlier if channel not in addressed else ():
+            _add(db, letter.alert_id, alert.job, channel, letter.alert)
         _add(db, alert_id, alert.job, channel, alert.to_json())
         # News is worth a try at once, whatever the channel's backoff.
         db.execute("UPDATE outbox SET tried_at = 0 WHERE channel = ? AND sent = 0", (channel,))
@@ -96,7 +110,7 @@ def _merge_oldest(db: Connection, job: str, channel: str, now: float) -> None:
     letters = [letter for letter in waiting(db, job) if letter.channel == channel and not letter.is_claimed(now)]
     if len(letters) > LETTERS_KEPT:
         first, second = letters[:2]
-        _update(db, first, "alert = ?", merge([Alert.from_json(first.alert), Alert.from_json(second.alert)]).to_json())
+        _update(db, first, "alert = ?", merge([first.read(), second.read()]).to_json())
         db.execute("DELETE FROM outbox WHERE position = ?", (second.position,))
         _drop_finished(db, job)
 

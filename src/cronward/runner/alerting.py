@@ -79,6 +79,4 @@ def _post(db: Connection, job: Job, decision: Decision, run: Run | None, output:
             alert = alert._replace(
                 output=public_output(job, read_live(job.state, job.name, run.id)) if running else output
             )
-    channels = [channel.stored for channel in channels_of(job.settings)]
-    outbox.readdress(db, job.name, channels)  # First, or older alerts would come after this one.
-    outbox.post(db, alert, channels)
+    outbox.post(db, alert, [channel.stored for channel in channels_of(job.settings)])

@@ -11,6 +11,7 @@ from cronward.core.health import overdue_after
 from cronward.core.layers import Layer
 from cronward.core.masking import Masker
 from cronward.core.run import OWN_FAILURE, Ending, Run, own_failure
+from cronward.core.text import one_line, printable
 from cronward.core.times import MINUTE, iso
 from cronward.host.processes import identity_of, realm, uptime
 from cronward.host.users import host_name
@@ -93,7 +94,7 @@ class _Checklist:
         self._wait(0)
         turn.use_up()
 
-        run = self._run = self._run._replace(lock=locks.files[0].path if locks.files else "")
+        run = self._run = self._run._replace(lock=printable(locks.files[0].path) if locks.files else "")
         variables |= {"CRONWARD_JOB": job.name, "CRONWARD_RUN_ID": run.id, "CRONWARD_SLOT": iso(run.slot)}
         if locks.shared:
             variables["CRONWARD_FENCE"] = str(locks.shared.lease.fence)
@@ -115,8 +116,8 @@ class _Checklist:
     def _learn_secrets(self, variables: Mapping[str, str]) -> None:
         settings = self._job.settings
         if settings.env or settings.env_file:
-            masker = self._job.log.masker = Masker(variables, settings.argv, settings.urls)
-            self._run = self._run._replace(command=masker.mask_command(settings.argv)[:_LONGEST_COMMAND])
+            self._job.log.masker = Masker(variables, settings.argv, settings.urls)
+            self._run = self._run._replace(command=_command(self._job))
 
     def _not_run(self, reason: NotRun) -> Ending | None:
         if reason.slot_is_used and self._turn:
@@ -134,7 +135,7 @@ def _new_run(job: Job, now: float) -> Run:
         host=host_name(),
         started_at=now,
         slot=now // MINUTE * MINUTE,
-        command=job.log.masker.mask_command(settings.argv)[:_LONGEST_COMMAND],
+        command=_command(job),
         command_mark=zlib.crc32(os.fsencode("\0".join((settings.cwd or "", *settings.argv)))),
         trial=settings.trial,
         overdue_after=overdue_after(settings, longest),
@@ -142,6 +143,10 @@ def _new_run(job: Job, now: float) -> Run:
         realm=realm(),
         guard=identity_of(os.getpid()),
     )
+
+
+def _command(job: Job) -> str:
+    return one_line(job.log.masker.mask_command(job.settings.argv), _LONGEST_COMMAND)
 
 
 def _new_id() -> str:

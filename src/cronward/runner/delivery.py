@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from cronward.core.alert import Alert
 from cronward.core.settings import Settings
+from cronward.core.text import one_line
 from cronward.host.processes import uptime
 from cronward.host.zones import machine_zone
-from cronward.notify.channels import Channel, send
+from cronward.notify.channels import Channel, Malformed, Partial, send
 from cronward.records import outbox
 from cronward.records.history import History
 from cronward.records.log import Log
@@ -40,14 +40,17 @@ def _send_all(history: History, log: Log, stored: str, deadline: float) -> None:
         letter = history.write(partial(outbox.claim, channel=stored, now=time.time()))
         if not letter:
             return
-        alert = Alert.from_json(letter.alert)
-        if error := send(channel, alert, min(deadline - uptime(), _LONGEST_SEND), zone):
-            error = log.masker.mask(error)
-            history.write(partial(outbox.mark_failed, letter=letter, error=error, now=time.time()))
-            log.error(
-                "alert_undelivered",
-                f"Could not send the alert about {letter.job} to {channel.label}: {error}. It will be tried again.",
-            )
+        alert = letter.read()
+        what = f"the alert about {letter.job} to {channel.label}"
+        error = send(channel, alert, min(deadline - uptime(), _LONGEST_SEND), zone)
+        if error and not isinstance(error, Partial):
+            kept = one_line(log.masker.mask(error))
+            history.write(partial(outbox.mark_failed, letter=letter, error=kept, now=time.time()))
+            outlook = "It waits until that is corrected." if isinstance(error, Malformed) else "It will be tried again."
+            log.error("alert_undelivered", f"Could not send {what}: {error}. {outlook}")
             return
         history.write(partial(outbox.mark_sent, letter=letter))
-        log.info("alert_sent", f"Sent the alert about {letter.job} ({alert.kind}) to {channel.label}.")
+        if error:
+            log.error("alert_undelivered", f"Sent {what}, but {error}.")
+        else:
+            log.info("alert_sent", f"Sent {what} ({alert.kind}).")

@@ -17,7 +17,7 @@ from cronward.core.run import OWN_FAILURE, Ending, Run, Verdict, own_failure
 from cronward.core.times import NEVER
 from cronward.core.verdict import signal_name
 from cronward.host.prctl import adopt_orphans
-from cronward.host.processes import Process, own_descendants, uptime
+from cronward.host.processes import Process, all_processes, own_descendants, uptime, with_descendants
 from cronward.records import runs
 from cronward.records.live_output import read_live
 from cronward.runner.alerting import observe
@@ -32,6 +32,8 @@ from cronward.runner.signals import Signals
 from cronward.runner.supervisor import Supervisor
 from cronward.runner.tree import end_tree
 
+_LOOK_AGAIN = 10.0
+
 
 class Guard:
     def __init__(self, job: Job, run: Run, locks: Locks, signals: Signals, notifier: Notifier) -> None:
@@ -41,6 +43,7 @@ class Guard:
         self._signals = signals
         self._notifier = notifier
         self._started = uptime()
+        self._is_overdue = False
 
     def supervise(self, launch: Launch) -> Ending:
         """Run the job, record its end, and unlock."""
@@ -88,18 +91,23 @@ class Guard:
         overdue_at = NEVER if run.trial else self._started + run.overdue_after
         _despite_trouble(job, lambda: self._notifier.started(run))
         while not (child := os.waitpid(pid, os.WNOHANG))[0]:
-            for number in self._signals.wait(overdue_at):
+            for number in self._signals.wait(min(overdue_at, max(self._locks.kill_by(), uptime() + 0.05))):
                 os.kill(pid, number)
                 os.kill(pid, signal.SIGCONT)
+            if uptime() >= self._locks.kill_by():
+                _kill_job_of(pid)
             if uptime() >= overdue_at:
-                overdue_at = uptime() + max(job.settings.remind_every, 1)
+                # Again and again, for reminders and for an alert that could not be sent. The policy allows no flood.
+                overdue_at = uptime() + min(max(job.settings.remind_every / 4, 0.25), _LOOK_AGAIN)
                 _despite_trouble(job, self._report_hang)
         return os.waitstatus_to_exitcode(child[1])
 
     def _report_hang(self) -> None:
         job, run = self._job, self._run
         if event := hang(run, run.waiting_since + uptime() - self._started):
-            job.log.error("overdue", event.reason)
+            if not self._is_overdue:
+                job.log.error("overdue", event.reason)
+            self._is_overdue = True
             job.history.write(lambda db: None if runs.has_ended(db, run) else observe(db, job, event, run))
             self._notifier.send_alerts()
 
@@ -124,6 +132,13 @@ class Guard:
         return Ending(
             run if run.outcome != "running" else run.ended(verdict, time.time(), duration), verdict.reason, ""
         )
+
+
+def _kill_job_of(supervisor: int) -> None:
+    """The lease is running out, and the supervisor may be frozen."""
+    processes = all_processes()
+    for process in with_descendants((child for child in processes if child.parent == supervisor), processes):
+        process.send(signal.SIGKILL)
 
 
 def _receive(reports: int) -> Ending | None:

@@ -57,7 +57,8 @@ class Check:
             shared=bool(settings.shared_key),
             alert_after=settings.given.get("alert_after"),
             remind_every=settings.given.get("remind_every"),
-            grace=settings.grace + settings.jitter,
+            # A job that says nothing of its timing leaves alone a grace that was set at the monitor.
+            grace=settings.grace + settings.jitter if settings.schedule or "grace" in settings.given else None,
         )
         with contextlib.suppress(CronwardError):  # An unknown zone is the very failure that is being reported.
             if job.timetable and settings.schedule != "@reboot":
@@ -80,7 +81,7 @@ def find_check(job: Job, environment: Mapping[str, str]) -> Check | None:
             settings.monitor, host=host_name(), user=user_name(), job=job.name, lock_key=settings.shared_key
         )
     except CronwardError as error:
-        job.log.error("bad_url", f"{error} No ping is sent.")
+        job.log.trouble("bad_url", f"{error} No ping is sent.")
         return None
     check = Check(job, url)
     # A job inherits CRONWARD_MONITOR from the job that starts it, but its success is not that job's.

@@ -9,6 +9,7 @@ from cronward.core.run import Ending, Run
 from cronward.core.settings import Settings
 from cronward.host.processes import uptime
 from cronward.records import jobs
+from cronward.runner.alerting import channels_of
 from cronward.runner.job import Job
 from cronward.runner.threads import Background
 
@@ -36,7 +37,7 @@ class Notifier:
             found = [("alert channel", url, channel_url_problem(url)) for url in settings.alert]
             for what, url, problem in found + [("heartbeat", url, ping_url_problem(url)) for url in settings.heartbeat]:
                 if problem:
-                    job.log.error("bad_url", f"One {what} ({url_label(url)}) cannot work: {problem}. Correct it.")
+                    job.log.trouble("bad_url", f"One {what} ({url_label(url)}) cannot work: {problem}. Correct it.")
         if not settings.monitor or settings.trial:
             return {}
         from cronward.runner.monitoring import ENCLOSING_CHECKS, find_check
@@ -53,6 +54,7 @@ class Notifier:
 
     def send_alerts(self) -> None:
         if self._alerts_wait():
+            self._early = [task for task in self._early if not task.done]
             self._early.append(self._begin(partial(self._deliver, uptime() + AFTER_THE_END)))
 
     def ended(self, ending: Ending | None) -> None:
@@ -102,6 +104,8 @@ class Notifier:
     def _settings_of(self, name: str) -> Settings:
         from cronward.runner.roster import current_settings
 
+        if name == self._job.name and channels_of(self._job.settings):
+            return self._job.settings
         known = self._job.history.read(lambda db: jobs.find(db, name))
         return current_settings(known) if known else Settings(name, {})
 

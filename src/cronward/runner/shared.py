@@ -27,7 +27,7 @@ class SharedLock:
             slot=None if settings.trial else run.slot,
             force=settings.force,
             now=time.time(),
-            holder=run.host,
+            holder=run.host + _job_label(job),
         )
         if isinstance(taken, Refusal):
             raise _refused(job, run, taken)
@@ -60,6 +60,11 @@ class SharedLock:
         return stop_times(self.lease.deadline, self.lease.length, self._job.settings.kill_after)
 
 
+def _job_label(job: Job) -> str:
+    """Part of the holder's name, where the key does not already tell jobs apart."""
+    return "" if "{job}" in (job.settings.lock_key or "") else f" (job {job.name})"
+
+
 def _refused(job: Job, run: Run, refusal: Refusal) -> NotRun:
     explanation = refusal.explain(time.time())
     if refusal.held and refusal.holder.endswith(UNSUPERVISED):
@@ -69,6 +74,14 @@ def _refused(job: Job, run: Run, refusal: Refusal) -> NotRun:
     events = []
     if troubled_at is not None and refusal.succeeded_at is not None and refusal.succeeded_at > troubled_at:
         events.append(Event("success", f"It succeeded on {refusal.succeeded_on} at {stamp(refusal.succeeded_at)} UTC."))
+    slot_is_used = refusal.slot is not None and refusal.slot >= run.slot
+    if slot_is_used and not refusal.holder.endswith(_job_label(job)) and " (job " in refusal.holder:
+        clash = (
+            f"Two jobs share the --lock-key {job.settings.shared_key}, and take each other's turns: {explanation}"
+            " Put {job} in the key."
+        )
+        job.log.error("name_clash", clash)
+        events.append(Event("notice", clash, key="key clash"))
     skip = NotRun(run, Verdict("skipped", job.settings.exit_code_of_skip, explanation, cause="elsewhere"), events)
-    skip.slot_is_used = refusal.slot is not None and refusal.slot >= run.slot
+    skip.slot_is_used = slot_is_used
     return skip

@@ -43,12 +43,9 @@ def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
     )
     events = [event] if (event := hang(holder, now)) else []
     if holder.command_mark != run.command_mark and not (holder.trial or run.trial):
-        clash = (
-            f"Two commands share the name {job.name}: [{run.command[:200]}] was skipped, because"
-            f" [{holder.command[:200]}] is running. If they are different jobs, give one another name."
-        )
-        job.log.error("name_clash", clash)
-        events.append(Event("notice", clash, key="name clash"))
+        commands = f": [{run.command[:200]}] was skipped, because [{holder.command[:200]}] is running"
+        job.log.error("name_clash", _clash(job, commands))
+        events.append(Event("notice", _clash(job, "" if job.settings.no_alert_output else commands), key="name clash"))
     return NotRun(run, _skip(job, "held", reason), events, holder)
 
 
@@ -61,6 +58,10 @@ def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
         run = run._replace(waiting_since=previous[0].waiting_since)
     event = hang(run.ended(verdict, run.started_at, 0), run.started_at)
     return NotRun(run, verdict, [event] if event else [])
+
+
+def _clash(job: Job, commands: str) -> str:
+    return f"Two commands share the name {job.name}{commands}. If they are different jobs, give one another name."
 
 
 def _skip(job: Job, cause: Cause, reason: str) -> Verdict:
