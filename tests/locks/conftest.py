@@ -2,7 +2,9 @@ import uuid
 
 import pytest
 
+from tests.support.hosts import Host
 from tests.support.proxy import Proxy
+from tests.support.receivers import pings, webhook  # noqa: F401
 from tests.support.servers import MariaDB, PgBouncer, Postgres, Redis
 
 
@@ -30,10 +32,18 @@ def mariadb():
         yield server
 
 
-@pytest.fixture(params=["redis", "postgres", "pgbouncer", "mariadb"])
+@pytest.fixture
 def server(request):
-    """Each kind of store in turn."""
-    return request.getfixturevalue(request.param)
+    """Redis, unless the test is parametrised with the names of others."""
+    return request.getfixturevalue(getattr(request, "param", "redis"))
+
+
+@pytest.fixture
+def hosts(tmp_path, server, key):
+    hosts = [Host(tmp_path / name, server.url, key) for name in "abc"]
+    yield hosts
+    for host in hosts:
+        host.clean_up()
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from cronward.locks import mysql as mysql_store
 from cronward.locks import postgres as postgres_store
 from cronward.locks.lease import Lease
 from tests.support.command import ROOT
+from tests.support.hosts import each_store
 from tests.support.leases import at_once, failure, in_clear, take
 from tests.support.proxy import Proxy
 from tests.support.servers import PASSWORD, Postgres, Redis
@@ -109,6 +110,7 @@ def test_a_password_may_be_written_as_it_is_or_encoded(redis, postgres, mariadb,
             assert take(re.sub("//.*@", f"//{name}:{written}@", server.url), key).held
 
 
+@each_store
 def test_a_refused_login_names_the_remedy_and_not_the_password(server, key):
     message = failure(server.url.replace(PASSWORD, "hunter%zz2"), key)
     assert "refused the login" in message

@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.command import ROOT, Cronward
 from tests.support.contender import MINUTES_PER_SECOND
+from tests.support.hosts import each_store
 from tests.support.leases import in_clear
 from tests.support.proxy import Proxy
 from tests.support.system import wait_for
@@ -135,7 +136,7 @@ class Contest(contextlib.ExitStack):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("server", ["redis", "postgres", "mariadb"], indirect=True)
+@each_store
 def test_no_overlap_no_slot_twice_and_rising_fences(tmp_path, server):
     with Contest(tmp_path, server, keys=KEYS) as contest:
         contest.start()

@@ -18,6 +18,11 @@ from tests.support.system import wait_for
 SLOT = 1_700_000_040
 
 
+@pytest.fixture(params=["redis", "postgres", "pgbouncer", "mariadb"])
+def server(request):
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture
 def store(server):
     url = parse_store_url(server.url)
