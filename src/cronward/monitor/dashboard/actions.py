@@ -23,7 +23,7 @@ async def ask_edit(visit: Visit) -> Response:
 
 
 async def create(visit: Visit) -> Response:
-    settings, errors = forms.read_check(visit.form, None)
+    settings, errors = forms.read_check(visit.form, None, visit.monitor.channels)
     if not errors:
         try:
             return _back_to(await visit.monitor.create_check(settings), "created")
@@ -36,7 +36,7 @@ async def create(visit: Visit) -> Response:
 
 async def edit(visit: Visit) -> Response:
     check = await visit.check()
-    settings, errors = forms.read_check(visit.form, check)
+    settings, errors = forms.read_check(visit.form, check, visit.monitor.channels)
     if not errors:
         try:
             return _back_to(await visit.monitor.edit_check(check.uuid, settings), "saved")
@@ -52,9 +52,12 @@ async def ask_pause(visit: Visit) -> Response:
 async def pause(visit: Visit) -> Response:
     check = await visit.check()
     until, errors = forms.read_pause(visit.form, visit.now)
-    if errors:
-        return await visit.page("pause.html", UNPROCESSABLE, check=check, form=visit.form, errors=errors)
-    return _back_to(await visit.monitor.pause_check(check.uuid, until))
+    if not errors:
+        try:
+            return _back_to(await visit.monitor.pause_check(check.uuid, until))
+        except InvalidSetting as error:
+            errors = {"form": str(error)}
+    return await visit.page("pause.html", UNPROCESSABLE, check=check, form=visit.form, errors=errors)
 
 
 async def resume(visit: Visit) -> Response:

@@ -26,7 +26,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-_PRIVATE = [
+PRIVATE_ROUTES = [
     ("GET", "/", pages.list_checks),
     ("GET", "/alerts", pages.list_alerts),
     ("POST", "/alerts/test", actions.test_channels),
@@ -50,7 +50,7 @@ _PRIVATE = [
 def create_dashboard(monitor: Monitor) -> ASGIApp:
     app = Starlette(
         routes=[
-            *(Route(path, login.required(handler), methods=[method]) for method, path, handler in _PRIVATE),
+            *(Route(path, login.required(handler), methods=[method]) for method, path, handler in PRIVATE_ROUTES),
             Route("/login", login.ask, methods=["GET"]),
             Route("/login", login.log_in, methods=["POST"]),
             Mount("/static", StaticFiles(directory=STATIC)),

@@ -1,6 +1,6 @@
 """What people type into the forms, turned into settings, with a message for each field that cannot be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -8,6 +8,7 @@ from cronward.core.errors import CronwardError
 from cronward.core.schedule import parse_expression
 from cronward.core.times import LONGEST_DURATION, NEVER, parse_duration
 from cronward.host.zones import load_zone
+from cronward.monitor.channels import NamedChannel
 from cronward.monitor.dashboard.visit import Form
 from cronward.monitor.dashboard.wording import exact_duration
 from cronward.monitor.rules.check import Check
@@ -40,26 +41,33 @@ def check_form(check: Check) -> Form:
     return Form([*fields.items(), *(("channels", channel) for channel in check.channels.split(","))])
 
 
-def read_check(form: Form, existing: Check | None) -> tuple[dict[str, Any], Errors]:
+def read_check(form: Form, existing: Check | None, channels: Sequence[NamedChannel]) -> tuple[dict[str, Any], Errors]:
+    """The errors are in the order of their fields on the page."""
     readers: dict[str, Callable[[str], object]] = {
         "name": str,
         "slug": str,
         "tags": lambda text: " ".join(text.split()),
         "description": lambda text: text.replace("\r\n", "\n"),
+    }
+    ticked = sorted(channel.id for channel in channels if channel.id in form.getlist("channels"))
+    named = sorted(channel.id for channel in channels if existing and channel.id in existing.channels)
+    settings: dict[str, Any] = {} if ticked == named else {"channels": ",".join(ticked)}
+    if form.get("kind") == "schedule":
+        readers |= {"schedule": _schedule, "tz": _zone}
+    elif form.get("period", "").strip() or not existing or existing.period_known:
+        readers["period"] = _duration
+        settings["schedule"] = None
+    readers |= {
         "grace": _duration,
         "run_limit": lambda text: _duration_or_never(text) if text else None,
         "alert_after": _count,
         "remind_every": _duration_or_never,
         "manual_resume": bool,
     }
-    settings: dict[str, Any] = {"channels": ",".join(form.getlist("channels"))}
-    if form.get("kind") == "schedule":
-        readers |= {"schedule": _schedule, "tz": _zone}
-    elif form.get("period", "").strip() or not existing or existing.period_known:
-        readers["period"] = _duration
-        settings["schedule"] = None
 
     errors = {}
+    if not (existing or form.get("name", "").strip() or form.get("slug", "").strip()):
+        errors["name"] = "Give the check a name, so that its alerts say which job they are about."
     for field, read in readers.items():
         try:
             settings[field] = read(form.get(field, "").strip())
@@ -67,9 +75,7 @@ def read_check(form: Form, existing: Check | None) -> tuple[dict[str, Any], Erro
             errors[field] = str(error)
     if existing:
         # Only what was edited is judged: a job may have given its check a value that this form would refuse.
-        return {field: value for field, value in settings.items() if value != getattr(existing, field)}, errors
-    if not (settings["name"] or settings["slug"]):
-        errors["name"] = "Give the check a name, so that its alerts say which job they are about."
+        settings = {field: value for field, value in settings.items() if value != getattr(existing, field)}
     return settings, errors
 
 

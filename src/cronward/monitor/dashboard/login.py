@@ -22,6 +22,7 @@ from cronward.monitor.service import Monitor
 SESSION_COOKIE = "cronward_session"
 LOGIN_COOKIE = "cronward_login"  # The login form's CSRF token: there is no session yet to keep it in.
 
+_TOKEN = re.compile(r"[\w-]{43}", re.ASCII)
 _LOCAL_PAGE = re.compile(r"/(?!/)[\w/.~%+=&?*-]*", re.ASCII)
 
 
@@ -90,7 +91,8 @@ def _login_page(request: Request) -> str:
 
 def _form_page(request: Request, wanted: str, status: int = 200, error: str | None = None) -> Response:
     # Keeping the token keeps the login forms in other tabs valid.
-    token = request.cookies.get(LOGIN_COOKIE) or secrets.token_urlsafe()
+    kept = request.cookies.get(LOGIN_COOKIE, "")
+    token = kept if _TOKEN.fullmatch(kept) else secrets.token_urlsafe()
     response = render("login.html", status, login_token=token, wanted=wanted, error=error)
     _set_cookie(request, response, LOGIN_COOKIE, token, None)
     return response
@@ -105,7 +107,7 @@ def _is_own_form(request: Request, form: Form, expected: str) -> bool:
     # A sibling subdomain can plant cookies, but it cannot hide where its request came from.
     from_here = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
     sent = form.get("csrf_token", "")
-    return from_here and bool(sent) and hmac.compare_digest(sent.encode(), expected.encode())
+    return from_here and bool(_TOKEN.fullmatch(sent)) and hmac.compare_digest(sent.encode(), expected.encode())
 
 
 def _is_secure(request: Request) -> bool:

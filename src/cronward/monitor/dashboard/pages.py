@@ -5,6 +5,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from cronward.core.text import printable
+from cronward.monitor.channels import chosen
 from cronward.monitor.dashboard import chart, listing, queries
 from cronward.monitor.dashboard.queries import Event
 from cronward.monitor.dashboard.visit import Visit
@@ -15,7 +16,7 @@ ALERTS_PER_PAGE = 50
 ALERTS_PER_CHECK = 5
 EVENTS_AT_FIRST = 12
 EXCERPT_LINES = 8
-EXCERPT_LENGTH = 1500
+EXCERPT_LENGTH = 800
 
 
 async def list_checks(visit: Visit) -> Response:
@@ -32,6 +33,7 @@ async def show_check(visit: Visit) -> Response:
     return await visit.page(
         "check.html",
         check=check,
+        its_channels=chosen(visit.monitor.channels, check.channels),
         history=history if "all" in visit.request.query_params else history[:EVENTS_AT_FIRST],
         history_length=len(history),
         chart=chart.draw(history),

@@ -18,9 +18,9 @@ def for_check(check: Check, base_url: str) -> dict[str, str]:
     php_url = url.replace("\\", "\\\\").replace("'", "\\'")
     return {
         "Ping URL": url,
+        "From PHP, as its last line": f"file_get_contents('{php_url}');",
         "With cronward": f"cronward run {job} {options} -- php job.php",
         "With curl, after the job": f"php job.php; {curl} {shlex.quote(url)}/$?",
-        "From PHP, as its last line": f"file_get_contents('{php_url}');",
     }
 
 

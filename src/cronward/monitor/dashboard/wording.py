@@ -1,5 +1,6 @@
 """What the pages say about a check."""
 
+import re
 from collections import Counter
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
 
 _OUTCOMES = {letter: outcome for outcome, letter in OUTCOME_LETTERS.items()}
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (1, "second"))
+_PRECISION = ((10 * DAY, DAY), (10 * HOUR, HOUR), (MINUTE, MINUTE), (1, 1))  # From this far off, to this unit.
 
 LABELS = {
     "down": "Down",
@@ -70,6 +72,12 @@ def expectation(check: Check) -> str:
     return f"Every {count:g} {unit}s" if 1 < count <= 120 else f"Every {format_duration(check.period)}"
 
 
+def zone_matters(check: Check) -> bool:
+    """Not to a job that runs in every hour of every day."""
+    fields = (check.schedule or "@hourly").split()
+    return fields[0] not in ("@hourly", "@reboot") and fields[1:] != ["*"] * 4
+
+
 @lru_cache(maxsize=1024)
 def _explained(schedule: str) -> str:
     return explain(parse_expression(schedule))
@@ -107,6 +115,6 @@ def distance(seconds: float) -> str:
     size = abs(seconds)
     if size < 1:
         return "just now"
-    step = HOUR if size >= DAY else MINUTE if size >= MINUTE else 1
-    span = format_duration(size // step * step)
+    step = next(step for least, step in _PRECISION if size >= least)
+    span = re.sub(r"(?<=[a-z])(?=[0-9])", " ", format_duration(size // step * step))
     return f"in {span}" if seconds > 0 else f"{span} ago"
