@@ -1,5 +1,7 @@
 """The Schedule options of `run`."""
 
+import os
+
 import pytest
 
 from cronward.core.slots import jitter_wait
@@ -93,8 +95,6 @@ def test_jitter_is_stable_and_spread():
 
 
 def test_jitter_comes_after_the_slot_is_fixed_and_is_no_lateness(cronward):
-    import os
-
     share = jitter_wait(1, os.uname().nodename, "j")
     options = ("--schedule", "* * * * *", "--jitter", f"{6 / share:.2f}")
     assert slot_run(cronward, "2027-01-10T03:00:55Z", *options) == "2027-01-10T03:00:00Z"

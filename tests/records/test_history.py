@@ -37,7 +37,8 @@ def test_secrets_are_masked_in_all_that_is_stored_but_pass_through(cronward, tmp
     (tmp_path / ".env").write_text("STRIPE_SECRET=from-the-file\n")
     secrets = ["from-the-environment", "from-the-file", "in-a-url", "in-an-argument", "a.bearer.token123"]
     script = (
-        'echo "$DB_PASSWORD $STRIPE_SECRET mysql://app:in-a-url@db/shop $1 Authorization: Bearer a.bearer.token123" >&2;'
+        'echo "$DB_PASSWORD $STRIPE_SECRET mysql://app:in-a-url@db/shop $1'
+        ' Authorization: Bearer a.bearer.token123" >&2;'
         "echo $$ > pid; until [ -e j.go ]; do sleep .05; done; exit 1"
     )
     command = ["run", "j", "--env-file", ".env", "--", "sh", "-c", script, "sh", "--password=in-an-argument"]

@@ -55,7 +55,10 @@ def test_errors_reach_syslog(cronward, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog:
         syslog.bind(str(tmp_path / "dev/log"))
         syslog.settimeout(5)
-        script = "mount --bind /dev/null dev/null && mount --rbind dev /dev && cronward run j -- true && cronward run j -- false"
+        script = """
+            set -e; mount --bind /dev/null dev/null; mount --rbind dev /dev
+            cronward run j -- true; cronward run j -- false
+        """
         in_private_mounts(cronward, script)
         assert re.match(rb"<75>cronward\[\d+\]: \[j\] Run failed", syslog.recv(4096))
 

@@ -108,8 +108,10 @@ def test_job_that_unlocks_its_inherited_lock_admits_no_second_run(cronward):
 def test_php_fork_that_unlocks_its_own_lock_admits_no_second_run(cronward, tmp_path):
     (tmp_path / "fork.php").write_text(
         """<?php flock($own = fopen('own', 'c'), LOCK_EX);
-        try { if (!pcntl_fork()) throw new Exception(); pcntl_wait($s); file_put_contents('pid', getmypid()); sleep(99); }
-        finally { flock($own, LOCK_UN); }"""
+        try {
+            if (!pcntl_fork()) throw new Exception();
+            pcntl_wait($status); file_put_contents('pid', getmypid()); sleep(99);
+        } finally { flock($own, LOCK_UN); }"""
     )
     cronward.start("run", "j", "--", need("php"), "fork.php")
     cronward.pid_in("pid")

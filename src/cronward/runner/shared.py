@@ -4,7 +4,7 @@ import time
 
 from cronward.core.alert_policy import Event
 from cronward.core.run import OWN_FAILURE, Run, Verdict
-from cronward.core.times import stamp
+from cronward.core.times import NEVER, stamp
 from cronward.host.processes import uptime
 from cronward.locks.lease import Refusal, StopTimes, stop_times, take_lease
 from cronward.records import jobs
@@ -46,6 +46,8 @@ class SharedLock:
         return min(self._times().term, uptime() + _LONGEST_SLEEP)
 
     def kill_by(self) -> float:
+        if self.lease.released:
+            return NEVER
         return 0.0 if self.lease.lost else self._times().kill
 
     def release(self, verdict: Verdict) -> Verdict:

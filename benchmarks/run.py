@@ -1,0 +1,143 @@
+"""What `cronward run` costs: start-up, growth with the history, throughput and memory, and a pass of `watch`.
+
+    .venv/bin/python benchmarks/run.py [start] [output] [watch]
+
+Every figure is a ratio of things measured in turn in the same run. Exits 1 if one misses its bar.
+"""
+
+import compileall
+import os
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import cronward
+
+CRONWARD = str(Path(sys.executable).parent / "cronward")
+GIGABYTE = 10**9
+misses = []
+
+
+def environment(folder, config=""):
+    folder.mkdir()
+    (folder / "config.toml").write_text(config)
+    return {
+        "PATH": "/usr/bin:/bin",
+        "CRONWARD_STATE_DIR": f"{folder}/state",
+        "CRONWARD_CONFIG": f"{folder}/config.toml",
+    }
+
+
+def seconds(command, env):
+    started = time.perf_counter()
+    pid = os.posix_spawnp(command[0], command, env)
+    assert os.waitpid(pid, 0)[1] == 0, command
+    return time.perf_counter() - started
+
+
+def medians(cases, rounds):
+    """One of each in turn, so that a busy moment hits all alike."""
+    times = {name: [] for name in cases}
+    for _ in range(rounds):
+        for name, (command, env) in cases.items():
+            times[name].append(seconds(command, env))
+    return {name: statistics.median(found) for name, found in times.items()}
+
+
+def judge(name, value, bar, *, at_least=False):
+    met = value >= bar if at_least else value <= bar
+    misses.extend([] if met else [name])
+    print(f"{name}: {value:.2f} (bar: {'at least' if at_least else 'at most'} {bar}){'' if met else '  MISSED'}")
+
+
+def with_stored_runs(folder, count):
+    env = environment(folder)
+    seconds([CRONWARD, "run", "j", "--", "true"], env)
+    with closing(sqlite3.connect(folder / "state/history.db")) as db, db:
+        _, shelf, _, _, *rest = db.execute("SELECT * FROM runs").fetchone()
+        rows = ((None, shelf, number, os.urandom(16).hex(), *rest) for number in range(2, count + 1))
+        db.executemany(f"INSERT INTO runs VALUES (?, ?, ?, ?{', ?' * len(rest)})", rows)
+    return env
+
+
+def start(folder):
+    run, plain = [CRONWARD, "run", "j"], environment(folder / "plain")
+    channels = '[defaults]\nalert = ["json://127.0.0.1:9/hook", "mailto://127.0.0.1:9?to=ops@example.com"]\n'
+    never = ["--schedule", "0 0 29 2 *", "--only-when-due"]
+    cases = {
+        "bare interpreter": ([sys.executable, "-c", "pass"], plain),
+        "cronward run": ([*run, "--", "true"], plain),
+        "with channels in a config file": ([*run, "--", "true"], environment(folder / "channels", channels)),
+        "with 100,000 stored runs": (
+            [*run, "--keep-runs", "100000", "--", "true"],
+            with_stored_runs(folder / "full", 100_000),
+        ),
+        "with --schedule": ([*run, "--schedule", "* * * * *", "--", "true"], environment(folder / "scheduled")),
+        "nothing due": ([*run, *never, "--", "true"], environment(folder / "idle")),
+        "flock": (["flock", "-n", f"{folder}/lock", "true"], plain),
+    }
+    if shutil.which("chronic"):
+        cases["chronic"] = (["chronic", "true"], plain)
+        cases["flock timeout chronic"] = (["flock", "-n", f"{folder}/lock", "timeout", "60", "chronic", "true"], plain)
+    found = medians(cases, 100)
+    bare = found["bare interpreter"]
+    for name, took in found.items():
+        print(f"  {name:<32}{1000 * took:6.1f} ms {took / bare:5.2f} x bare")
+    judge("run / bare", found["cronward run"] / bare, 6)
+    judge("run with channels / bare", found["with channels in a config file"] / bare, 6)
+    judge("100,000 stored runs / few", found["with 100,000 stored runs"] / found["cronward run"], 1.1)
+    judge("nothing due / run", found["nothing due"] / found["cronward run"], 1)
+
+
+def output(folder):
+    sources = {
+        "lines": f"yes 'Synced order 123456 for the customer, in 12 ms, with no change to make' | head -c {GIGABYTE}",
+        "one endless line": f"head -c {GIGABYTE} /dev/zero | tr '\\0' x",
+    }
+    for name, source in sources.items():
+        env = environment(folder / name.replace(" ", "-"))
+        wrapped = f'{CRONWARD} run j --shell "{source} || true"'
+        cases = {"cat": f"{source} | cat | cat > /dev/null", "cronward": f"{wrapped} | cat > /dev/null"}
+        found = medians({key: (["sh", "-c", line], env) for key, line in cases.items()}, 5)
+        print(f"  {name}: {1000 / found['cronward']:.0f} MB/s, through cat {1000 / found['cat']:.0f} MB/s")
+        judge(f"{name}: rate / cat's", found["cat"] / found["cronward"], 0.6, at_least=True)
+        judge(f"{name}: resident MiB, both processes", peak_resident(source, env), 40)
+        stored = sum(path.stat().st_size for path in Path(env["CRONWARD_STATE_DIR"]).rglob("*"))
+        judge(f"{name}: stored MB for each run", stored / 6e6, 5)
+
+
+def peak_resident(source, env):
+    """The job itself reads the high-water marks of the supervisor and the guard, as its last act."""
+    peaks = "grep -h VmHWM /proc/$PPID/status /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/status >&2"
+    command = [CRONWARD, "run", "j", "--shell", f"{source}; {peaks}"]
+    result = subprocess.run(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    return sum(int(line.split()[1]) for line in result.stderr.splitlines()) / 1024
+
+
+def watch(folder):
+    cases = {}
+    for count in (100, 1000):
+        config = "".join(f'[jobs.j{n}]\ncommand = "true"\nschedule = "{n % 60} 3 1 1 *"\n' for n in range(count))
+        env = environment(folder / str(count), config)
+        for n in range(count):
+            seconds([CRONWARD, "run", f"j{n}"], env)
+        cases[count] = ([CRONWARD, "watch"], env)
+    found = medians(cases, 7)
+    print(f"  a pass over 100 jobs: {found[100]:.2f} s; over 1,000: {found[1000]:.2f} s")
+    judge("watch: 1,000 jobs / 100", found[1000] / found[100], 10)
+
+
+if __name__ == "__main__":
+    compileall.compile_dir(Path(cronward.__file__).parent, quiet=1)  # As an installation has it.
+    for part in (start, output, watch):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            # Not /tmp, which is often in memory: the history's writes must reach a disk.
+            with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+                part(Path(scratch))
+    sys.exit(bool(misses))
