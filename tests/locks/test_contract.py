@@ -1,6 +1,7 @@
 """What every store must do, on real servers."""
 
 import contextlib
+import os
 import threading
 import time
 
@@ -227,6 +228,21 @@ def test_a_lease_that_passes_on_during_its_release_was_not_lost(redis, key, leng
         proxy.lose_reply_to, proxy.stall_at = lost_reply, b"EVAL"
         at_once(lambda work: work(), [lambda: lease.release(True), successor])
     assert lease.lost is None
+
+
+def test_the_guard_sees_the_renewals_and_the_release_of_the_supervisor_that_it_forked(redis, key):
+    lease = take(redis.url, key, lease=2)
+    first = lease.deadline
+    if (pid := os.fork()) == 0:
+        try:
+            lease.keep(lambda: None)
+            wait_for(lambda: lease.deadline > first)
+            lease.release(True)
+        finally:
+            os._exit(0)
+    os.waitpid(pid, 0)
+    assert lease.deadline > first
+    assert lease.released
 
 
 def test_a_take_leaves_no_thread_and_no_socket_to_cross_a_fork(server, key):

@@ -22,6 +22,12 @@ def test_a_lock_needs_a_key(cronward, redis):
     assert "--lock-key" in result.stderr
 
 
+def test_a_key_needs_a_lock(cronward):
+    result = cronward("run", "sync", "--lock-key", "shop/{job}", "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert "needs --lock" in result.stderr
+
+
 def test_one_line_of_config_serves_each_job_and_other_keys_take_no_turns(hosts, key):
     a, b, _ = hosts
     assert a.ran(at=HOUR)
