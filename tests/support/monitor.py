@@ -8,6 +8,7 @@ import time
 import httpx
 from sqlalchemy import insert, select, update
 
+from cronward.core.alert import Alert
 from cronward.monitor.storage import schema
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.ledger import new_check
@@ -110,6 +111,19 @@ class Monitor:
         response = self.http.post(f"/ping/{check['uuid']}{suffix}", content=body, params=query)
         assert response.status_code == 200, response.text
         return response
+
+    def raised(self, check):
+        """The alerts that are stored for a check, oldest first."""
+        own = select(schema.checks.c.id).where(schema.checks.c.uuid == check["uuid"]).scalar_subquery()
+        query = select(schema.alerts.c.payload).where(schema.alerts.c.check_id == own).order_by(schema.alerts.c.id)
+        return [Alert.from_json(payload) for (payload,) in self.sql(query)]
+
+    def wait_for_alerts(self, check, count):
+        return wait_for(lambda: len(found := self.raised(check)) >= count and found)
+
+    def wait_until_delivered(self):
+        waiting = select(schema.deliveries).where(schema.deliveries.c.sent_at.is_(None)).limit(1)
+        wait_for(lambda: not self.sql(waiting), timeout=60)
 
     def wait_for_status(self, check, status):
         return wait_for(lambda: (found := self.check(check))["status"] == status and found)

@@ -6,7 +6,6 @@ Being one loop, it never judges a deadline while a ping that arrived in time sti
 import asyncio
 import contextlib
 import logging
-import socket
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -14,6 +13,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from cronward.core.times import HOUR, format_duration
+from cronward.host.users import host_name
 from cronward.monitor.limits import MOST_WAITING_BYTES, MOST_WAITING_PINGS
 from cronward.monitor.rules.ping import Ping
 from cronward.monitor.storage import intake, upkeep
@@ -156,7 +156,7 @@ class Keeper:
             start = max(upkeep.beat(ledger.connection, end), worked_at or 0.0)
             if refused_since or end - start > tolerated:
                 start = min(start, refused_since or start)
-                if excused := upkeep.excuse_gap(ledger, start, end, socket.gethostname()):
+                if excused := upkeep.excuse_gap(ledger, start, end, host_name()):
                     log.warning("Down for %s; checks excused: %d.", format_duration(end - start), excused)
                 end = time.time()  # Excusing very many takes a while, which is not another gap.
                 upkeep.beat(ledger.connection, end)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 import time
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
@@ -15,6 +14,7 @@ from cronward.core.alert import Alert
 from cronward.core.ping import heartbeat_ping
 from cronward.core.times import LONGEST_DURATION, MINUTE
 from cronward.core.urls import url_label
+from cronward.host.users import host_name
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.courier import Courier
 from cronward.monitor.errors import InvalidSetting, NotPaused
@@ -142,7 +142,7 @@ class Monitor:
         def work(ledger: Ledger) -> None:
             check = ledger.load_one(uuid).check if uuid else None
             job, scope = (check.title, check.unique_key) if check else ("The monitor", "monitor")
-            alert = Alert("test", job, socket.gethostname(), "", time.time(), scope=scope)
+            alert = Alert("test", job, host_name(), "", time.time(), scope=scope)
             self.outbox.add(ledger.connection, [(check, alert)])
             outbox.end_backoff(ledger.connection)
 
@@ -162,7 +162,7 @@ class Monitor:
                 untold = self._couriers
             elif failed_before:
                 reason = f"It is refusing pings, and watches no job. {problem}"
-                alert = Alert("notice", "The monitor", socket.gethostname(), reason, time.time(), scope="monitor")
+                alert = Alert("notice", "The monitor", host_name(), reason, time.time(), scope="monitor")
                 errors = await asyncio.gather(*(courier.send([alert]) for courier in untold))
                 untold = [courier for courier, error in zip(untold, errors, strict=True) if error]
             failed_before = problem is not None

@@ -2,7 +2,7 @@
 
 from cronward.core.alert_policy import PAUSE_RECALL, AlertState, Policy, next_tick
 from cronward.core.schedule import parse_expression
-from cronward.core.times import MINUTE, NEVER
+from cronward.core.times import HOUR, MINUTE, NEVER
 from cronward.host.zones import load_zone
 from cronward.monitor.rules.check import ASSUMED_PERIOD, RANKS, Check, OpenRun
 
@@ -32,7 +32,8 @@ def missed_at(check: Check) -> float:
     """No slot is missed while a run is open that has a limit of its own."""
     if check.due_at is None or not expects_ping(check) or any(run.limit is not None for run in check.runs):
         return NEVER
-    return check.due_at + check.grace
+    # A daily job that has not said so must still get through the day on which the clocks go back.
+    return check.due_at + (check.grace if check.period_known else max(check.grace, HOUR))
 
 
 def hung_at(check: Check, run: OpenRun) -> float:
@@ -55,8 +56,9 @@ def settle(check: Check) -> None:
     """Bring the fields that follow from the others up to date."""
     check.rank = RANKS[check.status]
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
-    times = [missed_at(check), reminded_at(check), check.paused_until or NEVER, check.doubt_at or NEVER]
-    check.wake_at = _unless_never(min(times + [hung_at(check, run) for run in check.runs]))
+    times = [missed_at(check), reminded_at(check), check.paused_until, check.doubt_at]
+    times += [hung_at(check, run) for run in check.runs]
+    check.wake_at = _unless_never(min([at for at in times if at is not None]))
 
 
 def _unless_never(at: float) -> float | None:

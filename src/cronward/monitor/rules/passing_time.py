@@ -1,10 +1,10 @@
 """What happens to a check when a deadline passes."""
 
-from cronward.core.alert_policy import Event
+from cronward.core.alert_policy import FLAPPING_RECOVERIES, AlertState, Event
 from cronward.core.times import format_duration, stamp
 from cronward.monitor.rules import deadlines, pauses
 from cronward.monitor.rules.change import Change
-from cronward.monitor.rules.check import ASSUMED_PERIOD, Check, OpenRun
+from cronward.monitor.rules.check import ASSUMED_PERIOD, OUTCOME_LETTERS, Check, OpenRun
 
 UNSEEN_END = "It may have ended while the monitor was down."
 
@@ -47,19 +47,22 @@ def _miss(change: Change, now: float) -> None:
     check = change.check
     due = deadlines.due_at(check)
     reason = _why_missed(check, due)
-    change.conclude("missed", due + check.grace, reason)
+    change.conclude("missed", deadlines.missed_at(check), reason)
+    if check.alert_state and check.recent.count(OUTCOME_LETTERS["missed"]) <= FLAPPING_RECOVERIES:
+        # Silence after a bad hour is not more of the same: the machine may be dead. Only silence that recurs flaps.
+        check.alert_state = AlertState.from_json(check.alert_state)._replace(recoveries=()).to_json()
     change.report(Event("missed", reason, repr(due)), now)
 
 
 def _why_missed(check: Check, due: float) -> str:
     period = format_duration(check.period or ASSUMED_PERIOD)
-    expected = check.schedule or (f"every {period}" if check.period_known else f"no known period, so {period} assumed")
-    when = f"due at {stamp(due)} UTC ({expected}; grace {format_duration(check.grace)})"
+    expected = f"{check.schedule or f'every {period}'}; grace {format_duration(check.grace)}"
+    when = f"due at {stamp(due)} UTC ({expected if check.period_known else f'no known period, so {period} is assumed'})"
     if check.open_runs:
         return f"The run {when} has started, but has not ended in time."
     if not check.recent:
         return f"It has never reported a run. The first was {when}. Check its crontab line and its ping URL."
-    return f"No run was reported for the one {when}. Check its machine, cron and the crontab line."
+    return f"Nothing was heard of the run {when}. Check its machine, cron and the crontab line."
 
 
 def _doubt(change: Change, now: float) -> None:

@@ -7,6 +7,7 @@ from cronward.core.alert_wording import OUTPUT_LIMIT
 from cronward.core.masking import Masker
 from cronward.core.ping import Details, split_body
 from cronward.core.reason import error_message, last_meaningful_line
+from cronward.core.settings import Settings
 from cronward.core.text import one_line, printable
 from cronward.monitor.rules.check import Check
 
@@ -41,7 +42,16 @@ class Ping(NamedTuple):
 
     @property
     def is_from_cronward(self) -> bool:
-        return self.details.limit is not None
+        return self.details.limit is not None or self.details.host is not None
+
+
+def first_settings(ping: Ping) -> dict[str, object]:
+    """Of the check that this ping creates."""
+    slug = ping.address.slug
+    if not ping.is_from_cronward:
+        return {"name": slug, "slug": slug}
+    name = slug.rpartition("--")[2] if slug.count("--") == 2 else slug  # Its own slug is HOST--USER--JOB.
+    return {"name": name, "slug": slug, "grace": Settings.grace.default}
 
 
 def keywords(check: Check) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from cronward.monitor.errors import TooManyChecks
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
-from cronward.monitor.rules.ping import Address, Ping
+from cronward.monitor.rules.ping import Address, Ping, first_settings
 from cronward.monitor.rules.receiving import Entry, receive
 from cronward.monitor.storage import credentials
 from cronward.monitor.storage.ledger import LOCKING, Ledger
@@ -97,11 +97,8 @@ def _find_or_create(ledger: Ledger, ping: Ping, matches: list[Change]) -> Reply:
         return Reply.STORED if len(matches) == 1 else Reply.AMBIGUOUS
     if not ping.create:
         return Reply.NOT_FOUND
-    slug = ping.address.slug
-    # cronward's own slug is HOST--USER--JOB, and its pings name the host.
-    name = slug.rpartition("--")[2] if ping.details.host and slug.count("--") == 2 else slug
     try:
-        matches.append(ledger.create({"name": name, "slug": slug}, ping.at))
+        matches.append(ledger.create(first_settings(ping), ping.at))
     except TooManyChecks:
         return Reply.TOO_MANY
     return Reply.CREATED

@@ -1,0 +1,162 @@
+"""The monitor's ping rate, memory and idle CPU. Needs wrk. From the root: python -m benchmarks.monitor
+
+The servers take turns, several times over, and the median of each is reported. Every ping goes to a check picked at
+random, and is committed to SQLite, with fsync, before it is answered. Exits 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import psutil
+from sqlalchemy import func, select
+
+from cronward.monitor.storage.schema import checks
+from tests.support.monitor import Monitor, add_checks
+from tests.support.system import free_port, wait_for
+
+FEW, MANY = 100, 100_000
+CONNECTIONS = 64
+IDLE_SECONDS = 20
+
+EMPTY_ROUTE = """
+import sys, uvicorn
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+
+async def empty(request):
+    return PlainTextResponse("OK")
+
+app = Starlette(routes=[Route("/ping/{uuid}", empty)])
+uvicorn.run(app, port=int(sys.argv[1]), http="httptools", loop="uvloop", access_log=False, log_level="warning")
+"""
+
+SCRIPT = """
+local requests = {}
+function init(args)
+  math.randomseed(tonumber(args[2]))
+  for uuid in io.lines(args[1]) do requests[#requests + 1] = wrk.format("GET", "/ping/" .. uuid) end
+end
+function request() return requests[math.random(#requests)] end
+"""
+
+
+class Target(NamedTuple):
+    url: str
+    process: psutil.Process
+    uuids: Path
+
+
+class Round(NamedTuple):
+    requests: int
+    rate: float
+    cpu_each: float
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])
+
+
+def peak_megabytes(process: psutil.Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def load(target: Target, script: Path, seconds: int, seed: int) -> Round:
+    before = cpu_seconds(target.process)
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "10s", "-s", script, target.url]
+    report = subprocess.run(
+        [*command, "--", target.uuids, str(seed)], capture_output=True, text=True, check=True
+    ).stdout
+    if "Non-2xx" in report or "Socket errors" in report:
+        sys.exit(f"Some requests failed:\n{report}")
+    requests = int(re.findall(r"(\d+) requests in", report)[0])
+    rate = float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+    return Round(requests, rate, (cpu_seconds(target.process) - before) / requests)
+
+
+def start_monitor(stack: contextlib.ExitStack, folder: Path, count: int) -> tuple[Monitor, Target]:
+    monitor = stack.enter_context(Monitor(folder, folder / f"{count}.db"))
+    monitor.stop()
+    uuids = folder / f"{count}.txt"
+    # Each has been pinged before, as on a monitor in use.
+    uuids.write_text(
+        "\n".join(add_checks(monitor.database, count, status="up", recent="s" * 20, last_ping=time.time()))
+    )
+    monitor.start()
+    return monitor, Target(monitor.url, psutil.Process(monitor.process.pid), uuids)
+
+
+def start_empty_route(stack: contextlib.ExitStack, uuids: Path) -> Target:
+    port = free_port()
+    server = stack.enter_context(subprocess.Popen([sys.executable, "-c", EMPTY_ROUTE, str(port)]))
+    stack.callback(server.terminate)
+
+    def answers() -> bool:
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/ping/x", trust_env=False).is_success
+        return False
+
+    wait_for(answers)
+    return Target(f"http://127.0.0.1:{port}", psutil.Process(server.pid), uuids)
+
+
+def verdict(what: str, value: str, target: str, met: bool) -> bool:
+    print(f"{what:<44}{value:>9}   target {target}: {'met' if met else 'MISSED'}")
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=5, help="the length of one round")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cronward-benchmark-", dir="/var/tmp")))
+        script = folder / "random.lua"
+        script.write_text(SCRIPT)
+        (small, few), (large, many) = (start_monitor(stack, folder, count) for count in (FEW, MANY))
+        targets = {"empty route": start_empty_route(stack, few.uuids), f"{FEW:,} checks": few, f"{MANY:,} checks": many}
+        rounds: dict[str, list[Round]] = {name: [] for name in targets}
+        for seed in range(arguments.rounds):
+            for name, target in targets.items():
+                rounds[name].append(load(target, script, arguments.seconds, seed))
+
+        rates = [statistics.median(each.rate for each in results) for results in rounds.values()]
+        for (name, results), rate in zip(rounds.items(), rates, strict=True):
+            cpu = statistics.median(each.cpu_each for each in results)
+            spread = f"{min(each.rate for each in results):,.0f} to {max(each.rate for each in results):,.0f}"
+            print(f"{name:<16}{rate:>8,.0f} requests/s ({spread}), {cpu * 1e6:.0f} µs of CPU each")
+        for monitor, results in zip((small, large), list(rounds.values())[1:], strict=True):
+            [(stored,)] = monitor.sql(select(func.sum(checks.c.n_pings)))
+            if stored < sum(each.requests for each in results):
+                sys.exit("Fewer pings were stored than were answered.")
+
+        for path in ("/api/v3/checks/", "/metrics"):  # The largest answers count towards the peak.
+            large.http.get(path, headers={"X-Api-Key": large.api_key}).raise_for_status()
+        before = cpu_seconds(many.process)
+        time.sleep(IDLE_SECONDS)
+        idle, peak = (cpu_seconds(many.process) - before) / IDLE_SECONDS, peak_megabytes(many.process)
+
+    share, kept = rates[1] / rates[0], rates[2] / rates[1]
+    print()
+    results_met = [
+        verdict("Ping rate, against the empty route", f"{share:.0%}", "20% or more", share >= 0.2),
+        verdict(f"With {MANY:,} checks, against {FEW:,}", f"{kept:.0%}", "80% or more", kept >= 0.8),
+        verdict(f"Peak resident memory with {MANY:,} checks", f"{peak:.0f} MB", "under 100 MB", peak < 100),
+        verdict("CPU when idle, of one core", f"{idle:.2%}", "under 0.5%", idle < 0.005),
+    ]
+    return 0 if all(results_met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
