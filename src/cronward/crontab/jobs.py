@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
+from cronward.core.config import Config
 from cronward.core.flags import parse_run_line
-from cronward.core.layers import Layer
-from cronward.core.resolve import Resolved
+from cronward.core.layers import Layer, environment_layer
+from cronward.core.resolve import Resolved, resolve
 from cronward.crontab.dialects import CRONIE, Dialect
 from cronward.crontab.environment import account, cron_environment, expand, layered
 from cronward.crontab.parser import Crontab, Entry
 from cronward.crontab.programs import language, launched
 from cronward.crontab.shell import Simple, Word
 from cronward.crontab.timing import read_timing
-from cronward.host.config_files import Sources
+from cronward.host.config_files import load_configs
 
 
 class WrappedJob(NamedTuple):
@@ -28,19 +30,22 @@ class WrappedJob(NamedTuple):
     command: Simple
     words: Sequence[Word]  # From `run` on.
 
-    @property
-    def config(self) -> str | None:
-        """The config file that the line names; a relative one is in the directory that cron starts in."""
-        named = self.flags.given.get("config") or self.environment.get("CRONWARD_CONFIG")
-        return os.path.join(self.environment.get("HOME", ""), named) if named else None
-
     def resolve(self) -> Resolved:
         """The settings that its runs get on this machine."""
-        found = account(self.user)
-        flags = Layer(self.flags.place)
-        flags.given = self.flags.given | ({"config": self.config} if self.config else {})
-        flags.problems = self.flags.problems
-        return Sources(flags, self.environment, found.pw_uid if found else None).resolve(self.name or "")
+        configs = job_configs(self.flags, self.environment, self.user)
+        return resolve(self.name or "", configs, environment_layer(self.environment), self.flags)
+
+
+def job_configs(flags: Layer, environment: Mapping[str, str], user: str) -> list[Config]:
+    """The config files that a job of this user gets. A relative one is in the directory that cron starts in."""
+    named = flags.given.get("config") or environment.get("CRONWARD_CONFIG", "").strip()
+    return _load_configs(os.path.join(environment.get("HOME", ""), named) if named else "", user)
+
+
+@cache
+def _load_configs(named: str, user: str) -> list[Config]:
+    found = account(user)
+    return load_configs(named, found.pw_uid if found else None)
 
 
 def wrapped_jobs(crontab: Crontab, user: str) -> list[WrappedJob]:

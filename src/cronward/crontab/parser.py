@@ -17,7 +17,6 @@ _SPACE = " \t\r\v\f"
 _WORD = re.compile(r"[^ \t]+")
 _ASSIGNMENT = re.compile(r"""[ \t]*+("[^"=]*+"|'[^'=]*+'|[^\s="'][^\s=]*+)\s*+=\s*+""", re.ASCII)
 _EXPORT = re.compile(r"[ \t]*+(export|set|setenv|declare)[ \t]")
-_BASH_LIKE = ("bash", "zsh", "ksh", "mksh")
 
 
 class Variables(Mapping[str, str]):
@@ -90,7 +89,7 @@ class Entry(Line):
 
     @cached_property
     def script(self) -> Script:
-        return parse_script(self.command.script, bash=self.shell.rpartition("/")[2] in _BASH_LIKE)
+        return parse_script(self.command.script, self.shell)
 
     def column(self, place: int) -> int:
         """Where a place in the script is in the line."""

@@ -81,3 +81,13 @@ def script_index(words: Sequence[Word]) -> int | None:
             return None
         index += 2 if words[index].value in takes_value else 1
     return index if index < len(words) else None
+
+
+def flock_options(words: Sequence[Word]) -> set[str]:
+    """The options of a flock command as letters: n for any way to say "do not wait", and ? for a rare one."""
+    long_forms = {"--nonblock": "n", "--nonblocking": "n", "--nb": "n", "--exclusive": "x", "--shared": "s"}
+    own = " ".join(word.value for word in words[1 : len(words) - len(launched(words)) - 1])
+    options: set[str] = set()
+    for option in re.sub(r"(-w ?|--(wait|timeout)[ =])0(?!\S)", "-n", own).split():
+        options.update(long_forms.get(option) or (option[1:] if re.fullmatch(r"-[a-zA-Z]+", option) else "?"))
+    return options

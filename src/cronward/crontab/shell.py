@@ -1,6 +1,7 @@
 """Enough of the shell's grammar to find a line's commands, words and redirects. Nothing is expanded or run."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,16 +12,19 @@ _BASH_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[;&|()]")
 _REDIRECT = re.compile(r"([0-9]?)(>>|>&|>\||<<<|<<-?|<&|<>|[<>])")
 _BASH_REDIRECT = re.compile(r"([0-9]?)(&>>?|>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
-_KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
+KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
 _CLOSERS = {"$(": ")", "${": "}", "<(": ")", ">(": ")", "`": "`", '"': '"', "(": ")"}
 
-_BUILTINS = (
-    ". : [ [[ alias bg break builtin caller case cd command compgen continue coproc declare dirs disown echo enable "
-    "eval exec exit export false fc fg for function getopts hash help jobs kill let local logout mapfile popd printf "
-    "pushd pwd read readarray readonly return select set shift shopt source suspend test time times trap true type "
-    "typeset ulimit umask unalias unset wait"
+BASH_BUILTINS = frozenset(
+    {"[[", "builtin", "caller", "compgen", "coproc", "declare", "dirs", "disown", "enable", "function", "help", "let"}
+    | {"logout", "mapfile", "popd", "pushd", "readarray", "select", "shopt", "source", "suspend", "time", "typeset"}
 )
-BUILTINS = frozenset(_BUILTINS.split())
+BUILTINS = BASH_BUILTINS.union(
+    {".", ":", "[", "alias", "bg", "break", "case", "cd", "command", "continue", "echo", "eval", "exec", "exit"},
+    {"export", "false", "fc", "fg", "for", "getopts", "hash", "jobs", "kill", "local", "printf", "pwd", "read"},
+    {"readonly", "return", "set", "shift", "test", "times", "trap", "true", "type", "ulimit", "umask", "unalias"},
+    {"unset", "wait"},
+)
 
 
 class Word(NamedTuple):
@@ -69,7 +73,7 @@ class Simple:
     def add(self, word: Word) -> None:
         if self.words:
             self.words.append(word)
-        elif word.text in _KEYWORDS and not self.assignments:
+        elif word.text in KEYWORDS and not self.assignments:
             self.keywords.append(word.text)
         elif _ASSIGNMENT.match(word.text):
             self.assignments.append(word)
@@ -105,18 +109,33 @@ class _Unreadable(Exception):
         self.problem = Problem(message, place)
 
 
-def parse_script(text: str, *, bash: bool = False) -> Script:
+def like_bash(shell: str) -> bool:
+    return shell.rpartition("/")[2] in ("bash", "zsh", "ksh", "mksh")
+
+
+def parse_script(text: str, shell: str) -> Script:
     """Never raises: a script that the shell would refuse has a `problem`, and the commands before it."""
-    commands = [Simple()]
+    commands, bash = [Simple()], like_bash(shell)
     end, problem = 0, None
     try:
         while (place := _skip_blanks(text, end)) < len(text) and text[place] != "#":
             end = _read_token(text, place, bash, commands)
         if commands[-1].empty and commands[-1].before in ("&&", "||", "|"):
             problem = Problem(f"Nothing follows {commands[-1].before}.", end - len(commands[-1].before))
+        problem = problem or _unbalanced(commands, end)
     except _Unreadable as error:
         end, problem = len(text), error.problem
     return Script([command for command in commands if not command.empty], end, problem)
+
+
+def _unbalanced(commands: list[Simple], end: int) -> Problem | None:
+    if any(command.words and command.words[0].text in ("case", "function") for command in commands):
+        return None  # These have brackets and keywords of their own.
+    marks = Counter(mark for command in commands for mark in (command.after, *command.keywords))
+    for opener, closer in (("(", ")"), ("if", "fi"), ("do", "done"), ("{", "}")):
+        if marks[opener] > marks[closer]:
+            return Problem(f"'{opener}' has no '{closer}'.", end)
+    return None
 
 
 def _skip_blanks(text: str, place: int) -> int:

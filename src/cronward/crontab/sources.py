@@ -43,10 +43,11 @@ class Source(NamedTuple):
     def in_spool(self) -> bool:
         return self.path is not None and _folder(self.path) in _SPOOLS
 
-    def is_same(self, other: "Source") -> bool:
-        if (self.path is None or self.in_spool) and (other.path is None or other.in_spool):
-            return self.user == other.user
-        return bool(self.path and other.path and os.path.realpath(self.path) == os.path.realpath(other.path))
+    def replaces(self, installed: "Source") -> bool:
+        """Whether this is that crontab, or a copy that would take its place."""
+        if not (self.system and installed.system):
+            return self.system == installed.system and self.user == installed.user
+        return os.path.basename(self.path or "") == os.path.basename(installed.path or "")
 
 
 def find_source(path: str | None = None, *, system: bool = False, user: str | None = None) -> Source:
@@ -92,7 +93,7 @@ def readable_crontabs(dialect: Dialect) -> Iterator[tuple[Source, Crontab]]:
     """Every crontab on this machine that this user can read, their own first."""
     own = find_source()
     others = usual_sources(dialect) if os.geteuid() == 0 else system_sources(dialect)
-    for source in (own, *(other for other in others if not other.is_same(own))):
+    for source in (own, *(other for other in others if not own.replaces(other))):
         try:
             yield source, load(source, dialect)
         except CronwardError:

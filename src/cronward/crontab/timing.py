@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from cronward.core.errors import CronwardError
 from cronward.core.schedule import MACROS, REBOOT, Schedule, parse_expression, parse_schedule
 from cronward.core.schedule_fields import DAYS, FIELDS, WEEKDAYS, Field, parse_field
+from cronward.core.text import sentence
 from cronward.crontab.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
 
 _ITEM = re.compile(r"(\*|[0-9A-Za-z]++(?:-[0-9A-Za-z]*+)?+)(?:/([0-9A-Za-z]*+))?+")
@@ -139,7 +140,7 @@ def _respell(field: Field, word: str, values: set[int]) -> str:
     return _spell(values)
 
 
-def why_not_strict(text: str, field: int) -> str:
+def why_not_strict(text: str, field: int) -> tuple[str, str]:
     """What is wrong with this field of the schedule, and what to write instead."""
     words = text.split(" ")
     try:
@@ -148,5 +149,6 @@ def why_not_strict(text: str, field: int) -> str:
         else:
             parse_expression(text)
     except CronwardError as error:
-        return str(error)
-    return f"In the {FIELDS[field].name} field, {words[field][:40]!r} is out of range here. Write Sunday as 0."
+        problem, _, fix = str(error).partition(". ")
+        return sentence(problem), fix
+    return f"In the {FIELDS[field].name} field, {words[field][:40]!r} is out of range here.", "Write Sunday as 0."

@@ -1,0 +1,123 @@
+"""Takes crontabs through every check."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from cronward.core.errors import did_you_mean
+from cronward.core.masking import Masker
+from cronward.crontab.checks import rules
+from cronward.crontab.checks.advice import advise
+from cronward.crontab.checks.commands import check_command
+from cronward.crontab.checks.files import as_meant, check_file, check_saving
+from cronward.crontab.checks.findings import Finding, Job, Scope
+from cronward.crontab.checks.lines import check_malformed, check_user, first_fault
+from cronward.crontab.checks.machine import check_machine
+from cronward.crontab.checks.php import check_php_zone
+from cronward.crontab.checks.runs import check_names, check_runs, study_run
+from cronward.crontab.checks.schedules import check_schedule
+from cronward.crontab.checks.variables import check_variables
+from cronward.crontab.environment import cron_environment
+from cronward.crontab.habits import work_of
+from cronward.crontab.jobs import jobs_of
+from cronward.crontab.parser import Crontab, Entry, Line, Malformed, parse_crontab
+from cronward.crontab.programs import SHELLS
+from cronward.crontab.sources import Source
+from cronward.crontab.steps import line_steps
+
+_SILENCER = re.compile(r"[ \t]*#[ \t]*cronward:[ \t]*ignore[ \t=:]+([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)", re.IGNORECASE)
+_SEVERITIES = ("error", "warning", "advice")
+
+
+def check_crontabs(files: Mapping[Source, bytes], scope: Scope) -> dict[str, list[Finding]]:
+    """The findings of each file, by its name, in the order of its lines."""
+    found: dict[str, list[Finding]] = {}
+    jobs: dict[str, list[Job]] = {}
+    crontabs = {}
+    for source, data in files.items():
+        written = parse_crontab(data, scope.dialect, system=source.system)
+        meant = as_meant(data)
+        crontab = crontabs[source.name] = (
+            written if meant == data else parse_crontab(meant, scope.dialect, system=source.system)
+        )
+        findings, jobs[source.name] = _check_lines(crontab, source.user, scope)
+        found[source.name] = [
+            *(check_file(source, scope) if crontab.entries else ()),
+            *check_saving(written),
+            *findings,
+        ]
+    for name, finding in check_names(jobs.items()):
+        found[name].append(finding)
+    return {name: _reported(findings, crontabs[name]) for name, findings in found.items()}
+
+
+def _check_lines(crontab: Crontab, owner: str, scope: Scope) -> tuple[list[Finding], list[Job]]:
+    findings = [check_malformed(line, scope.dialect) for line in crontab.lines if isinstance(line, Malformed)]
+    findings += check_variables(crontab, scope)
+    jobs = []
+    for entry in crontab.entries:
+        findings += check_schedule(entry, scope)
+        if fault := first_fault(entry, crontab.system, scope):
+            findings.append(fault)
+            continue
+        findings += check_user(entry, scope)
+        jobs.append(job := _study(entry, owner, scope))
+        if entry.shell.rpartition("/")[2] in SHELLS:
+            findings += [*check_command(job), *(() if scope.static else check_machine(job))]
+        findings += [*check_runs(job), *advise(job)]
+    findings += [*_duplicates(jobs), *(() if scope.static else check_php_zone(jobs))]
+    return findings, jobs
+
+
+def _study(entry: Entry, owner: str, scope: Scope) -> Job:
+    user = entry.user or owner
+    environment = cron_environment(entry.variables, user, scope.dialect)
+    runs = [study_run(job, scope) for job in jobs_of(entry, scope.dialect, owner)]
+    steps = line_steps(entry, environment, {run.job.words[0].start: run.settings for run in runs if not run.problems})
+    return Job(entry, user, environment, steps, runs, scope)
+
+
+def _duplicates(jobs: Sequence[Job]) -> Iterator[Finding]:
+    first_lines: dict[Hashable, int] = {}
+    for entry in (job.entry for job in jobs):
+        first = first_lines.setdefault((entry.schedule, work_of(entry)), entry.number)
+        if first != entry.number:
+            message = f"Line {first} has the same command and schedule, so cron starts it twice at once."
+            yield Finding(rules.DUPLICATE_LINE, entry, message, (0, len(entry.text)))
+
+
+def _reported(findings: list[Finding], crontab: Crontab) -> list[Finding]:
+    silenced, mistakes = _silenced(crontab.lines)
+    kept = (each for each in (*findings, *mistakes) if each.rule.name not in silenced[_number(each)])
+    return sorted(map(_masked, kept), key=lambda each: (_number(each), _SEVERITIES.index(each.rule.severity)))
+
+
+def _number(finding: Finding) -> int:
+    return finding.line.number if finding.line else 0
+
+
+def _silenced(lines: Sequence[Line]) -> tuple[defaultdict[int, set[str]], list[Finding]]:
+    """The rules that comments silence, by line number and with 0 for the file; and the names that are no rule's."""
+    silenced: defaultdict[int, set[str]] = defaultdict(set)
+    mistakes = []
+    waiting: set[str] = set()
+    for line in lines:
+        if match := _SILENCER.match(line.text):
+            for name in re.findall(r"[\w-]+", match[1].lower())[: len(rules.RULES)]:
+                if name in rules.RULES:
+                    waiting.add(name)
+                else:
+                    message = f"There is no rule {name[:40]}.{did_you_mean(name, rules.RULES)}"
+                    mistakes.append(Finding(rules.UNKNOWN_RULE, line, message, match.span(1)))
+            silenced[0] |= waiting
+        elif not line.text.lstrip().startswith("#"):
+            silenced[line.number], waiting = waiting, set()
+    return silenced, mistakes
+
+
+def _masked(finding: Finding) -> Finding:
+    """A message may quote its line."""
+    if not finding.line or finding.rule.severity == "advice":
+        return finding
+    mask = Masker({}, ["sh", "-c", finding.line.text]).mask
+    return finding._replace(message=mask(finding.message), exact_fix=mask(finding.exact_fix))

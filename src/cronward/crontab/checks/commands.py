@@ -1,0 +1,135 @@
+"""Mistakes that show in a command's text alone."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from cronward.core.masking import find_secrets
+from cronward.crontab.access import is_missing
+from cronward.crontab.checks import rules
+from cronward.crontab.checks.findings import Finding, Job
+from cronward.crontab.dialects import DEBIAN
+from cronward.crontab.shell import Word
+from cronward.crontab.steps import Step
+
+_BASH_COMMANDS = {"source": "Write . for source", "[[": "Write [ … ]"} | dict.fromkeys(
+    ("declare", "let", "shopt", "pushd", "popd", "disown", "function"), "Do without it"
+)
+_BASH_EXPANSION = re.compile(r"\$\{?RANDOM\b|\$\(\([^)]{0,80}\bRANDOM\b|\$\[|\$\{\w+(/|:[0-9]|\^|,)")
+_BRACES = re.compile(r"(?<![$\\])\{[\w.]*(,[\w.,]*|\.\.\w+)\}")
+_CURL_FAILS = re.compile(r"-[sSLkvIiGgnNOJRZjq46#]*[fK].*|--fail(-with-body)?|--config|-w|--write-out")
+_LOOKALIKE = re.compile("^[\u2013\u2014\u2018\u201c]|\xa0")
+# A ping URL lets a stranger do no more than ping, and these channels' URLs are mere addresses.
+_NO_SECRET = re.compile(r"https?://hc-ping\.com/.*|(mailtos?|jsons?|forms?|xmls?|syslog)://[^@?]*")
+
+
+def check_command(job: Job) -> Iterator[Finding]:
+    yield from _bash_operators(job)
+    for step in job.steps:
+        if step.shell and _is_dash(step.shell, job):
+            yield from _bashisms(job, step)
+        yield from _redirect_order(job, step)
+        yield from _relative_paths(job, step)
+        if step.program == "curl" and step.command.after != "|":
+            yield from _curl(job, step)
+    yield from _lookalikes(job)
+    yield from _secrets(job)
+
+
+def _is_dash(shell: str, job: Job) -> bool:
+    """Elsewhere sh is bash, or busybox's, which knows most of this syntax."""
+    name = shell.rpartition("/")[2]
+    return name == "dash" or (name == "sh" and job.scope.dialect is DEBIAN)
+
+
+def _bash_operators(job: Job) -> Iterator[Finding]:
+    problem = job.entry.script.problem
+    if problem and _is_dash(job.entry.shell, job):
+        column = job.entry.column(problem.place)
+        message = "This is bash's syntax. Cron's shell, dash, stops with a syntax error."
+        yield Finding(rules.BASHISM, job.entry, message, (column, column + 2))
+
+
+def _bashisms(job: Job, step: Step) -> Iterator[Finding]:
+    otherwise = "put SHELL=/bin/bash above the line" if step.shell == job.entry.shell else "use bash -c"
+    if step.words and (advice := _BASH_COMMANDS.get(step.words[0].text)):
+        message = f"dash, which is sh, has no {step.program}: the command fails with 127."
+        yield job.finding(rules.BASHISM, step.words[0], message, f"{advice}, or {otherwise}.")
+    for word in step.words:
+        unquoted = re.sub(r"'[^']*'", "", word.text)
+        if _BASH_EXPANSION.search(unquoted) or _BRACES.search(re.sub(r'"[^"]*"', "", unquoted)):
+            yield job.finding(
+                rules.BASHISM,
+                word,
+                "dash, which is sh, does not expand this as bash does.",
+                f"Do without it, or {otherwise}.",
+            )
+    for redirect in step.redirects:
+        if step.command.before == "&" and job.entry.command.script.startswith("&>", redirect.start - 1):
+            message = (
+                "To dash, which is sh, &> is & and >: the command goes to the background, and the file stays empty."
+            )
+            fix = f"Write {redirect.operator} {redirect.target.text} 2>&1, or {otherwise}."
+            yield job.finding(rules.BASHISM, redirect._replace(start=redirect.start - 1), message, fix)
+        elif redirect.operator == "<<<" or (redirect.operator == ">&" and "/" in redirect.target.value):
+            message = f"dash, which is sh, has no such {redirect.operator}, and stops with a syntax error."
+            yield job.finding(rules.BASHISM, redirect, message, f"Do without it, or {otherwise}.")
+
+
+def _redirect_order(job: Job, step: Step) -> Iterator[Finding]:
+    # Before `> /dev/null` or a pipe, this order is the usual way to keep the errors alone.
+    if len(step.redirects) == 2 and step.command.after != "|":
+        first, second = step.redirects
+        joins = (first.descriptor, first.operator, first.target.value) == ("2", ">&", "1")
+        if joins and second.writes_a_file and second.descriptor != "2" and second.target.value != "/dev/null":
+            message = f"Errors go to cron's mail, and only standard output goes to {second.target.value}."
+            yield job.finding(rules.REDIRECT_ORDER, first, message)
+
+
+def _relative_paths(job: Job, step: Step) -> Iterator[Finding]:
+    if step.known.moved:
+        return
+    needed = []
+    if step.program == "cd":
+        needed = list(step.words[1:2])
+    elif step.words and ("/" in step.script.value or step.script is not step.words[0]):
+        needed = [step.script]
+    paths = [word for word in needed if job.scope.static or is_missing(step.known.path(word) or "")]
+    for word in (*paths, *(each.target for each in step.redirects if each.writes_a_file)):
+        if not word.text.lstrip("\"'").startswith(("/", "~", "$", "`", "-", ">(")):
+            message = f"Cron starts in the home directory of {job.user}, so {word.value} is a path from there."
+            yield job.finding(rules.RELATIVE_PATH, word, message)
+
+
+def _curl(job: Job, step: Step) -> Iterator[Finding]:
+    if not any(
+        _CURL_FAILS.fullmatch(word.value) or (word.text.lstrip('"')[:1] == "$" and len(step.words) > 2)
+        for word in step.words
+    ):
+        message = "Without --fail, curl exits 0 when the server answers 404 or 500, so a failure looks like success."
+        yield job.finding(rules.CURL_WITHOUT_FAIL, step.words[0], message)
+
+
+def _words(job: Job) -> list[Word]:
+    return [word for command in job.entry.script.commands for word in (*command.assignments, *command.words)]
+
+
+def _lookalikes(job: Job) -> Iterator[Finding]:
+    for word in _words(job):
+        if (found := _LOOKALIKE.search(word.text)) and word.text == word.value:
+            message = f"U+{ord(found[0]):04X} only looks like a dash, quote or space: the shell takes it for a letter."
+            yield job.finding(rules.LOOKALIKE, word, message)
+            return
+
+
+def _secrets(job: Job) -> Iterator[Finding]:
+    words = _words(job)
+    pings = {after for before, after in pairwise(words) if before.value in ("--heartbeat", "--monitor")}
+    pings |= {word for word in words if word.value.startswith(("--heartbeat=", "--monitor="))}
+    words = [
+        word for word in words if word not in pings and not _NO_SECRET.fullmatch(word.value.removeprefix("--alert="))
+    ]
+    secrets = find_secrets([word.value for word in words])
+    if word := next((word for word in words if any(secret in word.value for secret in secrets)), None):
+        message = "Every user can read this secret in the process list, and cron copies it to syslog and mail subjects."
+        yield job.finding(rules.SECRET, word, message)

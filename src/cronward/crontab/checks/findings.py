@@ -1,0 +1,63 @@
+"""What a check is given, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cronward.core.config import Config
+from cronward.core.settings import Settings
+from cronward.crontab.checks.rules import Rule
+from cronward.crontab.dialects import Dialect
+from cronward.crontab.jobs import WrappedJob
+from cronward.crontab.parser import Entry, Line
+from cronward.crontab.shell import Redirect, Word
+from cronward.crontab.steps import Step
+from cronward.crontab.zones import Zone
+
+
+class Finding(NamedTuple):
+    rule: Rule
+    line: Line | None  # None for the whole file.
+    message: str  # What cron will really do.
+    span: tuple[int, int] | None = None  # The place in the line.
+    exact_fix: str = ""
+
+    @property
+    def fix(self) -> str:
+        return self.exact_fix or self.rule.fix
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The cron that crontabs are judged for."""
+
+    dialect: Dialect
+    zone: Zone | None  # None if it is unknown.
+    static: bool
+    now: float
+    configs: list[Config] | None = None  # In place of the machine's.
+
+
+class Run(NamedTuple):
+    """A `cronward run` in a line."""
+
+    job: WrappedJob
+    settings: Settings
+    problems: list[str]
+    complete: bool  # The settings include those of the config files.
+
+
+@dataclass(frozen=True)
+class Job:
+    """A line that cron can read, with all that has been worked out about it."""
+
+    entry: Entry
+    user: str
+    environment: Mapping[str, str]
+    steps: list[Step]
+    runs: list[Run]
+    scope: Scope
+
+    def finding(self, rule: Rule, place: Word | Redirect, message: str, fix: str = "") -> Finding:
+        end = place.end if isinstance(place, Word) else place.target.end
+        return Finding(rule, self.entry, message, (self.entry.column(place.start), self.entry.column(end)), fix)

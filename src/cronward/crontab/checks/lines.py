@@ -1,0 +1,131 @@
+"""Lines that cron rejects, or splits other than their author did."""
+
+import re
+from collections.abc import Iterator
+
+from cronward.crontab.checks import rules
+from cronward.crontab.checks.findings import Finding, Scope
+from cronward.crontab.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
+from cronward.crontab.environment import account
+from cronward.crontab.parser import Entry, Malformed, encode
+from cronward.crontab.shell import like_bash, parse_script
+from cronward.crontab.timing import read_timing, why_not_strict
+from cronward.crontab.user_column import extra_user, lacks_user
+
+_LIKE_A_FIELD = re.compile(r"(\?|\*|[0-9][0-9,/*-]*|(?i:(mon|tue|wed|thu|fri|sat|sun)[,-]?)+)(?=[ \t])")
+_READS_INPUT = re.compile(
+    r"s?mailx?|sendmail|mutt|cat|tee|mysql|mariadb|psql|sqlite3|(ba|da)?sh|wall|write|logger|bc|at"
+)
+
+
+def check_malformed(line: Malformed, dialect: Dialect) -> Finding:
+    rule = rules.BAD_ASSIGNMENT if line.like_assignment else rules.BAD_LINE
+    odd = re.search(r"[^\S \t]", line.text)
+    problem = f"U+{ord(odd[0]):04X} is no separator to cron." if odd and not line.like_assignment else line.problem
+    return Finding(rule, line, f"{problem} {dialect.after_bad_line}", odd.span() if odd else (0, len(line.text)))
+
+
+def first_fault(entry: Entry, system: bool, scope: Scope) -> Finding | None:
+    """What keeps cron or the shell from reading the line. After that, its words mean nothing."""
+    return (
+        _schedule_fault(entry, scope.dialect)
+        or _column_fault(entry, system, scope)
+        or _command_fault(entry, scope.dialect)
+        or next(_cut_faults(entry, scope.dialect), None)
+        or _shell_fault(entry)
+    )
+
+
+def _schedule_fault(entry: Entry, dialect: Dialect) -> Finding | None:
+    for quirk in read_timing(entry.schedule, dialect).quirks:
+        if quirk.kind == "rejected":
+            problem, fix = why_not_strict(entry.schedule, quirk.field)
+            return Finding(
+                rules.BAD_SCHEDULE, entry, f"{problem} {dialect.after_bad_line}", entry.fields[quirk.field], fix
+            )
+    return None
+
+
+def _column_fault(entry: Entry, system: bool, scope: Scope) -> Finding | None:
+    dialect, after = scope.dialect, entry.text[entry.fields[-1][1] :].lstrip(" \t")
+    start = len(entry.text) - len(after)
+    word = re.split(r"[ \t]", after)[0]
+    span = (start, start + len(word))
+    if word.startswith("*") and dialect is not BUSYBOX:
+        return Finding(rules.EXTRA_FIELD, entry, f"Cron has no sixth field. {dialect.after_bad_line}", span)
+    if _LIKE_A_FIELD.match(after):
+        message = f"Cron has no sixth field, so it takes {word} for the {'user' if system else 'command'}."
+        return Finding(rules.EXTRA_FIELD, entry, message, span)
+    if entry.command.written.startswith("-n ") and dialect is not CRONIE:
+        message = f"-n is an option of cronie. {dialect.title} hands it to the shell, and the job does not run."
+        return Finding(rules.EXTRA_FIELD, entry, message, (entry.command_start, entry.command_start + 2), "Remove it.")
+    if system and after and lacks_user(entry, ask_machine=not scope.static):
+        return Finding(rules.MISSING_USER, entry, f"Cron takes {word} for the user. {dialect.after_bad_line}", span)
+    if not system and extra_user(entry, ask_machine=not scope.static):
+        message = f"A user's crontab has no user column, so the shell runs {word} as the command, and fails."
+        return Finding(rules.EXTRA_USER, entry, message, span)
+    return None
+
+
+def check_user(entry: Entry, scope: Scope) -> Iterator[Finding]:
+    if entry.user and not scope.static and not account(entry.user):
+        start = entry.text.index(entry.user, entry.fields[-1][1])
+        message = f"There is no user {entry.user}. {scope.dialect.after_bad_line}"
+        yield Finding(rules.UNKNOWN_USER, entry, message, (start, start + len(entry.user)))
+
+
+def _command_fault(entry: Entry, dialect: Dialect) -> Finding | None:
+    span, size = (entry.command_start, len(entry.text) + 1), len(encode(entry.command.written))
+    if dialect.longest_command and size > dialect.longest_command:
+        message = f"The command has {size:,} bytes, and the limit is {dialect.longest_command:,}."
+        return Finding(rules.COMMAND_TOO_LONG, entry, f"{message} {dialect.after_bad_line}", span)
+    if not entry.script.commands and not entry.script.problem:
+        effect = "Nothing runs." if dialect is DEBIAN or entry.command.written else dialect.after_bad_line
+        return Finding(rules.MISSING_COMMAND, entry, f"No command follows the schedule. {effect}", span)
+    return None
+
+
+def _cut_faults(entry: Entry, dialect: Dialect) -> Iterator[Finding]:
+    written, cut = entry.command.written, entry.command.cut
+    if dialect is BUSYBOX and (escape := re.search(r"""["'][^"']*(\\%)""", entry.command.script)):
+        span = (entry.column(escape.start(1)), entry.column(escape.end(1)))
+        message = "busybox gives % no meaning, so inside quotes the backslash reaches the program."
+        if any("\\%" in word.value and word.literal for command in entry.script.commands for word in command.words):
+            yield Finding(rules.BUSYBOX_TEXT, entry, message, span, "Write % alone.")
+    if cut is None or "#" in entry.command.script[entry.script.end :]:
+        return
+    span = (entry.command_start + cut, entry.command_start + cut + 1)
+    if dialect is BUSYBOX:
+        if entry.script.problem or written[cut - 1] not in " \t;":
+            yield Finding(rules.BUSYBOX_TEXT, entry, "busybox ends the command at any #, even inside quotes.", span)
+    elif entry.script.problem or not _means_input(entry, written[:cut], written[cut + 1 :]):
+        effect = "the shell stops with a syntax error" if entry.script.problem else "the command runs without it"
+        message = f"Cron ends the command at this %, and makes the rest its standard input: {effect}."
+        yield Finding(rules.UNESCAPED_PERCENT, entry, message, span)
+
+
+def _means_input(entry: Entry, before: str, after: str) -> bool:
+    """Whether the text after the % is meant as input, and is not the rest of the command."""
+    commands = entry.script.commands
+    last_word = before.rpartition(" ")[2]
+    if not after.strip() or last_word.startswith("+") or "://" in last_word or before.endswith(("=", "-", "_", "/")):
+        return False
+    if any(_READS_INPUT.fullmatch(word.name) for command in commands for word in command.words):
+        return True
+    formats = any(word.name in ("date", "printf", "stat", "find") for word in commands[-1].words)
+    return not formats and not re.search(r"\s(\d?>|\||&&|--?[a-z])", after)
+
+
+def _shell_fault(entry: Entry) -> Finding | None:
+    script, problem = entry.command.script, entry.script.problem
+    if not entry.shell.endswith("sh") or entry.shell.endswith(("csh", "fish")):
+        return None
+    if problem and not like_bash(entry.shell) and not parse_script(script, "bash").problem:
+        return None  # For the rule on bashisms.
+    if problem:
+        column = entry.column(problem.place)
+        return Finding(rules.SHELL_SYNTAX, entry, f"{problem.message} The shell runs nothing.", (column, column + 1))
+    if script[: entry.script.end].endswith(" \\"):
+        message = "Cron does not join lines: the backslash becomes an argument, and the next line stands alone."
+        return Finding(rules.SHELL_SYNTAX, entry, message, (len(entry.text) - 1, len(entry.text)))
+    return None

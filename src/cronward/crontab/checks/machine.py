@@ -1,0 +1,167 @@
+"""Whether what a job needs is on this machine, and open to its user. Files are read, and never run."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from cronward.crontab.access import denied, find_program, is_missing, read_start
+from cronward.crontab.checks import rules
+from cronward.crontab.checks.findings import Finding, Job
+from cronward.crontab.dialects import CRONIE
+from cronward.crontab.environment import expand
+from cronward.crontab.parser import BOM
+from cronward.crontab.programs import language
+from cronward.crontab.shell import BASH_BUILTINS, Redirect, Word
+from cronward.crontab.steps import Step
+
+_SYSTEM_FOLDERS = ("/usr/", "/bin/", "/sbin/")
+_NOT_SHELL_SCRIPTS = (".php", ".py", ".pl", ".rb", ".js")
+
+
+def check_machine(job: Job) -> Iterator[Finding]:
+    home = job.environment.get("HOME")
+    if job.scope.dialect is CRONIE and home and is_missing(home):
+        yield Finding(
+            rules.MISSING_DIRECTORY, job.entry, f"There is no {home}, and cronie starts no job without its HOME."
+        )
+    for step in job.steps:
+        if step.known.guarded:
+            continue
+        if step.known.files_as_now:
+            yield from filter(None, (_redirect_fault(job, step, redirect) for redirect in step.redirects))
+        if step.words and (
+            finding := _directory_fault(job, step) or _program_fault(job, step) or _script_fault(job, step)
+        ):
+            yield finding
+            if finding.rule is rules.MISSING_DIRECTORY:
+                return
+
+
+def _directory_fault(job: Job, step: Step) -> Finding | None:
+    entering = step.builtin and step.program == "cd" and len(step.words) == 2 and step.words[1].value != "-"
+    if not step.known.files_as_now or not (entering or (step.known.moved and not step.shell)):
+        return None
+    word = step.words[entering]
+    path = step.known.path(word) if entering else step.known.directory
+    if not path or not (is_missing(path) or os.path.isfile(path) or denied(job.user, path, os.X_OK)):
+        return None
+    problem = f"There is no directory {path}" if not os.path.isdir(path) else f"{job.user} may not enter {path}"
+    effect = "the rest runs in the wrong place" if entering and step.command.after == ";" else "the job does not run"
+    return job.finding(rules.MISSING_DIRECTORY, word, f"{problem}, so {effect}.")
+
+
+def _program_fault(job: Job, step: Step) -> Finding | None:
+    word = step.words[0]
+    name = expand(word, step.known.environment)
+    if step.builtin or not name or name in BASH_BUILTINS:
+        return None
+    if "/" in name:
+        path = step.known.path(word)
+        if not path or not (step.known.files_as_now or path.startswith(_SYSTEM_FOLDERS)):
+            return None
+        if is_missing(path):
+            return job.finding(
+                rules.COMMAND_NOT_FOUND, word, f"There is no {path}.", "Correct the path." + _elsewhere(word.name)
+            )
+    else:
+        search_path = _search_path(step)
+        if search_path is None:
+            return None
+        if not (path := find_program(name, search_path, job.user)):
+            message = f"{name} is not on cron's PATH, which is {search_path}."
+            return job.finding(rules.COMMAND_NOT_FOUND, word, message, rules.COMMAND_NOT_FOUND.fix + _elsewhere(name))
+    if os.path.isdir(path):
+        return job.finding(rules.NOT_EXECUTABLE, word, f"{path} is a directory.", "Name the program in it.")
+    if closed := denied(job.user, path, os.X_OK):
+        message = f"{job.user} may not {'run' if closed == path else 'enter'} {closed}, so the command fails with 126."
+        return job.finding(rules.NOT_EXECUTABLE, word, message, f"chmod a+rx {closed}")
+    return _interpreter_fault(job, step, path)
+
+
+def _search_path(step: Step) -> str | None:
+    """None if it cannot be told where the shell will look."""
+    path = step.known.environment.get("PATH")
+    return None if path is None or any(folder[:1] in ("", ".", "~") for folder in path.split(":")) else path
+
+
+def _elsewhere(name: str) -> str:
+    found = shutil.which(name)
+    return f" Your own PATH has {found}." if found else ""
+
+
+def _interpreter_fault(job: Job, step: Step, path: str) -> Finding | None:
+    word, start = step.words[0], read_start(path, 256)
+    first_line = start.partition("\n")[0]
+    if not start or "\0" in start:
+        return None
+    if start.startswith(BOM):
+        message = f"A byte order mark hides the #! line of {path}."
+        return job.finding(rules.BAD_INTERPRETER, word, message, rules.BYTE_ORDER_MARK.fix)
+    if first_line.endswith("\r"):
+        return _windows_script(job, word, path)
+    if not start.startswith("#!"):
+        needs_more = path.endswith(_NOT_SHELL_SCRIPTS) or start.startswith("<?")
+        rule = rules.BAD_INTERPRETER if needs_more else rules.NO_INTERPRETER_LINE
+        return job.finding(rule, word, f"{path} has no #! line, so it is read as a script for sh.")
+    interpreter, argument, *_ = [*first_line[2:].split(), "", ""]
+    if is_missing(interpreter):
+        return job.finding(
+            rules.BAD_INTERPRETER,
+            word,
+            f"The #! line of {path} names {interpreter or 'nothing'}, which does not exist.",
+        )
+    search_path = _search_path(step)
+    searches = interpreter.endswith("/env") and argument[:1].isalpha() and "=" not in argument
+    if searches and search_path and not find_program(argument, search_path, job.user):
+        message = f"The #! line of {path} needs {argument}, which is not on cron's PATH, {search_path}."
+        return job.finding(rules.BAD_INTERPRETER, word, message, "Set PATH above the line." + _elsewhere(argument))
+    return None
+
+
+def _windows_script(job: Job, word: Word, path: str) -> Finding:
+    message = f"{path} has Windows line endings (CRLF), so it fails with 'not found'."
+    return job.finding(rules.BAD_INTERPRETER, word, message, f"dos2unix {path}")
+
+
+def _script_fault(job: Job, step: Step) -> Finding | None:
+    word, is_shell = step.script, language(step.words[0]) == "sh"
+    path = step.known.path(word) if word is not step.words[0] and step.known.files_as_now else None
+    if not path or (is_shell and "/" not in word.value and is_missing(path)):  # bash searches PATH too.
+        return None
+    if is_shell and read_start(path, 256).partition("\n")[0].endswith("\r"):
+        return _windows_script(job, word, path)
+    return _unreadable(job, word, path)
+
+
+def _unreadable(job: Job, word: Word, path: str) -> Finding | None:
+    if is_missing(path):
+        return job.finding(rules.MISSING_FILE, word, f"There is no {path}.", "Correct the path.")
+    closed = denied(job.user, path, os.R_OK)
+    return (
+        job.finding(rules.MISSING_FILE, word, f"{job.user} may not read {path}: {closed} is closed to them.")
+        if closed
+        else None
+    )
+
+
+def _redirect_fault(job: Job, step: Step, redirect: Redirect) -> Finding | None:
+    target = redirect.target
+    path = step.known.path(target)
+    if redirect.operator == "<":
+        return _unreadable(job, target, path) if path else None
+    # A name such as backup-$(date +%F).sql is unknown, but its directory is not.
+    known_part = target.value.partition("$")[0].partition("`")[0]
+    if not path and known_part.startswith("/") and "/" not in target.value[len(known_part) :] and target.runs_a_command:
+        path = target.value
+    if not redirect.writes_a_file or not path or path.startswith(("/dev/", "/proc/")):
+        return None
+    folder = os.path.dirname(path)
+    if is_missing(folder):
+        problem, fix = f"There is no directory {folder}", f"install -d -o {job.user} {folder}"
+    elif os.path.isdir(path):
+        problem, fix = f"{path} is a directory", "Name a file in it."
+    elif denied(job.user, folder if is_missing(path) else path, os.W_OK):
+        problem, fix = f"{job.user} may not write {path}", f"Make the file, and give it to {job.user}."
+    else:
+        return None
+    return job.finding(rules.BAD_REDIRECT, redirect, f"{problem}, so the shell does not start the command.", fix)

@@ -1,0 +1,54 @@
+"""What a crontab's wrapped jobs still lack before they are safe to leave."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from cronward.core.text import plural
+from cronward.crontab.checks.advice import tells_somebody
+from cronward.crontab.checks.checking import check_crontabs
+from cronward.crontab.checks.findings import Scope
+from cronward.crontab.dialects import Dialect
+from cronward.crontab.jobs import cronward_arguments, wrapped_jobs
+from cronward.crontab.parser import Crontab, parse_crontab
+from cronward.crontab.programs import shell_text
+from cronward.crontab.sources import Source, readable_crontabs
+from cronward.host.config_files import SYSTEM_CONFIG
+
+
+def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str]) -> Iterator[str]:
+    findings = check_crontabs({source: data}, Scope(dialect, None, False, time.time()))[source.name]
+    if errors := [finding for finding in findings if finding.rule.severity == "error"]:
+        where = f"Line {errors[0].line.number}: " if errors[0].line else ""
+        yield f"A fix for {plural(len(errors), 'error')}; see cronward check. {where}{errors[0].message}"
+    crontab = parse_crontab(data, dialect, system=source.system)
+    jobs = [(job, job.resolve().settings) for job in wrapped_jobs(crontab, source.user)]
+    if silent := sum(not tells_somebody(settings) for _, settings in jobs):
+        unseen = [name for name in ("CRONWARD_ALERT", "CRONWARD_MONITOR", "CRONWARD_CONFIG") if name in caller]
+        yield (
+            f"An alert channel for {plural(silent, 'job')}: a failure is recorded, but nobody is told. Set alert under"
+            f" [defaults] in {SYSTEM_CONFIG}, then run cronward test-alert."
+            + (f" Cron does not see your shell's {unseen[0]}." if unseen else "")
+        )
+    unwatched = {job.user for job, settings in jobs if not (settings.monitor or settings.heartbeat)}
+    if unwatched and (unwatched := unwatched - _watching_users(crontab, source)):
+        program = next(word.text for word in jobs[0][0].command.words if word.end < jobs[0][0].words[0].start)
+        user = f"{min(unwatched)} " if crontab.system else ""
+        yield f"Something to notice a job that stops firing. Set a monitor, or add: */5 * * * * {user}{program} watch"
+    if unlimited := sum(not (settings.timeout or settings.warn_after) for _, settings in jobs):
+        yield f"A time limit for {plural(unlimited, 'job')}: a hung run is reported, but not ended. Add --timeout."
+    texts = (shell_text(job.words[-3:]) for job, _ in jobs if len(job.words) > 3)
+    if hidden := sum(text is not None and "2>" in text.value for text in texts):
+        yield (
+            f"The error messages of {plural(hidden, 'job')}: a redirect inside the quotes hides them from alerts."
+            " Move an appending one after the closing quote."
+        )
+
+
+def _watching_users(crontab: Crontab, source: Source) -> set[str]:
+    return {
+        entry.user or where.user
+        for where, each in ((source, crontab), *readable_crontabs(crontab.dialect))
+        for entry in each.entries
+        for command in entry.script.commands
+        if [word.value for word in cronward_arguments(command.words, entry.variables)[:1]] == ["watch"]
+    }

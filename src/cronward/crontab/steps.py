@@ -1,0 +1,152 @@
+"""Every program that a line starts, also through `nice`, `sh -c` or `cronward run`, and what is known by then."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from cronward.core.settings import Settings
+from cronward.crontab.environment import expand
+from cronward.crontab.parser import Entry
+from cronward.crontab.programs import launched, script_index, shell_text
+from cronward.crontab.shell import BUILTINS, Redirect, Script, Simple, Word, like_bash, parse_script
+
+_DEEPEST = 8
+_TESTS = ("[", "[[", "test", "command", "which", "type", "hash", "mountpoint", "for", "case")
+_MAKE_NO_FILES = ("cd", "sleep", "echo", "true", ":", "umask", "ulimit", "export", "set", ".", "source")
+_SET_VARIABLES = (".", "source", "export", "eval", "read", "unset")
+
+
+@dataclass
+class Known:
+    """What holds when a step starts."""
+
+    environment: Mapping[str, str]  # Empty once the line may have changed it.
+    directory: str | None
+    moved: bool = False  # The line has chosen its own directory.
+    guarded: bool = False  # A test came first, so what the step needs may rightly be missing.
+    files_as_now: bool = True  # Nothing has run that could have made a file.
+
+    def path(self, word: Word) -> str | None:
+        """The absolute path that a word names, if that can be told."""
+        value = expand(word, self.environment)
+        if not value or (self.directory is None and not value.startswith("/")):
+            return None
+        return os.path.join(self.directory or "", value.removeprefix("./"))
+
+
+class Step(NamedTuple):
+    words: Sequence[Word]  # Their places are in the line's script. None in a command of redirects alone.
+    redirects: Sequence[Redirect]
+    known: Known
+    shell: str | None  # The shell that reads it; None if another program starts it.
+    command: Simple  # The simple command that it is part of.
+    final: bool  # It starts no other step.
+
+    @property
+    def program(self) -> str:
+        return self.words[0].name if self.words else ""
+
+    @property
+    def builtin(self) -> bool:
+        return bool(self.shell and self.words) and self.words[0].value in BUILTINS
+
+    @property
+    def script(self) -> Word:
+        """The file that an interpreter runs, or else the program."""
+        return self.words[script_index(self.words) or 0]
+
+
+def line_steps(entry: Entry, environment: Mapping[str, str], jobs: Mapping[int, Settings] | None = None) -> list[Step]:
+    """`jobs` has the settings of each `cronward run` in the line, by the place of the word `run`."""
+    known = Known(environment, environment.get("HOME"))
+    if "BASH_ENV" in environment:
+        known.environment = {}
+    return list(_Walk(entry.command.script, jobs or {}).script(entry.script, entry.shell, known, 0))
+
+
+class _Walk:
+    def __init__(self, text: str, jobs: Mapping[int, Settings]) -> None:
+        self._text, self._jobs = text, jobs
+
+    def script(self, script: Script, shell: str, known: Known, depth: int) -> Iterator[Step]:
+        for command in script.commands:
+            known.guarded |= bool({"if", "while", "until"} & {*command.keywords}) or command.before == "||"
+            # Brackets may hold a sum or define a function, whose words are no programs.
+            known.guarded |= command.after == "(" or (command.before == "(" and like_bash(shell))
+            if command.before == ")" and known.moved:
+                known.directory = None
+            here = replace(known, environment={}) if _sets_path(command.assignments) else known
+            yield from self._command(command.words, command, shell, replace(here), depth)
+            _learn(command, known)
+
+    def _command(
+        self, words: Sequence[Word], command: Simple, shell: str | None, known: Known, depth: int
+    ) -> Iterator[Step]:
+        inner = list(self._started_by(words, command, replace(known), depth + 1)) if words and depth < _DEEPEST else []
+        yield Step(words, command.redirects if shell else (), known, shell, command, not inner)
+        yield from inner
+
+    def _started_by(self, words: Sequence[Word], command: Simple, known: Known, depth: int) -> Iterator[Step]:
+        if text := shell_text(words):
+            shell = known.environment.get("SHELL", "/bin/sh") if words[0].name == "flock" else words[0].value
+            if any(word.value in ("-l", "-lc", "-cl", "--login", "-i", "-ic") for word in words):
+                known.environment = {}
+            yield from self.script(self._inner_script(text, shell), shell, known, depth)
+        elif rest := launched(words):
+            if words[0].name in ("sudo", "doas") or any(word.value in ("-C", "-i") for word in words[: -len(rest)]):
+                known.guarded, known.moved = True, True
+            if _sets_path(words[: -len(rest)]):
+                known.environment = {}
+            yield from self._command(rest, command, None, known, depth)
+        elif run := next((word for word in words[1:4] if word.start in self._jobs and word.value == "run"), None):
+            settings = self._jobs[run.start]
+            if settings.cwd:
+                folder = Word(settings.cwd, settings.cwd, 0, 0, literal="$" not in settings.cwd)
+                known.moved, known.directory = True, known.path(folder)
+            if settings.env or settings.env_file:
+                known.environment = {}
+            if job_words := _job_words(words, settings):
+                yield from self._command(job_words, command, None, known, depth)
+
+    def _inner_script(self, outer: Word, shell: str) -> Script:
+        """The script in a word, with places in the line."""
+
+        def place(word: Word) -> Word:
+            start = self._text.find(word.text, outer.start + word.start, outer.end)
+            found = (start, start + len(word.text)) if start >= 0 else (outer.start, outer.end)
+            return word._replace(start=found[0], end=found[1])
+
+        def place_redirect(redirect: Redirect) -> Redirect:
+            target = place(redirect.target)
+            return redirect._replace(target=target, start=redirect.start + target.start - redirect.target.start)
+
+        script = parse_script(outer.value, shell)
+        for command in script.commands:
+            command.words = list(map(place, command.words))
+            command.redirects = list(map(place_redirect, command.redirects))
+        return script
+
+
+def _job_words(words: Sequence[Word], settings: Settings) -> Sequence[Word]:
+    values = [word.value for word in words]
+    if "--" in values[:-1]:
+        return words[values.index("--") + 1 :]
+    return [Word(value, value, words[0].start, words[-1].end, True) for value in settings.argv]
+
+
+def _sets_path(words: Sequence[Word]) -> bool:
+    return any(word.value.startswith("PATH=") for word in words)
+
+
+def _learn(command: Simple, known: Known) -> None:
+    """Take account of a command that has run."""
+    program = command.words[0].name if command.words else ""
+    if program in ("cd", "pushd"):
+        target = known.path(command.words[-1]) if len(command.words) > 1 else known.environment.get("HOME")
+        known.moved, known.directory = True, target
+    if program in _SET_VARIABLES or (command.assignments and not command.words):
+        known.environment = {}
+    known.guarded |= program in _TESTS
+    known.files_as_now &= not command.words or program in _MAKE_NO_FILES or command.after == "|"
+    known.files_as_now &= not any(redirect.writes_a_file for redirect in command.redirects)

@@ -1,0 +1,37 @@
+"""A user column that is missing from a system crontab, or stands in a user's."""
+
+import re
+
+from cronward.crontab.access import find_program
+from cronward.crontab.environment import account
+from cronward.crontab.parser import Entry
+from cronward.crontab.programs import SHELLS
+from cronward.crontab.shell import BUILTINS
+
+_USUAL_USERS = ("root", "www-data", "www", "apache", "nobody", "daemon", "ubuntu", "ec2-user", "deploy", "forge")
+_USUAL_PROGRAMS = re.compile(r"php[0-9.]*|python[0-9.]*|perl|curl|wget|flock|nice|ionice|sleep|find|rsync|env|cronward")
+_EVERY_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def lacks_user(entry: Entry, *, ask_machine: bool) -> bool:
+    """In a system crontab: what stands in the user column is the start of the command."""
+    user = entry.user
+    if user is None:
+        return True
+    if ask_machine and account(user):
+        return False
+    is_name = re.fullmatch(r"\w[\w.@\\-]*\$?", user) and not user.isdigit()
+    return not is_name or user in (*BUILTINS, *SHELLS, "if") or _USUAL_PROGRAMS.fullmatch(user) is not None
+
+
+def extra_user(entry: Entry, *, ask_machine: bool) -> str | None:
+    """In a user's crontab: the user's name that cron will take for the command."""
+    first, *rest = entry.command.written.split(None, 2) or [""]
+    if not rest or rest[0].startswith(("-", ">", "|", "#", "2>")) or not re.fullmatch(r"[a-z_][a-z0-9_-]*", first):
+        return None
+    if first in (*BUILTINS, "if", "while", "until"):
+        return None
+    if ask_machine and find_program(first, f"{entry.variables.get('PATH', '')}:{_EVERY_PATH}", "root"):
+        return None
+    # No program takes `cd` for its first argument.
+    return first if first in _USUAL_USERS or (ask_machine and account(first)) or rest[0] == "cd" else None

@@ -1,0 +1,150 @@
+"""One line into `cronward run`, and back.
+
+The line's own text is moved, never respelt, and ends in the shell comment `# adopted`. So undoing needs no record
+but the line itself, and keeps what was edited since.
+"""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cronward.core.errors import CronwardError
+from cronward.crontab.command import read_command, write_script
+from cronward.crontab.dialects import Dialect
+from cronward.crontab.environment import expand
+from cronward.crontab.parser import Entry
+from cronward.crontab.programs import flock_options, launched, shell_text
+from cronward.crontab.shell import BUILTINS, KEYWORDS, Redirect, Simple, Word, like_bash, quote, unquote
+
+# "as is": a `sh -c` in the command is the line's own. In brackets: the flock call that --lock-file stands for.
+_MARK = re.compile(r" # adopted(?P<as_is> as is)?(?: \((?P<flock>.*?)\.\.\.\))?(?![^ \t#%])")
+_SHELL_CALL = re.compile(r"/\S* -c (.*)")
+_DATE = re.compile(r"(\$\(|`)(/usr)?(/bin/)?date\b[^()`$;|&<>]*[)`]")
+_PAUSE = re.compile(r"(/usr)?(/bin/)?sleep +([1-4]?[0-9]|5[0-5])s? *(;|&&) *(?=[\w/.~])")
+_PART_OF_THE_JOB = ("--cwd", "--env", "--env-file", "--tz")
+
+
+class Parts(NamedTuple):
+    """A line, cut up for wrapping. All is as written in the crontab."""
+
+    head: str  # The schedule, the user, and a short sleep.
+    command: str  # What follows `--`.
+    redirects: str  # Those that stay outside.
+    mark: str
+    rest: str  # Blanks, a comment, and standard input.
+    lock_file: str | None  # That of a `flock -n`, which is gone from `command`.
+
+
+def take_apart(entry: Entry, dialect: Dialect, environment: Mapping[str, str]) -> Parts:
+    entry = _after_pause(entry, dialect)
+    head = entry.text[: entry.command_start]
+    written, offset, single = entry.command.written, entry.command.offset, entry.script.single
+    shell = write_script(shlex.quote(entry.shell), dialect)
+    end = offset(entry.script.end)
+    if not single:
+        if any(command.before == "(" for command in entry.script.commands):
+            # In a pattern or a sum, a # may start no comment. Inside the quotes it is right either way.
+            end = offset(len(entry.command.script))
+        return Parts(head, f"{shell} -c {quote(written[:end])}", "", " # adopted", written[end:], None)
+
+    outside = _redirects_stay_outside(single, environment)
+    inner_end = offset(single.words[-1].end) if outside else end
+    words: Sequence[Word] = single.words
+    flock, lock_file = "", None
+    command = written[:inner_end]
+    if (kept := _after_flock(single)) and "...)" not in written:
+        file = words[len(words) - len(launched(words)) - 1]
+        flock, lock_file = written[: offset(kept[0].start)], written[offset(file.start) : offset(file.end)]
+        command = (f"{shell} -c " if shell_text(words) else "") + written[len(flock) : inner_end]
+        words = kept
+
+    mark = " # adopted"
+    if like_bash(entry.shell) or single.assignments or (single.redirects and not outside) or _needs_shell(words):
+        command = f"{shell} -c {quote(command)}"
+    elif _SHELL_CALL.match(command):
+        mark += " as is"
+    mark += flock and f" ({flock}...)"
+    return Parts(head, command, written[inner_end:end], mark, written[end:], lock_file)
+
+
+def _after_pause(entry: Entry, dialect: Dialect) -> Entry:
+    """A sleep that staggers jobs within the minute stays outside: under the lock, it would get the next run skipped."""
+    pause = _PAUSE.match(entry.command.written)
+    return replace(entry, command=read_command(entry.command.written[pause.end() :], dialect)) if pause else entry
+
+
+def _needs_shell(words: Sequence[Word]) -> bool:
+    """Only ~ is left to the outer shell: it would expand the rest before the lock, and into the history."""
+    expands = any(not word.literal and re.search(r"[$`*?\[]", word.text) for word in words)
+    return expands or words[0].value in BUILTINS or words[0].value[:1] in "-+"
+
+
+def _after_flock(command: Simple) -> Sequence[Word]:
+    """What `flock -n FILE` runs, if --lock-file means the same."""
+    words = command.words
+    rest = launched(words) if words[0].name == "flock" and not command.assignments else ()
+    if not rest or flock_options(words) - {"x", "e"} != {"n"}:
+        return ()
+    file = words[len(words) - len(rest) - 1]
+    if file.runs_a_command or file.value[:1] in "-" or any(each.start < rest[-1].start for each in command.redirects):
+        return ()
+    if shell_text(words):
+        return rest[1:] if len(rest) == 2 else ()
+    # flock starts a program, where a shell would take the word for a builtin, a keyword or an assignment.
+    is_program = "/" in rest[0].value or (rest[0].value not in (*BUILTINS, *KEYWORDS) and rest[0].value[:1] not in "-")
+    return rest if is_program and "=" not in rest[0].value else ()
+
+
+def _redirects_stay_outside(command: Simple, environment: Mapping[str, str]) -> bool:
+    """Then cronward sees the output. A skipped run makes them too, so they must destroy nothing."""
+    # The errors of `time` and of a substitution go to the shell's own stderr, which would then be redirected.
+    if command.words[0].value == "time" or any(map(_runs_more_than_date, (*command.assignments, *command.words))):
+        return False
+    return all(each.start >= command.words[-1].end and _is_harmless(each, environment) for each in command.redirects)
+
+
+def _is_harmless(redirect: Redirect, environment: Mapping[str, str]) -> bool:
+    target = expand(redirect.target, environment) or redirect.target.value
+    if redirect.descriptor not in ("", "1", "2") or _runs_more_than_date(redirect.target):
+        return False
+    if redirect.operator == ">&":
+        return target in ("1", "2")
+    return (redirect.writes_a_file and target == "/dev/null") or (
+        redirect.operator.endswith(">>") and target[:1] == "/"
+    )
+
+
+def _runs_more_than_date(word: Word) -> bool:
+    return word._replace(text=_DATE.sub("", word.text)).runs_a_command
+
+
+def wrap(parts: Parts, call: str) -> str:
+    """The new line. `call` is `cronward run` with its name and options, as written in a crontab."""
+    lock = f" --lock-file {parts.lock_file}" if parts.lock_file else ""
+    return f"{parts.head}{call}{lock} -- {parts.command}{parts.redirects}{parts.mark}{parts.rest}"
+
+
+def unwrap(entry: Entry, dialect: Dialect) -> str | None:
+    """The line before it was adopted; None if it was not. Raises if it was edited beyond that."""
+    entry = _after_pause(entry, dialect)
+    written, offset, single = entry.command.written, entry.command.offset, entry.script.single
+    end = offset(entry.script.end)
+    mark = _MARK.match(written, end)
+    if not mark or "cronward" not in entry.command.script:
+        return None
+    values = [word.value for word in single.words] if single else []
+    if not single or single.assignments or values[1:2] != ["run"] or "--" not in values[:-1]:
+        raise CronwardError("It has been edited, and is no longer a plain cronward run.")
+    dashes = values.index("--")
+    if needed := [value for value in values[:dashes] if value.partition("=")[0] in _PART_OF_THE_JOB]:
+        raise CronwardError(f"It has been given {needed[0].partition('=')[0]}, without which the job would change.")
+    command_end = offset(single.words[-1].end)
+    command = written[offset(single.words[dashes + 1].start) : command_end]
+    if not mark["as_is"] and (call := _SHELL_CALL.fullmatch(command)):
+        command = unquote(call[1]) or command
+    flock = mark["flock"] or ""
+    if flock.split()[-1:] in (["-c"], ["--command"]) and (call := _SHELL_CALL.fullmatch(command)):
+        command = call[1]
+    return entry.text[: entry.command_start] + flock + command + written[command_end:end] + written[mark.end() :]
