@@ -202,11 +202,15 @@ def test_an_outage_is_not_permanent(webhook):
     assert not isinstance(error, Malformed)
 
 
+def senders():
+    return [child for child in psutil.Process().children() if "notify.sender" in str(child.as_dict(["cmdline"]))]
+
+
 def test_a_dripping_server_cannot_stretch_the_deadline_and_ps_shows_no_url(webhook):
     webhook.mode = "drip"
     with ThreadPoolExecutor() as pool:
         sending = pool.submit(send, Channel(webhook.url), FAILED, 3)
-        (sender,) = wait_for(lambda: [p for p in psutil.Process().children() if "notify.sender" in str(p.cmdline())])
+        (sender,) = wait_for(senders)
         assert webhook.secret not in f"{sender.cmdline()} {sender.environ()}"
         assert sending.result(timeout=20) == "it did not finish within 3s"
     assert not alive(sender.pid)

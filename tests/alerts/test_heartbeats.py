@@ -109,7 +109,7 @@ def test_the_network_is_never_in_the_way(cronward, webhook):
             script = f"until [ -e go ]; do sleep 0.05; done; exit {code}"
             guards[job] = cronward.start("run", job, *urls, "--", "sh", "-c", f"touch {job}.started; {script}")
             wait_for((cronward.folder / f"{job}.started").exists)
-        assert "Could not send the start" not in cronward.log()
+            assert f"[{job}] Could not send the start" not in cronward.log()
         (cronward.folder / "go").touch()
         wait_for(lambda: cronward.last("good")["outcome"] == "success")
         cronward("run", "good", "--", "touch", "unlocked")
