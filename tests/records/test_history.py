@@ -117,7 +117,7 @@ def test_unusable_state_directory_fails_only_a_job_that_needs_its_lock(cronward)
 
 def test_damaged_rows_stop_neither_the_job_nor_its_alerts(cronward):
     cronward("run", "j", "--alert-command", "false", "--", "false")
-    sql(cronward, "UPDATE jobs SET settings = '{', alert_state = '{'")
+    sql(cronward, "UPDATE jobs SET settings = '{', settings_mark = 0, alert_state = '{'")
     sql(cronward, "UPDATE outbox SET alert = '{'")
     alerts = note_alerts(cronward)
     assert cronward("run", "j", "--shell", "exit 3").returncode == 3

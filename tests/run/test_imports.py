@@ -6,9 +6,9 @@ import sys
 import pytest
 
 ALLOWED = """
-    __future__ collections contextlib copyreg ctypes datetime enum errno fcntl functools itertools keyword math operator
-    pwd re reprlib select signal sqlite3 struct threading types typing warnings zlib cronward
-    annotationlib ast json sysconfig weakref
+    __future__ collections contextlib copyreg ctypes datetime enum errno fcntl functools gc itertools keyword math operator
+    pwd re reprlib select signal sqlite3 struct types typing warnings zlib cronward
+    annotationlib ast sysconfig weakref
 """
 FOR_A_CONFIG_FILE = "string tomllib"
 
@@ -25,6 +25,7 @@ def packages(stderr):
 )
 def test_modules_of_a_plain_run(cronward, config, more):
     cronward.config.write_text(config)
+    cronward("run", "j", "--", "true")  # The first also stores the settings.
     trace = {"PYTHONPROFILEIMPORTTIME": "1"}
     bare = subprocess.run([sys.executable, "-c", ""], env=trace, capture_output=True, text=True).stderr
     loaded = packages(cronward("run", "j", "--", "true", env=trace).stderr) - packages(bare)

@@ -1,5 +1,6 @@
 """The `cronward` command: find the subcommand, import that alone, and turn errors into exit codes."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -27,6 +28,8 @@ COMMANDS = {
     "try": ("try_job", "Run a job now, the way cron would."),
     "register": ("register", "Tell the monitor about every scheduled job."),
     "serve": ("serve", "Run the monitor."),
+    "completion": ("completion", "Print the completion script for bash, zsh or fish."),
+    "manual": ("manual", "Print the man page."),
 }
 
 EXAMPLES = """\
@@ -56,7 +59,11 @@ def dispatch(argv: list[str]) -> int:
         raise CronwardError(f"This needs Linux, for its process tracking and /proc; this system is {sys.platform}.")
     if argv[0] not in COMMANDS:
         raise CronwardError(f"Unknown command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)} See cronward --help.")
-    code: int = __import__(f"cronward.cli.{COMMANDS[argv[0]][0]}", fromlist=["main"]).main(argv[1:])
+    gc.disable()  # Imports make no garbage, and looking for it would add a twentieth to every run.
+    command = __import__(f"cronward.cli.{COMMANDS[argv[0]][0]}", fromlist=["main"])
+    gc.freeze()
+    gc.enable()
+    code: int = command.main(argv[1:])
     return code
 
 

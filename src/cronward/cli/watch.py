@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from contextlib import closing
 
 from cronward.cli.arguments import Parser, checked, place_flags
 from cronward.cli.other_users import for_other_users
@@ -51,7 +52,8 @@ def _one_pass(arguments: argparse.Namespace) -> list[str]:
         for user, answer in for_other_users(lambda theirs: list(watch_once(theirs)), warn):
             lines += [f"{user}/{line}" for line in (["*: could not be watched."] if answer is None else answer)]
     try:
-        lines += watch_once(Roster(place_flags(arguments), warn))
+        with closing(Roster(place_flags(arguments), warn)) as roster:
+            lines += watch_once(roster)
     except (CronwardError, OSError) as error:
         if not arguments.every:
             raise

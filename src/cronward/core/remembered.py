@@ -1,5 +1,6 @@
 """The settings that are kept of a job's last run, so that `watch` and other jobs' runs can speak for it."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +35,11 @@ class Remembered(NamedTuple):
     @property
     def timing(self) -> tuple[str | None, str | None]:
         return self.last.get("schedule"), self.last.get("cron_tz")
+
+    @property
+    def mark(self) -> int:
+        """A checksum, by which a run sees that nothing has changed without importing `json`."""
+        return zlib.crc32(ascii(self).encode())
 
     def to_json(self) -> str:
         if not self.last:

@@ -22,7 +22,7 @@ _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class History:
-    """No connection outlives its transaction, so none crosses a fork or a thread.
+    """Any thread may use it. Call `close` before a fork, which a connection must not cross.
 
     What the history cannot take goes to a spare in memory (/dev/shm), which a later transaction moves over. So
     with the disk full alerts are still sent, once, and no finished run is later taken for a crashed one.
@@ -36,6 +36,7 @@ class History:
         self._spare = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
         self._patience = _PATIENCE
         self._last_resort: sqlite3.Connection | None = None
+        self._idle: list[tuple[sqlite3.Connection, os.stat_result]] = []  # each with the file that it is open on
 
     @property
     def is_in_this_process(self) -> bool:
@@ -51,6 +52,11 @@ class History:
     def write(self, work: Work[T]) -> T:
         """`work` may be called more than once, and only its last call counts."""
         return self._transact(work, "BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop()[0].close()
 
     def _transact(self, work: Work[T], begin: str) -> T:
         if self._last_resort is None:
@@ -69,23 +75,37 @@ class History:
             raise OSError("the state directory is unusable")
         opened = _create(self._state.history)
         try:
-            return self._attempt(work, begin)
+            return self._attempt(work, begin, opened)
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
                 raise
             self._set_aside(opened, error)
-        _create(self._state.history)
-        return self._attempt(work, begin)
+        return self._attempt(work, begin, _create(self._state.history))
 
-    def _attempt(self, work: Work[T], begin: str) -> T:
-        with contextlib.closing(_connect(self._state.history, self._patience)) as db:
+    def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
+        db = self._idle_on(file) or _connect(self._state.history, self._patience)
+        try:
             if self._has_spare():
                 from cronward.records.spare import move_over
 
                 move_over(f"{self._spare}/history.db", db)
             with db:
                 db.execute(begin)
-                return work(db)
+                result = work(db)
+        except BaseException:
+            db.close()
+            raise
+        self._idle.append((db, file))
+        return result
+
+    def _idle_on(self, file: os.stat_result) -> sqlite3.Connection | None:
+        """Not one whose file has been deleted or set aside since."""
+        with contextlib.suppress(IndexError):
+            db, opened = self._idle.pop()
+            if os.path.samestat(opened, file):
+                return db
+            db.close()
+        return None
 
     def _in_spare(self, work: Work[T], begin: str) -> T:
         from cronward.records.spare import seed
@@ -161,7 +181,7 @@ def _in_memory() -> sqlite3.Connection:
 
 
 def _connect(path: str, patience: float) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=patience, isolation_level=None)
+    db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
     try:
         # A rollback journal, as WAL breaks when a second user looks. Kept in place, it needs no new space.
         db.execute("PRAGMA journal_mode = PERSIST")

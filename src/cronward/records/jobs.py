@@ -11,6 +11,7 @@ class Known(NamedTuple):
     job: str
     expected_since: float  # slots before this are not missed
     settings: str = ""  # see core.remembered
+    settings_mark: int = 0
     alert_state: str = ""
     forgotten: bool = False  # kept as a row, or a config file would bring the job back
     changed_at: float = 0.0  # of the alert state
@@ -33,7 +34,7 @@ def every(db: Connection) -> list[Known]:
 
 
 def store(db: Connection, known: Known) -> None:
-    db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)", known)
+    db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", known)
 
 
 def any_alert_waits(db: Connection) -> bool:

@@ -8,6 +8,7 @@ MIGRATIONS = (
         job TEXT PRIMARY KEY,
         expected_since REAL NOT NULL,
         settings TEXT NOT NULL,
+        settings_mark INTEGER NOT NULL,
         alert_state TEXT NOT NULL,
         forgotten INTEGER NOT NULL,
         changed_at REAL NOT NULL

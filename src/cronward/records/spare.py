@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 
 from cronward.core.run import Run
-from cronward.records import runs
+from cronward.records import jobs, runs
 
 _RUN = ", ".join(Run._fields)
 _LETTER = "alert_id, job, channel, alert, sent, tries, tried_at, claimed_at, error"
@@ -25,7 +25,9 @@ def seed(spare: sqlite3.Connection, history_path: str) -> None:
         ).fetchall()
         with spare:
             spare.execute("BEGIN IMMEDIATE")
-            spare.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?)", known)
+            for row in known:
+                if not jobs.find(spare, row[0]):
+                    jobs.store(spare, jobs.Known(*row))
             for row in latest:
                 runs.store(spare, Run(*row))
 

@@ -42,6 +42,7 @@ def run_job(name: str, flags: Layer, environment: Mapping[str, str], body: Body 
         notifier = Notifier(job, environment)
         ending = _Checklist(job, signals, notifier, now).go_through(problems, environment, body)
         notifier.ended(ending)
+        job.history.close()
     if not ending:
         return 0
     return OWN_FAILURE if ending.run.exit_code is None else ending.run.exit_code

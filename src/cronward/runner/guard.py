@@ -50,6 +50,7 @@ class Guard:
         lifeline, alive = os.pipe()
         reports, report = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         adopt_orphans()
+        self._job.history.close()
         try:
             if (pid := self._signals.fork()) == 0:
                 os.close(alive)

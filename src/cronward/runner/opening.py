@@ -32,13 +32,12 @@ def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float
         job.log.error("history_trouble", f"{state.problem} The job runs, but is not recorded.")
 
     known = job.history.read(lambda db: jobs.find(db, name))
-    last = Remembered.from_json(known.settings if known else "")
-    if problems:
-        job.settings = last.with_channels(settings)
+    if problems and known:
+        job.settings = Remembered.from_json(known.settings).with_channels(settings)
     # A run by hand seldom repeats the crontab line's options, and must not make `watch` forget them.
     if not (known and known.settings and (problems or settings.trial or at_terminal())):
         current = Remembered.of(settings, sources.above, working_directory())
-        if not known or known.forgotten or current != last:
+        if not known or known.forgotten or current.mark != known.settings_mark:
             job.history.write(lambda db: remember(db, name, current, now))
     _warn_of_slips(job, sources)
     return job, problems
@@ -48,7 +47,7 @@ def remember(db: Connection, job: str, settings: Remembered, now: float) -> None
     known = jobs.find(db, job) or jobs.Known(job, now)
     if known.forgotten or settings.timing != Remembered.from_json(known.settings).timing:
         known = known._replace(expected_since=now)
-    jobs.store(db, known._replace(settings=settings.to_json(), forgotten=False))
+    jobs.store(db, known._replace(settings=settings.to_json(), settings_mark=settings.mark, forgotten=False))
 
 
 def _unknown_zones(settings: Settings) -> list[str]:

@@ -73,6 +73,10 @@ class Roster:
         """Mistakes in the job's own table of a config file."""
         return [problem for config in self.sources.configs for problem in config.job_layer(name).problems]
 
+    def close(self) -> None:
+        for history in self._histories.values():
+            history.close()
+
     def hint(self, name: str) -> str:
         """What may have been meant by a name that this user has no job of."""
         if not self.defaults.state_dir and (owner := other_owner(name)):

@@ -84,6 +84,7 @@ class Supervisor:
     def _start_leader(self, redirects: dict[int, int]) -> Leader:
         number = self.run.attempts + 1
         environment = {**self._launch.environment, "CRONWARD_ATTEMPT": str(number)}
+        self._job.history.close()
         leader = Leader(self._launch._replace(environment=environment), redirects, self._signals)
         self._loop.leader, self._loop.status = leader.pid, None
         self.run = self.run._replace(attempts=number, leader=identity_of(leader.pid))

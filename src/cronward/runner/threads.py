@@ -1,6 +1,6 @@
 """Work that may block, done beside a loop that must not."""
 
-import threading
+import _thread  # `threading` would add a twentieth to every run.
 from collections.abc import Callable
 
 
@@ -10,12 +10,14 @@ class Background:
     def __init__(self, work: Callable[[], object], wake: Callable[[], None] = lambda: None) -> None:
         self.done = False
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(work, wake), daemon=True)
-        self._thread.start()
+        self._busy = _thread.allocate_lock()
+        self._busy.acquire()
+        _thread.start_new_thread(self._run, (work, wake))
 
     def result(self, patience: float) -> None:
         """Wait at most so long for it, and raise what it raised."""
-        self._thread.join(max(patience, 0))
+        if self._busy.acquire(timeout=max(patience, 0)):
+            self._busy.release()
         if self._error:
             raise self._error
 
@@ -26,3 +28,4 @@ class Background:
             self._error = error
         self.done = True
         wake()
+        self._busy.release()
