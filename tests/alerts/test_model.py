@@ -6,6 +6,7 @@ Only the clock and the last step of a send are stood in for. Each run builds eve
 import contextlib
 import itertools
 import random
+import tempfile
 import time
 
 import pytest
@@ -34,7 +35,7 @@ class World:
         self.random = random.Random(seed)
         self.now = 1e9
         self.given = {"alert": (STEADY, SHAKY), "alert_after": alert_after, "remind_every": remind_every}
-        self.state = StateDir(str(folder))
+        self.state = StateDir(folder)
         self.state.prepare()
         self.down = False
         self.kill_rate = 0.1
@@ -83,17 +84,25 @@ def events(chance):
             yield from [Event(kind, f"Trouble {number}.", str(number))] * (3 if kind in ("hang", "missed") else 1)
 
 
+@pytest.fixture
+def folder():
+    """In memory: on a disk, thousands of commits would take most of the time."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as path:
+        yield path
+
+
 @pytest.mark.parametrize(("seed", "alert_after", "remind_every"), [(1, 1, DAY), (2, 3, 2 * HOUR), (3, 1, NEVER)])
-def test_no_failure_is_unreported_and_nobody_is_flooded(tmp_path, monkeypatch, seed, alert_after, remind_every):
-    world = World(tmp_path, seed, alert_after, remind_every)
+def test_no_failure_is_unreported_and_nobody_is_flooded(folder, monkeypatch, seed, alert_after, remind_every):
+    world = World(folder, seed, alert_after, remind_every)
     monkeypatch.setattr(time, "time", lambda: world.now)
     monkeypatch.setattr(delivery, "send", world.send)
     monkeypatch.setattr(delivery, "Background", InTurn)
     stories, in_a_row = {job: events(world.random) for job in JOBS}, dict.fromkeys(JOBS, 0)
 
-    for step in range(700):
-        world.now += world.random.choice((1, MINUTE, MINUTE, 5 * MINUTE, 5 * MINUTE, 70 * MINUTE))
-        world.down = 200 <= step < 600 or world.random.random() < 0.3
+    for step in range(600):
+        busy = step % 200 < 80  # Only then can a job recover often enough to flap.
+        world.now += world.random.choice((1, MINUTE) if busy else (1, MINUTE, 5 * MINUTE, 70 * MINUTE))
+        world.down = 100 <= step < 550 or world.random.random() < 0.3
         job = world.random.choice(JOBS)
         event = next(stories[job])
         assert world.run(job, event) <= outbox.LETTERS_KEPT + 1
