@@ -6,9 +6,8 @@ import sys
 import pytest
 
 ALLOWED = """
-    __future__ collections contextlib copyreg ctypes datetime enum errno fcntl functools gc itertools keyword math operator
-    pwd re reprlib select signal sqlite3 struct types typing warnings zlib cronward
-    annotationlib ast sysconfig weakref
+    annotationlib ast collections contextlib copyreg cronward ctypes datetime enum errno fcntl functools gc itertools
+    keyword math operator pwd re reprlib select signal sqlite3 struct sysconfig types typing warnings weakref zlib
 """
 FOR_A_CONFIG_FILE = "string tomllib"
 

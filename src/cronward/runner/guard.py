@@ -92,7 +92,7 @@ class Guard:
         overdue_at = NEVER if run.trial else self._started + run.overdue_after
         _despite_trouble(job, lambda: self._notifier.started(run))
         while not (child := os.waitpid(pid, os.WNOHANG))[0]:
-            for number in self._signals.wait(min(overdue_at, max(self._locks.kill_by(), uptime() + 0.05))):
+            for number in self._signals.wait(min(overdue_at, max(self._locks.next_check(), uptime() + 0.02))):
                 os.kill(pid, number)
                 os.kill(pid, signal.SIGCONT)
             if uptime() >= self._locks.kill_by():

@@ -43,7 +43,7 @@ class SharedLock:
         return None
 
     def next_check(self) -> float:
-        return min(self._times().term, uptime() + _LONGEST_SLEEP)
+        return NEVER if self.lease.released else min(self._times().term, uptime() + _LONGEST_SLEEP)
 
     def kill_by(self) -> float:
         if self.lease.released:
