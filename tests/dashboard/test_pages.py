@@ -72,18 +72,27 @@ def test_pages_hold_every_check_once(monitor, reader, query):
     assert "51 to 100 of 120 Previous Next" in text_of(reader.get("/", params={"page": 2, **query}))
 
 
+@pytest.mark.parametrize("query", [{"q": "odd"}, {"tag": "odd"}])
+def test_a_filter_that_matches_many_is_counted_and_paged(monitor, reader, query):
+    add_checks(monitor.database, 1200, tags=lambda number: "odd" if number % 2 else "")
+    assert reader.names(page=2, **query) == [f"job-{number:06}" for number in range(101, 200, 2)]
+    assert "All 600 New 600" in text_of(reader.get("/", params=query))
+
+
 def test_a_check_page_tells_its_story(monitor, reader):
     check = monitor.create(name="backup", schedule="30 2 * * 1-5", tz="Europe/Berlin")
     for suffix, body in [("/0", b"Wrote 12 files"), ("/3", b"Dumping\nThe disk is full")]:
         rid = str(uuid.uuid4())
         monitor.ping(check, "/start", rid=rid)
         monitor.ping(check, suffix, body, rid=rid)
+    monitor.ping(check, "/log", "Rotated café.log".encode())
     path = reader.page_of("backup")
     page = wait_for(lambda: "Delivered to json://" in (page := reader.read(path)) and page)
 
     assert "The disk is full. Dumping The disk is full See the whole output" in page
     assert "At 02:30 on Monday to Friday 30 2 * * 1-5 in Europe/Berlin" in page
     assert "Run time 1 succeeded, 1 failed" in page
+    assert "Rotated café.log" in page
     assert "backup failed" in page
     assert check["ping_url"] in page
     assert check["uuid"] not in path
@@ -106,6 +115,12 @@ def test_misses_hangs_and_pauses_are_in_the_history(monitor, reader):
 
     assert outcomes("silent") == ["paused", "missed"]
     assert outcomes("stuck") == ["hung"]
+
+
+def test_one_job_on_two_machines_can_be_told_apart(site):
+    for host in ("web-1", "web-2"):
+        site.http.get(f"{site.base}{host}--www--sync", params={"create": 1, "host": host})
+    assert re.findall(r"sync on (web-\d)", site.reader.read("/")) == ["web-1", "web-2"]
 
 
 def test_a_check_with_no_known_period_says_so(site):

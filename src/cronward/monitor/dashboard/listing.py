@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urlencode
 
-from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, func, select
 from starlette.datastructures import QueryParams
 
 from cronward.core.text import one_line
@@ -16,6 +16,9 @@ STATES = ("down", "late", "new", "up", "paused")
 MOST_TAGS_SHOWN = 30
 MOST_TERMS = 8  # Of each kind: words searched for, and tags chosen.
 LONGEST_SEARCH = 200
+FEW_MATCHES = 500
+
+Condition = ColumnElement[bool]
 
 
 def whole_number(text: str) -> int | None:
@@ -72,37 +75,27 @@ class Listing:
 def load(connection: Connection, wanted: Filter, now: float) -> Listing:
     states = _state_conditions(now)
     overall = _count_all(connection, states)
-    matching = _matching(wanted)
-    place = case(*((condition, place) for place, condition in enumerate(states.values())))
-    counts = _count_matching(connection, matching, place) if matching else overall
+    matching = _narrow(connection, _matching(wanted))
+    counts = _count_matching(connection, states, matching) if matching else overall
 
-    shown = {state: counts[state] for state in STATES if wanted.state in ("", state)}
-    total = sum(shown.values())
+    sections = [(and_(states[state], *matching), counts[state]) for state in STATES if wanted.state in ("", state)]
+    total = sum(count for _, count in sections)
     page = min(wanted.page, max(total - 1, 0) // PAGE_SIZE + 1)
-    skip = (page - 1) * PAGE_SIZE
-    if not total:
-        found = []
-    elif matching:
-        # Sorting the matches is quicker than walking the index in order and testing every check on the way.
-        chosen = place.in_([STATES.index(state) for state in shown])
-        ids = select(checks.c.id).where(*matching, chosen).order_by(place, checks.c.sort_name, checks.c.id)
-        found = _fetch(connection, ids.offset(skip).limit(PAGE_SIZE))
-    else:
-        found = _page_by_index(connection, [(states[state], count) for state, count in shown.items()], skip)
+    found = _page(connection, sections, (page - 1) * PAGE_SIZE)
 
     tags = _first_tags(connection, MOST_TAGS_SHOWN + 1)
     shown_tags = sorted({*tags[:MOST_TAGS_SHOWN], *wanted.tags}, key=str.casefold)
     return Listing(overall, counts, total, page, found, shown_tags, len(tags) > MOST_TAGS_SHOWN)
 
 
-def _state_conditions(now: float) -> dict[str, ColumnElement[bool]]:
+def _state_conditions(now: float) -> dict[str, Condition]:
     stored = {status: checks.c.rank == rank for status, rank in RANKS.items()}
     overdue = checks.c.due_at.is_not(None) & (checks.c.due_at <= now) & (checks.c.open_runs == "")
     conditions = stored | {"late": stored["up"] & overdue, "up": stored["up"] & ~overdue}
     return {state: conditions[state] for state in STATES}
 
 
-def _matching(wanted: Filter) -> list[ColumnElement[bool]]:
+def _matching(wanted: Filter) -> list[Condition]:
     words = wanted.search.casefold().split()[:MOST_TERMS]
     return [
         *(checks.c.search_text.contains(word, autoescape=True) for word in words),
@@ -110,7 +103,15 @@ def _matching(wanted: Filter) -> list[ColumnElement[bool]]:
     ]
 
 
-def _count_all(connection: Connection, states: dict[str, ColumnElement[bool]]) -> dict[str, int]:
+def _narrow(connection: Connection, matching: list[Condition]) -> list[Condition]:
+    """A search reads every check. If it finds few, their ids stand in for it, so that it is done only once."""
+    if not matching:
+        return []
+    ids = connection.scalars(select(checks.c.id).where(*matching).limit(FEW_MATCHES + 1)).all()
+    return [checks.c.id.in_(ids)] if len(ids) <= FEW_MATCHES else matching
+
+
+def _count_all(connection: Connection, states: dict[str, Condition]) -> dict[str, int]:
     """Most checks are up, so those are not counted: they are the rest."""
     counted = (
         select(func.count()).where(condition).scalar_subquery().label(state)
@@ -122,14 +123,12 @@ def _count_all(connection: Connection, states: dict[str, ColumnElement[bool]]) -
     return counts | {"up": total - sum(counts.values())}
 
 
-def _count_matching(
-    connection: Connection, matching: list[ColumnElement[bool]], place: ColumnElement[int]
-) -> dict[str, int]:
-    rows = connection.execute(select(place.label("place"), func.count()).where(*matching).group_by("place"))
-    return dict.fromkeys(STATES, 0) | {STATES[index]: count for index, count in rows}
+def _count_matching(connection: Connection, states: dict[str, Condition], matching: list[Condition]) -> dict[str, int]:
+    counted = (func.count().filter(condition).label(state) for state, condition in states.items())
+    return connection.execute(select(*counted).where(*matching)).one()._asdict()
 
 
-def _page_by_index(connection: Connection, sections: list[tuple[ColumnElement[bool], int]], skip: int) -> list[Check]:
+def _page(connection: Connection, sections: list[tuple[Condition, int]], skip: int) -> list[Check]:
     """One page across the sections, each a condition and the number of checks that meet it."""
     found: list[Check] = []
     for condition, count in sections:

@@ -4,15 +4,17 @@ from collections import defaultdict
 from datetime import UTC
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, LargeBinary, Row, func, select
 
 from cronward.core.alert import Alert
 from cronward.core.alert_wording import word
+from cronward.core.text import one_line
 from cronward.core.times import MINUTE
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage.schema import alerts, channel_turns, checks, deliveries, flips, pings
 
+LOG_SHOWN = 200  # Bytes of a logged message that the history shows.
 SLOW_DELIVERY = MINUTE  # An alert that has waited this long is worth a warning, even if no attempt has failed.
 
 
@@ -24,7 +26,6 @@ class Event(NamedTuple):
     reason: str = ""
     n: int | None = None  # The ping that tells of it.
     duration: float | None = None
-    exit_code: int | None = None
     host: str = ""
     has_output: bool = False
 
@@ -60,28 +61,28 @@ def find_check(connection: Connection, key: str) -> Check | None:
     return Check(*row) if row else None
 
 
-def find_ping(connection: Connection, check: Check, n: int) -> Row[Any] | None:
+def find_ping(connection: Connection, check: Check, n: int) -> Row[*tuple[Any, ...]] | None:
     return connection.execute(select(pings).where(pings.c.check_id == check.id, pings.c.n == n)).first()
 
 
 def history(connection: Connection, check: Check) -> list[Event]:
     """Newest first."""
     columns = (column for column in pings.c if column is not pings.c.body)
-    query = select(*columns, func.length(pings.c.body).label("size")).where(pings.c.check_id == check.id)
+    opening = func.substr(pings.c.body, 1, LOG_SHOWN, type_=LargeBinary).label("opening")
+    query = select(*columns, opening).where(pings.c.check_id == check.id)
     rows = connection.execute(query.order_by(pings.c.n.desc()).limit(PINGS_KEPT)).all()
-    events = [
-        Event(
-            row.outcome or row.kind, row.at, row.reason or "", row.n, row.duration, row.exit_code, row.host or "",
-            bool(row.size),
-        )
-        for row in rows
-        if row.outcome or row.kind != "start"
-    ]  # fmt: skip
+    events = [_event(row) for row in rows if row.outcome or row.kind != "start"]
     events += [Event("running", run.started_at, host=run.host) for run in check.runs]
     # Flips are kept longer than pings. Without the runs between them, older ones would look like a string of trouble.
     since = rows[-1].at if check.n_pings > len(rows) > 0 else 0
     events += _changes(connection, check, since, {row.reason for row in rows})
     return sorted(events, key=lambda event: event.at, reverse=True)
+
+
+def _event(ping: Row[*tuple[Any, ...]]) -> Event:
+    opening = ping.opening or b""
+    reason = ping.reason or (one_line(opening.decode(errors="replace"), 100) if ping.kind == "log" else "")
+    return Event(ping.outcome or ping.kind, ping.at, reason, ping.n, ping.duration, ping.host or "", bool(opening))
 
 
 def _changes(connection: Connection, check: Check, since: float, run_reasons: set[str]) -> list[Event]:

@@ -12,6 +12,7 @@ from cronward.core.text import plural, printable, sentence
 from cronward.core.times import NEVER, format_duration, iso, stamp
 from cronward.monitor import limits
 from cronward.monitor.dashboard import snippets, wording
+from cronward.monitor.rules.deadlines import missed_at
 
 STATIC = Path(__file__).parent / "static"
 
@@ -55,6 +56,7 @@ _templates = Environment(
 )
 _templates.globals.update(static=_STATIC_URLS, limits=limits, wording=wording, snippets=snippets, NEVER=NEVER)
 _templates.filters.update(
+    missed_at=missed_at,
     clock=clock,
     relative=relative,
     stamp=stamp,

@@ -86,7 +86,7 @@ def _explained(schedule: str) -> str:
 def no_last_run(check: Check) -> str:
     """Resuming a check makes it forget when it last ran."""
     has_run = OUTCOME_LETTERS["success"] in check.recent or OUTCOME_LETTERS["failed"] in check.recent
-    return "Before a pause" if has_run else "Never"
+    return "Before pause" if has_run else "Never"
 
 
 def recent(check: Check, most: int) -> list[str]:
