@@ -1,0 +1,106 @@
+"""Property 2 on the hosts: each spell of trouble reaches each of the job's channels by the end of its round, and
+each alert of trouble has a cause.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from campaign.checker.evidence import Entry, Evidence, Record, Round
+from campaign.checker.messages import Alert
+from campaign.checker.report import SILENT, Report
+
+FLAPPING = "spell in a job that was reported as flapping"
+_RECOVERIES_BEFORE_FLAPPING = 3
+_HISTORY_MAY_SUFFER = ("fill-disk", "freeze-supervisor", "freeze-run")
+
+
+def check(evidence: Evidence, report: Report) -> None:
+    for history in evidence.histories.values():
+        for spell in _spells(history):
+            _check_spell(evidence, spell, report)
+    for each in evidence.rounds:
+        if each.silent:
+            _check_silence(each, each.silent[0], evidence.jobs[each.silent[1]], report)
+        for alert in each.alerts:
+            if alert.channel != "monitor" and alert.sort != "recovery":
+                report.checked["hosts' alerts that must have a cause"] += 1
+                if not _has_cause(evidence, each, alert):
+                    report.violation(SILENT, f"An alert without a cause, in round {each.number}: {alert}.")
+                elif alert.sort == "notice":
+                    report.excused["notice from a healthy job that its records could not be written"] += 1
+
+
+def is_flapping(heard: Sequence[Alert], by: float) -> bool:
+    """Whether people were told so by then, and rightly."""
+    recoveries = sum(alert.sort == "recovery" for alert in heard)
+    return recoveries >= _RECOVERIES_BEFORE_FLAPPING and any(a.starts_flapping and a.raised <= by for a in heard)
+
+
+def _spells(history: Sequence[Record]) -> Iterator[list[Record]]:
+    """The runs after one success, up to and including the next, which may have hung first."""
+    spell: list[Record] = []
+    for record in history:
+        spell.append(record)
+        if record.outcome == "success":
+            yield spell
+            spell = []
+    yield spell
+
+
+def _check_spell(evidence: Evidence, spell: Sequence[Record], report: Report) -> None:
+    failures = [record for record in spell if record.is_failure]
+    calls = ((record, evidence.by_run.get(record.id)) for record in spell)
+    hangs = [record for record, call in calls if call and call.last_line > call.overdue_line]
+    if failures:
+        report.checked["spells of failing"] += 1
+        _check_told(evidence, failures[0], failures, ("failure", "hang"), report)
+    if hangs:
+        report.checked["spells of hanging"] += 1
+        _check_told(evidence, hangs[0], spell, ("hang",), report)
+
+
+def _check_told(
+    evidence: Evidence, first: Record, runs: Sequence[Record], sorts: Sequence[str], report: Report
+) -> None:
+    # A crash is noticed some time after the call has exited, but in its round.
+    calls = evidence.calls_that_may_be(first)
+    ended = max((float("inf") if call.hits else call.exit_clock for call in calls), default=first.started)
+    for channel in first.job.channels:
+        heard = _heard(first.round, channel, first.host, first.job)
+        told = [alert for alert in heard if alert.sort in sorts]
+        if any(alert.run and run.id.startswith(alert.run) for alert in told for run in runs):
+            continue
+        if is_flapping(heard, ended) and (told or "failure" in sorts):
+            report.excused[FLAPPING] += 1
+        else:
+            report.violation(SILENT, f"No alert of the {sorts[0]} reached the {channel} channel: {first}.")
+
+
+def _check_silence(during: Round, host: str, job: Entry, report: Report) -> None:
+    report.checked["spells of missing"] += 1
+    for channel in job.channels:
+        if not any(alert.sort == "missed" for alert in _heard(during, channel, host, job)):
+            where = f"{job.name} on {host}, round {during.number}"
+            report.violation(SILENT, f"No alert of the missed slot reached the {channel} channel: {where}.")
+
+
+def _heard(during: Round, channel: str, host: str, job: Entry) -> list[Alert]:
+    return [alert for alert in during.alerts if (alert.channel, alert.host, alert.job) == (channel, host, job.name)]
+
+
+def _has_cause(evidence: Evidence, during: Round, alert: Alert) -> bool:
+    history = evidence.histories.get((alert.host, alert.job), [])
+    named = [record for record in history if alert.run and record.id.startswith(alert.run)]
+    calls = [call for call in evidence.calls_of[alert.host, alert.job] if call.round is during]
+    match alert.sort:
+        case "failure":  # Whether the record is right is checked with the outcomes.
+            return any(record.is_failure for record in named)
+        case "hang":
+            suspects = (call for record in named for call in evidence.calls_that_may_be(record))
+            return any(call.hits or call.exited - call.called >= call.job.warn_after for call in suspects)
+        case "missed":
+            recorded = (call for call in calls if not call.hits and (call.start or call.code))
+            return not any(during.slot <= call.clock and call.exit_clock < alert.raised for call in recorded)
+        case "notice":
+            hurt = any(f.name in _HISTORY_MAY_SUFFER and f.host == alert.host for f in during.faults)
+            return hurt or any(evidence.stalled(call.called, call.exited) for call in calls)
+    return False

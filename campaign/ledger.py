@@ -1,0 +1,40 @@
+"""The one file of evidence. The jobs and the campaign append to it, so its order is the order in which things happened.
+
+Each entry is a JSON object after a newline. `at` is the machine's monotonic clock, which no host shifts.
+"""
+
+import contextlib
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND)
+        self._mutex = threading.Lock()
+        self._read_to = 0
+        self._started: set[int] = set()
+
+    def note(self, kind: str, **fields: object) -> None:
+        os.write(self._fd, b"\n" + json.dumps({"kind": kind, "at": time.monotonic(), **fields}).encode())
+
+    @contextlib.contextmanager
+    def span(self, kind: str, **fields: object) -> Iterator[None]:
+        """An entry for something that lasts, from `since` to `at`."""
+        since = time.monotonic()
+        yield
+        self.note(kind, since=since, **fields)
+
+    def has_started(self, call: int) -> bool:
+        """Whether the job of this call has noted its start."""
+        with self._mutex:
+            news = os.pread(self._fd, os.fstat(self._fd).st_size - self._read_to, self._read_to)
+            self._read_to += max(news.rfind(b"\n"), 0)  # The last entry may not be whole yet.
+            whole = (line for line in news.split(b"\n") if b'"start"' in line and line.endswith(b"}"))
+            self._started.update(entry["call"] for entry in map(json.loads, whole) if entry["kind"] == "start")
+            return call in self._started
