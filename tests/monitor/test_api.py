@@ -22,10 +22,24 @@ def word():
 
 def test_fields_read_back_as_they_were_sent(monitor):
     sent = {
-        "name": "Nightly dump", "slug": word(), "tags": "prod db  a", "desc": "Two\nlines", "grace": 1,
-        "schedule": "@daily", "tz": "Europe/Berlin", "methods": "POST", "channels": "", "manual_resume": True,
-        "start_kw": "a", "success_kw": "b", "failure_kw": "c", "filter_subject": True, "filter_body": True,
-        "run_limit": 600, "alert_after": 2, "remind_every": "never",
+        "name": "Nightly dump",
+        "slug": word(),
+        "tags": "prod db  a",
+        "desc": "Two\nlines",
+        "grace": 1,
+        "schedule": "@daily",
+        "tz": "Europe/Berlin",
+        "methods": "POST",
+        "channels": "",
+        "manual_resume": True,
+        "start_kw": "a",
+        "success_kw": "b",
+        "failure_kw": "c",
+        "filter_subject": True,
+        "filter_body": True,
+        "run_limit": 600,
+        "alert_after": 2,
+        "remind_every": "never",
     }
     check = monitor.check(monitor.create(**sent, timeout=60, unknown=None))
     assert {key: check[key] for key in sent} == sent

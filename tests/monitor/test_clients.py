@@ -7,7 +7,6 @@ import uuid
 from pathlib import Path
 
 import pytest
-from healthchecks_io import CheckCreate, CheckNotFoundError, CheckUpdate, Client
 
 from tests.support.system import need
 
@@ -22,7 +21,10 @@ def check_of(monitor, job):
     return check
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_healthchecks_io(monitor, job, monkeypatch):
+    from healthchecks_io import CheckCreate, CheckNotFoundError, CheckUpdate, Client  # It warns on import.
+
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     client = Client(monitor.api_key, monitor.ping_key, f"{monitor.url}/api/", f"{monitor.url}/ping/")
     check = client.create_check(CheckCreate(name=job, tags=job, schedule="*/5 * * * *", tz="Europe/Berlin"))

@@ -6,7 +6,7 @@ from sqlalchemy import select, update
 
 from cronward.monitor.storage.schema import channel_turns, deliveries
 from tests.support.monitor import Monitor, add_checks
-from tests.support.receivers import PagerDuty, Webhook, hosted
+from tests.support.receivers import PagerDuty, Smtp, Webhook, hosted
 from tests.support.system import wait_for
 
 
@@ -44,18 +44,25 @@ def test_channels_are_independent_and_a_failed_delivery_is_tried_again_in_order(
 
 
 def test_hundreds_that_go_down_together_are_a_digest_but_each_has_its_incident(tmp_path):
-    with Webhook() as hook, hosted(PagerDuty, tmp_path) as pager:
-        with Monitor(tmp_path, alerts=[hook.url, pager.url], env=pager.env) as monitor:
-            ids = {channel["kind"]: channel["id"] for channel in monitor.api("GET", "channels/").json()["channels"]}
-            channels = lambda number: "*" if number < 7 else ids["webhook"]  # noqa: E731
-            uuids = add_checks(
-                monitor.database, 300, period=1.0, grace=1.0, counted_from=time.time(), channels=channels
-            )
-            wait_for(lambda: hook.alerts and len(pager.incidents) == 7)
-            assert hook.titles == ["300 alerts: 300 missed"]
-            monitor.api("POST", f"checks/{uuids[0]}", {"timeout": 3600})
-            monitor.ping({"uuid": uuids[0]})
-            wait_for(lambda: len(pager.incidents) == 6)
+    with (
+        Webhook() as hook,
+        hosted(PagerDuty, tmp_path) as pager,
+        Monitor(tmp_path, alerts=[hook.url, pager.url], env=pager.env) as monitor,
+    ):
+        ids = {channel["kind"]: channel["id"] for channel in monitor.api("GET", "channels/").json()["channels"]}
+        uuids = add_checks(
+            monitor.database,
+            300,
+            period=1.0,
+            grace=1.0,
+            counted_from=time.time() - 2,
+            channels=lambda n: "*" if n < 7 else ids["webhook"],
+        )
+        wait_for(lambda: hook.alerts and len(pager.incidents) == 7)
+        assert hook.titles == ["300 alerts: 300 missed"]
+        monitor.api("POST", f"checks/{uuids[0]}", {"timeout": 3600})
+        monitor.ping({"uuid": uuids[0]})
+        wait_for(lambda: len(pager.incidents) == 6)
 
 
 def test_an_alert_survives_a_kill_and_the_removal_of_its_channel(tmp_path, database):
@@ -69,6 +76,14 @@ def test_an_alert_survives_a_kill_and_the_removal_of_its_channel(tmp_path, datab
             monitor.start()
             monitor.wait_until_delivered()
             assert new.titles == ["sync failed: It reported a failure."]
+
+
+def test_one_wrong_recipient_does_not_flood_the_others(tmp_path):
+    with Smtp() as smtp, Monitor(tmp_path, alerts=[f"{smtp.url},unknown@example.com"]) as monitor:
+        monitor.ping(monitor.create(), "/fail")
+        monitor.wait_until_delivered()
+        assert smtp.recipients == ["ops@example.com"]
+        assert "only a part" in monitor.log()
 
 
 def test_a_stop_finishes_the_delivery_that_is_under_way(tmp_path):

@@ -50,7 +50,7 @@ def test_it_takes_the_schedule_that_the_job_really_keeps(cronward, endpoint):
 
 def test_a_config_file_and_a_system_crontab(cronward, endpoint):
     cronward.config.write_text(
-        f'[defaults]\nmonitor = "{endpoint.base}"\n[jobs.dump]\nschedule = "0 3 * * *"\n[jobs.by-hand]\ntimeout = "1m"\n'
+        f'[defaults]\nmonitor = "{endpoint.base}"\n[jobs.dump]\nschedule = "0 3 * * *"\n[jobs.by-hand]\n'
     )
     (cronward.folder / "shop").write_text("0 4 * * * www-data cronward run sync -- true\n")
     assert cronward("register", cronward.config).returncode == cronward("register", "shop", "--system").returncode == 0

@@ -327,7 +327,7 @@ def test_whatever_came_before_a_job_that_stops_is_reported_and_one_that_works_is
     story.until(second + HOUR)
     assert story.check.status == "down"
     assert [kind for _, kind in story.told if kind != "notice"][-1] != "recovered"
-    for later in range(HOUR, 3 * HOUR, 200):
+    for later in range(HOUR, 3 * HOUR, 50):
         story.ping(second + later)
     assert (story.check.status, story.told[-1][1], story.check.runs) == ("up", "recovered", [])
 

@@ -14,7 +14,7 @@ from cronward.monitor.rules.check import Check
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.ledger import COLUMNS
 from cronward.monitor.storage.schema import metadata
-from cronward.monitor.storage.setup import migrate
+from cronward.monitor.storage.setup import NEWEST_REVISION, migrate
 from tests.support.monitor import Monitor
 from tests.support.receivers import Webhook
 
@@ -27,6 +27,7 @@ def test_the_migrations_yield_the_declared_schema(database):
     with contextlib.closing(Database(str(database))) as opened:
         opened.write_now(migrate)
         assert opened.write_now(lambda c: compare_metadata(MigrationContext.configure(c), metadata)) == []
+        assert opened.write_now(lambda c: MigrationContext.configure(c).get_current_revision()) == NEWEST_REVISION
     assert Check.__match_args__ == COLUMNS
 
 

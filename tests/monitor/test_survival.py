@@ -50,31 +50,43 @@ def test_a_kill_under_load_loses_no_acknowledged_ping_or_alert_and_the_downtime_
 
 
 def test_while_it_cannot_store_it_answers_503_and_stops_its_heartbeat(tmp_path, database):
-    with PingEndpoint() as outside:
-        with Monitor(tmp_path, database, args=["--heartbeat", outside.url, "--heartbeat-every", "1s"]) as monitor:
-            check = monitor.create(timeout=3600, grace=1)
-            outside.wait(1)
+    with (
+        PingEndpoint() as outside,
+        Monitor(tmp_path, database, args=["--heartbeat", outside.url, "--heartbeat-every", "1s"]) as monitor,
+    ):
+        check = monitor.create(timeout=3600, grace=1)
+        outside.wait(1)
 
-            def block(connection):
-                if connection.dialect.name == "postgresql":
-                    connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-                    connection.execute(text("LOCK TABLE server, pings IN EXCLUSIVE MODE"))
-                assert monitor.http.get(check["ping_url"]).status_code == 503
-                assert monitor.http.get("/health").status_code == 503
-                beats = len(outside.attempts)
-                assert monitor.http.get(check["ping_url"]).status_code == 503
-                assert len(outside.attempts) <= beats + 1  # One may have been on its way.
-                # It fell due while its pings were being refused.
-                due = time.time() - 2
-                connection.execute(update(checks).values(counted_from=due - 3600, due_at=due, wake_at=due + 1))
+        def block(connection):
+            if connection.dialect.name == "postgresql":
+                connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+                connection.execute(text("LOCK TABLE server, pings IN EXCLUSIVE MODE"))
+            assert monitor.http.get(check["ping_url"]).status_code == 503
+            assert monitor.http.get("/health").status_code == 503
+            beats = len(outside.attempts)
+            assert monitor.http.get(check["ping_url"]).status_code == 503
+            assert len(outside.attempts) <= beats + 1  # One may have been on its way.
+            # It fell due while its pings were being refused.
+            due = time.time() - 2
+            connection.execute(update(checks).values(counted_from=due - 3600, due_at=due, wake_at=due + 1))
 
-            with contextlib.closing(Database(monitor.database)) as other_program:
-                other_program.write_now(block)
-            monitor.wait_until_healthy()
-            outside.wait(len(outside.requests) + 1)
-            monitor.ping(check)
-            assert (monitor.check(check)["n_pings"], monitor.raised(check)) == (1, [])
-            assert check["uuid"] not in monitor.log()
+        with contextlib.closing(Database(monitor.database)) as other_program:
+            other_program.write_now(block)
+        monitor.wait_until_healthy()
+        outside.wait(len(outside.requests) + 1)
+        monitor.ping(check)
+        assert (monitor.check(check)["n_pings"], monitor.raised(check)) == (1, [])
+        assert check["uuid"] not in monitor.log()
+
+
+def test_a_frozen_database_is_answered_with_503_and_reported_without_it(tmp_path, postgres):
+    with Webhook() as hook, Monitor(tmp_path, postgres.new_database(), alerts=[hook.url]) as monitor:
+        check = monitor.create()
+        with postgres.frozen():
+            assert monitor.http.get(check["ping_url"]).status_code == monitor.http.get("/health").status_code == 503
+            assert "It is refusing pings" in hook.wait(1)[0]["title"]
+        monitor.wait_until_healthy()
+        monitor.ping(check)
 
 
 def test_two_instances_send_each_alert_once_and_one_survives_the_other(tmp_path, postgres):

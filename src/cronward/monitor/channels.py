@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from cronward.notify.channels import Channel
+from cronward.notify.channels import Channel, Partial
 
 _HEALTHCHECKS_KINDS = {"mailto": "email", "mailtos": "email", "json": "webhook", "jsons": "webhook", "pagerduty": "pd"}
 
@@ -23,6 +23,11 @@ class NamedChannel(NamedTuple):
         scheme = "shell" if channel.is_command else channel.target.partition("://")[0].lower()
         kind = _HEALTHCHECKS_KINDS.get(scheme, scheme)
         return cls(str(uuid.UUID(bytes=digest[:16], version=4)), channel.label, kind, channel)
+
+
+def is_sent(error: str | None) -> bool:
+    """If only some recipients were refused, another try would repeat the alert to those who have it."""
+    return error is None or isinstance(error, Partial)
 
 
 def chosen(channels: Sequence[NamedChannel], ids: str) -> Sequence[NamedChannel]:

@@ -15,10 +15,10 @@ from cronward.monitor.channels import NamedChannel
 from cronward.monitor.rules.pacing import LARGEST_DIGEST, Pacing
 from cronward.monitor.storage import outbox
 from cronward.monitor.storage.database import Database, Unavailable
-from cronward.notify.channels import send
+from cronward.notify.channels import Partial, send
 
 SEND_TIMEOUT = 30.0
-GATHER = 0.2  # Checks that go down together do so within moments of each other.
+GATHER = 0.1  # Checks that go down together do so within moments of each other.
 POLL = 1.0  # For alerts that another instance stored and did not live to send.
 REST = 60.0
 
@@ -49,6 +49,9 @@ class Courier:
                 rest = await self._deliver_next()
             except Unavailable:
                 rest = POLL
+            except Exception:  # Pings, deadlines and the other channels go on.
+                log.exception("Alerts for %s cannot be handled; trying again shortly.", self._channel.name)
+                rest = outbox.TURN
             if rest > 0:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._stirred.wait(), min(rest, POLL if self._database.is_shared else REST))
@@ -81,7 +84,9 @@ class Courier:
 
     async def _mark(self, turn: outbox.Turn, error: str | None) -> None:
         what = plural(len(turn.alerts), "alert")
-        if error:
+        if isinstance(error, Partial):
+            log.warning("Sent %s to only a part of %s: %s.", what, self._channel.name, error)
+        elif error:
             log.warning("Could not send %s to %s: %s. It will be tried again.", what, self._channel.name, error)
         else:
             log.info("Sent %s to %s.", what, self._channel.name)

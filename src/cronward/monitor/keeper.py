@@ -23,11 +23,13 @@ from cronward.monitor.storage.ledger import Ledger
 from cronward.monitor.storage.outbox import Outbox
 
 T = TypeVar("T")
+Batch = list[tuple[Ping, asyncio.Future[Reply]]]
 
 TICK = 0.5  # How often to look at the clock, and at what other instances have stored.
 BEAT_ALONE = 5.0
 GAP = 5.0  # A longer silence from every instance is downtime, and not merely a busy machine.
 GAP_AT_START_SHARED = 3 * TICK
+STUCK = 8.0  # Less than the ten seconds that most clients wait.
 STALLED = 10.0
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,10 @@ log = logging.getLogger(__name__)
 class Keeper:
     def __init__(self, database: Database, outbox: Outbox, on_alerts: Callable[[], None]) -> None:
         self._database, self._outbox, self._on_alerts = database, outbox, on_alerts
-        self._waiting: list[tuple[Ping, asyncio.Future[Reply]]] = []
+        self._waiting: Batch = []
         self._waiting_bytes = 0
         self._stirred = asyncio.Event()
-        self._stopping = False
+        self._stopping = self._stuck = False
         self._wake_at = 0.0
         self._beat_at = self._pruned_at = 0.0
         self._worked_at: float | None = None
@@ -53,8 +55,7 @@ class Keeper:
 
     async def submit(self, ping: Ping) -> Reply:
         """Returns once the ping is committed, or cannot be."""
-        if len(self._waiting) >= MOST_WAITING_PINGS or self._waiting_bytes >= MOST_WAITING_BYTES:
-            self._refused_since = self._refused_since or ping.at
+        if self._stuck or len(self._waiting) >= MOST_WAITING_PINGS or self._waiting_bytes >= MOST_WAITING_BYTES:
             return Reply.UNAVAILABLE
         reply = asyncio.get_running_loop().create_future()
         self._waiting.append((ping, reply))
@@ -99,6 +100,7 @@ class Keeper:
     async def _step(self) -> None:
         batch, self._waiting, self._waiting_bytes = self._waiting, [], 0
         now = time.time()
+        watchdog = asyncio.get_running_loop().call_later(STUCK, self._give_up, batch)
         try:
             await self._account_for_time(now)
             if batch:
@@ -109,15 +111,27 @@ class Keeper:
                 await self.change(lambda ledger: upkeep.prune(ledger, now))
                 self._pruned_at = now
         except Unavailable as error:
-            if self._answer(batch, [Reply.UNAVAILABLE] * len(batch)):
-                self._refused_since = self._refused_since or batch[0][0].at
-            if self.problem is None:
-                log.error("%s. Pings are answered with 503 until it can.", error)
-            self.problem = str(error)
+            self._refuse(batch, str(error))
         else:
             if self.problem:
                 log.info("The database works again.")
             self.problem = None
+        finally:
+            watchdog.cancel()
+            self._stuck = False
+
+    def _give_up(self, batch: Batch) -> None:
+        """A database that is frozen raises no error, and a call to it cannot be cut short."""
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        self._stuck = True
+        self._refuse([*batch, *waiting], f"The database has not answered for {format_duration(STUCK)}")
+
+    def _refuse(self, batch: Batch, problem: str) -> None:
+        if self._answer(batch, [Reply.UNAVAILABLE] * len(batch)):
+            self._refused_since = self._refused_since or batch[0][0].at
+        if self.problem is None:
+            log.error("%s. Pings are answered with 503 until it works.", problem)
+        self.problem = problem
 
     async def _record(self, pings: list[Ping]) -> list[Reply]:
         try:
@@ -130,7 +144,7 @@ class Keeper:
             log.exception("A ping could not be handled.")
             return [Reply.UNAVAILABLE]
 
-    def _answer(self, batch: Sequence[tuple[Ping, asyncio.Future[Reply]]], replies: Sequence[Reply]) -> bool:
+    def _answer(self, batch: Batch, replies: Sequence[Reply]) -> bool:
         """False if all had their answer already."""
         unanswered = [(future, reply) for (_, future), reply in zip(batch, replies, strict=True) if not future.done()]
         for future, reply in unanswered:

@@ -5,10 +5,12 @@ import contextlib
 import fcntl
 import gc
 import logging
+import os
 import signal
 import socket
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import uvicorn
 import uvloop
@@ -48,7 +50,7 @@ def sole_use(database: Database) -> Iterator[None]:
     if database.is_shared:
         yield
         return
-    with open(f"{database}.lock", "a") as lock:
+    with open(f"{database}.lock", "a", opener=partial(os.open, mode=0o600)) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -15,7 +15,7 @@ from cronward.core.ping import heartbeat_ping
 from cronward.core.times import LONGEST_DURATION, MINUTE
 from cronward.core.urls import url_label
 from cronward.host.users import host_name
-from cronward.monitor.channels import NamedChannel
+from cronward.monitor.channels import NamedChannel, is_sent
 from cronward.monitor.courier import Courier
 from cronward.monitor.errors import InvalidSetting, NotPaused
 from cronward.monitor.keeper import Keeper
@@ -30,6 +30,7 @@ from cronward.notify.pings import send_ping
 
 HEARTBEAT_TIMEOUT = 10.0
 OUTAGE_REPORTED_AFTER = 10.0
+OUTAGE_RETRY = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -155,17 +156,17 @@ class Monitor:
 
     async def _report_outages(self) -> None:
         """With no database there is no outbox, so this goes straight to each channel until that one has taken it."""
-        untold, failed_before = self._couriers, False
+        untold, worked_at = self._couriers, time.monotonic()
         while True:
-            await asyncio.sleep(OUTAGE_REPORTED_AFTER)
+            await asyncio.sleep(OUTAGE_REPORTED_AFTER / 5)
             if (problem := self.keeper.problem) is None:
-                untold = self._couriers
-            elif failed_before:
+                untold, worked_at = self._couriers, time.monotonic()
+            elif time.monotonic() - worked_at >= OUTAGE_REPORTED_AFTER:
                 reason = f"It is refusing pings, and watches no job. {problem}"
                 alert = Alert("notice", "The monitor", host_name(), reason, time.time(), scope="monitor")
                 errors = await asyncio.gather(*(courier.send([alert]) for courier in untold))
-                untold = [courier for courier, error in zip(untold, errors, strict=True) if error]
-            failed_before = problem is not None
+                untold = [courier for courier, error in zip(untold, errors, strict=True) if not is_sent(error)]
+                await asyncio.sleep(OUTAGE_RETRY if untold else 0)
 
     async def _send_heartbeats(self, url: str) -> None:
         while True:

@@ -1,6 +1,6 @@
 """What happens to a check when a deadline passes."""
 
-from cronward.core.alert_policy import FLAPPING_RECOVERIES, AlertState, Event
+from cronward.core.alert_policy import AlertState, Event
 from cronward.core.times import format_duration, stamp
 from cronward.monitor.rules import deadlines, pauses
 from cronward.monitor.rules.change import Change
@@ -47,10 +47,11 @@ def _miss(change: Change, now: float) -> None:
     check = change.check
     due = deadlines.due_at(check)
     reason = _why_missed(check, due)
-    change.conclude("missed", deadlines.missed_at(check), reason)
-    if check.alert_state and check.recent.count(OUTCOME_LETTERS["missed"]) <= FLAPPING_RECOVERIES:
+    if state := AlertState.from_json(check.alert_state):
         # Silence after a bad hour is not more of the same: the machine may be dead. Only silence that recurs flaps.
-        check.alert_state = AlertState.from_json(check.alert_state)._replace(recoveries=()).to_json()
+        others = max(len(state.recoveries) - check.recent.count(OUTCOME_LETTERS["missed"]), 0)
+        check.alert_state = state._replace(recoveries=state.recoveries[others:]).to_json()
+    change.conclude("missed", deadlines.missed_at(check), reason)
     change.report(Event("missed", reason, repr(due)), now)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, 
 from cronward.core.alert import Alert
 from cronward.core.alert_policy import retry_delay
 from cronward.core.text import one_line
-from cronward.monitor.channels import NamedChannel, chosen
+from cronward.monitor.channels import NamedChannel, chosen, is_sent
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage.schema import alerts, channel_turns, deliveries
 
@@ -112,9 +112,10 @@ def renew_turn(connection: Connection, channel_id: str, holder: str, now: float)
 
 def end_turn(connection: Connection, channel_id: str, holder: str, turn: Turn, error: str | None, now: float) -> None:
     tried = _waiting_for(channel_id) & deliveries.c.alert_id.in_(turn.alert_ids)
-    outcome = {"attempts": deliveries.c.attempts + 1, "error": error, "sent_at": None if error else now}
+    sent = is_sent(error)
+    outcome = {"attempts": deliveries.c.attempts + 1, "error": error, "sent_at": now if sent else None}
     connection.execute(update(deliveries).where(tried).values(outcome))
-    failures = turn.failures + 1 if error else 0
+    failures = 0 if sent else turn.failures + 1
     delay = retry_delay(failures)
     _set_turn(connection, channel_id, holder, holder=None, failures=failures, free_at=now + delay if delay else 0)
 

@@ -4,15 +4,15 @@ import secrets
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import Connection, func, insert, inspect, select
+from sqlalchemy import Connection, func, insert, inspect, select, text
 
 from cronward.core.errors import CronwardError
 from cronward.monitor.storage import credentials
 from cronward.monitor.storage.schema import server
 
+NEWEST_REVISION = "0001"
+
+_REVISION = text("SELECT version_num FROM alembic_version")
 _SETUP_LOCK = int.from_bytes(b"cronward")
 
 
@@ -39,6 +39,13 @@ def migrate(connection: Connection) -> None:
     tables = inspect(connection).get_table_names()
     if tables and "alembic_version" not in tables and connection.dialect.name == "sqlite":
         raise CronwardError("The database holds another program's tables. Give the monitor a file of its own.")
+    if "alembic_version" in tables and connection.scalar(_REVISION) == NEWEST_REVISION:
+        return
+    # Imported only when there is work for it, since it would stay in memory: about a tenth of the whole.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:
