@@ -15,6 +15,7 @@ from cronward.host.users import user_name
 
 LARGEST_CRONTAB = 10 * 1024 * 1024
 MOST_LINES = 50_000
+LONGEST_LINE = 16 * 1024
 SYSTEM_CRONTAB = "/etc/crontab"
 CRON_D = "/etc/cron.d"
 STDIN = "-"
@@ -114,6 +115,8 @@ def read(source: Source) -> bytes:
             f"{source.name} holds NUL bytes: it is binary, or saved as UTF-16, which cron cannot read."
             " If it is a crontab, save it as UTF-8."
         )
+    if max(map(len, data.split(b"\n"))) > LONGEST_LINE:
+        raise CronwardError(f"{source.name} has a line of over {LONGEST_LINE >> 10} KiB. Is it the right file?")
     return data
 
 

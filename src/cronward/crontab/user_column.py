@@ -33,5 +33,7 @@ def extra_user(entry: Entry, *, ask_machine: bool) -> str | None:
         return None
     if ask_machine and find_program(first, f"{entry.variables.get('PATH', '')}:{_EVERY_PATH}", "root"):
         return None
-    # No program takes `cd` for its first argument.
-    return first if first in _USUAL_USERS or (ask_machine and account(first)) or rest[0] == "cd" else None
+    # Users such as mail and mysql have the names of programs, so for them a command must follow.
+    command_follows = rest[0].startswith("/") or _USUAL_PROGRAMS.fullmatch(rest[0]) or rest[0] in ("test", "[", "if")
+    is_user = first in _USUAL_USERS or rest[0] == "cd" or (ask_machine and command_follows and account(first))
+    return first if is_user else None

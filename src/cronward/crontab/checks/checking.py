@@ -1,7 +1,7 @@
 """Takes crontabs through every check."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from cronward.core.errors import did_you_mean
@@ -26,6 +26,7 @@ from cronward.crontab.sources import Source
 from cronward.crontab.steps import line_steps
 
 _SILENCER = re.compile(r"[ \t]*#[ \t]*cronward:[ \t]*ignore[ \t=:]+([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)", re.IGNORECASE)
+_MOST_ALIKE = 3  # Findings of one rule on one line.
 _SEVERITIES = ("error", "warning", "advice")
 
 
@@ -88,8 +89,13 @@ def _duplicates(jobs: Sequence[Job]) -> Iterator[Finding]:
 
 def _reported(findings: list[Finding], crontab: Crontab) -> list[Finding]:
     silenced, mistakes = _silenced(crontab.lines)
-    kept = (each for each in (*findings, *mistakes) if each.rule.name not in silenced[_number(each)])
-    return sorted(map(_masked, kept), key=lambda each: (_number(each), _SEVERITIES.index(each.rule.severity)))
+    kept, counts = [], Counter[tuple[int, str]]()
+    for finding in (*findings, *mistakes):
+        number, rule = _number(finding), finding.rule.name
+        counts[number, rule] += 1
+        if rule not in silenced[number] and counts[number, rule] <= _MOST_ALIKE:
+            kept.append(_masked(finding))
+    return sorted(kept, key=lambda each: (_number(each), _SEVERITIES.index(each.rule.severity)))
 
 
 def _number(finding: Finding) -> int:

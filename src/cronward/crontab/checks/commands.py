@@ -19,7 +19,6 @@ _BASH_EXPANSION = re.compile(r"\$\{?RANDOM\b|\$\(\([^)]{0,80}\bRANDOM\b|\$\[|\$\
 _BRACES = re.compile(r"(?<![$\\])\{[\w.]*(,[\w.,]*|\.\.\w+)\}")
 _CURL_FAILS = re.compile(r"-[sSLkvIiGgnNOJRZjq46#]*[fK].*|--fail(-with-body)?|--config|-w|--write-out")
 _LOOKALIKE = re.compile("^[\u2013\u2014\u2018\u201c]|\xa0")
-# A ping URL lets a stranger do no more than ping, and these channels' URLs are mere addresses.
 _NO_SECRET = re.compile(r"https?://hc-ping\.com/.*|(mailtos?|jsons?|forms?|xmls?|syslog)://[^@?]*")
 
 
@@ -110,12 +109,8 @@ def _curl(job: Job, step: Step) -> Iterator[Finding]:
         yield job.finding(rules.CURL_WITHOUT_FAIL, step.words[0], message)
 
 
-def _words(job: Job) -> list[Word]:
-    return [word for command in job.entry.script.commands for word in (*command.assignments, *command.words)]
-
-
 def _lookalikes(job: Job) -> Iterator[Finding]:
-    for word in _words(job):
+    for word in (word for command in job.entry.script.commands for word in command.words):
         if (found := _LOOKALIKE.search(word.text)) and word.text == word.value:
             message = f"U+{ord(found[0]):04X} only looks like a dash, quote or space: the shell takes it for a letter."
             yield job.finding(rules.LOOKALIKE, word, message)
@@ -123,13 +118,17 @@ def _lookalikes(job: Job) -> Iterator[Finding]:
 
 
 def _secrets(job: Job) -> Iterator[Finding]:
-    words = _words(job)
-    pings = {after for before, after in pairwise(words) if before.value in ("--heartbeat", "--monitor")}
-    pings |= {word for word in words if word.value.startswith(("--heartbeat=", "--monitor="))}
-    words = [
-        word for word in words if word not in pings and not _NO_SECRET.fullmatch(word.value.removeprefix("--alert="))
-    ]
-    secrets = find_secrets([word.value for word in words])
-    if word := next((word for word in words if any(secret in word.value for secret in secrets)), None):
-        message = "Every user can read this secret in the process list, and cron copies it to syslog and mail subjects."
-        yield job.finding(rules.SECRET, word, message)
+    for command in job.entry.script.commands:
+        words = [*command.assignments, *command.words]
+        words = words[:1] + [word for before, word in pairwise(words) if not _is_harmless_url(before, word)]
+        if secrets := find_secrets(["sh", "-c", " ".join(word.text for word in words)]):
+            place = next((word for word in words if secrets[0] in word.value), words[0])
+            message = "Every user can read this secret in the process list, and cron copies it to syslog."
+            yield job.finding(rules.SECRET, place, message)
+            return
+
+
+def _is_harmless_url(before: Word, word: Word) -> bool:
+    """A ping URL lets a stranger do no more than ping, and some channels' URLs are mere addresses."""
+    option = word.value.partition("=")[0] if word.value.startswith("--") else before.value
+    return option in ("--heartbeat", "--monitor") or bool(_NO_SECRET.fullmatch(word.value.removeprefix("--alert=")))

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from cronward.core.config import Config
 from cronward.core.errors import CronwardError
 from cronward.core.layers import Layer, environment_layer
 from cronward.core.resolve import resolve
@@ -30,8 +31,8 @@ def study_run(job: WrappedJob, scope: Scope) -> Run:
         return Run(job, *job.resolve(), complete=True)
     # The config files are unknown, so what they could supply is not missing.
     supplied = Layer("")
-    supplied.given = {"lock_key": "{job}", "schedule": "* * * * *"}
-    problems = resolve(job.name or "", [], supplied, *above).problems
+    supplied.given = {"lock": "redis://", "lock_key": "{job}", "schedule": "* * * * *"}
+    problems = resolve(job.name or "", [Config("", supplied, {})], *above).problems
     return Run(job, resolve(job.name or "", [], *above).settings, problems, complete=False)
 
 
