@@ -8,7 +8,7 @@ import time
 import pytest
 
 from cronward.records.log import LARGEST_DEFAULT_LOG
-from tests.support.runs import at_terminal, in_private_mounts, php
+from tests.support.runs import at_terminal, in_private_mounts, note_alerts, php
 from tests.support.system import need
 
 
@@ -47,6 +47,20 @@ def test_log_that_is_also_stderr_gets_each_line_once(cronward, tmp_path):
     with open(tmp_path / "log", "a") as log:
         cronward("run", "j", "--log-file", "log", "--", "false", stdout=log, stderr=log)
     assert (tmp_path / "log").read_text().count("Run failed") == 1
+
+
+def test_log_on_a_standard_stream_is_not_overwritten_by_the_job(cronward, tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        cronward("run", "j", "--log-file", "/dev/stdout", "--", "echo", "output", stdout=log, stderr=log)
+    started, output, completed = (tmp_path / "log").read_text().splitlines()
+    assert ("Run started." in started, output, "Run completed" in completed) == (True, "output", True)
+
+
+def test_trouble_that_jobs_share_is_one_notice(cronward):
+    alerts = note_alerts(cronward)
+    for job in "abab":
+        cronward("run", job, "--log-file", "/dev/full", "--", "true")
+    assert alerts() == ["notice a"]
 
 
 def test_errors_reach_syslog(cronward, tmp_path):

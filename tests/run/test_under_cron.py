@@ -71,6 +71,7 @@ def test_root_is_sent_to_the_jobs_own_user(cron, installed_wheel):
     for command in ("status", "history", "logs", "stop", "pause", "resume", "forget"):
         result = cron.run(installed_wheel, command, "theirs")
         assert (result.returncode, "sudo -u www-data" in result.stderr) == (2, True), command
+    assert "For those of www-data: cronward status --all-users" in cron.run(installed_wheel, "status").stderr
     typed = cron.run(need("script"), "-qec", f"{installed_wheel} run theirs -- touch /run/out/ran", "/dev/null")
     assert (typed.returncode, "sudo -u www-data" in typed.stdout) == (125, True)
     assert not (cron.out / "ran").exists()

@@ -45,8 +45,8 @@ def main(argv: list[str]) -> int:
     job.state.prepare(job.name)
     write_pause(job.state, job.name, pause)
     job.history.write(lambda db: jobs.introduce(db, job.name, now))
-    end = f"cronward resume {job.name}" if pause.until == NEVER else local_time(pause.until)
-    print(f"Paused {job.name}, until: {end}")
+    end = "" if pause.until == NEVER else f" until {local_time(pause.until)}"
+    print(f"Paused {job.name}{end}. To let it run again: cronward resume {job.name}")
     if job.history.read(lambda db: runs.on_shelf(db, job.name, "running")):
         print(f"Its current run goes on. To end that: cronward stop {job.name}")
     if job.settings.shared_key:

@@ -30,7 +30,9 @@ def parser() -> "Parser":
 
     result = Parser("run", _EXAMPLES, "Durations are written 90, 0.5s, 5m, 1h30m or 2d.")
     result.usage = "cronward run NAME [options] [-- COMMAND...]"
-    result.add_argument("job", metavar="NAME", help="the job's name: letters, digits and . _ - :")
+    result.add_argument(
+        "job", metavar="NAME", help="the job's name: letters, digits, dots, dashes, underscores and colons"
+    )
     groups = {name: result.add_argument_group(name) for name in dict.fromkeys(o.group for o in FLAGS.values())}
     for flag, option in FLAGS.items():
         if option.metavar:

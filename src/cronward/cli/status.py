@@ -1,6 +1,8 @@
 """`cronward status`."""
 
+import os
 import statistics
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +16,7 @@ from cronward.core.health import NEEDS_ATTENTION
 from cronward.core.times import NEVER
 from cronward.host.users import user_name
 from cronward.notify.channels import Channel
+from cronward.records.state_dir import users_with_state
 from cronward.runner.job import Job
 from cronward.runner.roster import Roster
 from cronward.runner.survey import survey
@@ -57,8 +60,16 @@ def main(argv: list[str]) -> int:
         print(brief(items, with_users=arguments.all_users))
     else:
         print_status(items, time.time(), with_users=arguments.all_users)
+    if not (arguments.all_users or wanted or roster.defaults.state_dir) and os.geteuid() == 0:
+        _mention_other_users()
     troubled = troubled or bool(roster.config_problems) or any(history.troubles for history in roster.histories)
     return int(troubled or any(item["needs_attention"] for item in items))
+
+
+def _mention_other_users() -> None:
+    if others := ", ".join(map(user_name, users_with_state())):
+        sys.stdout.flush()
+        warn(f"These are root's jobs only. For those of {others}: cronward status --all-users")
 
 
 def _items(roster: Roster, wanted: Sequence[str]) -> list[dict[str, Any]]:

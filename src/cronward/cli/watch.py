@@ -1,6 +1,8 @@
 """`cronward watch`."""
 
 import argparse
+import signal
+import sys
 import time
 from contextlib import closing
 
@@ -32,6 +34,9 @@ def parser() -> Parser:
 
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # A container's first process has no default.
     shown: set[str] = set()
     while True:
         started = time.monotonic()

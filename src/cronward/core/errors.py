@@ -7,6 +7,10 @@ class CronwardError(Exception):
     """Something could not be done. The message names the cause and the remedy, and holds no secret."""
 
 
+def install_extra(extra: str) -> str:
+    return f"Install cronward again from its clone or git URL, with the {extra} extra: cronward[{extra}]."
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest valid spelling, with a leading space; empty if none is near."""
     import difflib

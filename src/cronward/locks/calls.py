@@ -1,6 +1,7 @@
 """Calls to a store that end on time. Drivers' timeouts do not cover DNS, or a reply that trickles in."""
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -43,6 +44,9 @@ class Call(Generic[T]):
         self._thread.join(patience)
         if self._thread.is_alive():
             raise StoreError(self._url, Fault.UNREACHABLE, f"no answer within {format_duration(patience)}")
+        # `join` returns while the thread still runs its destructors. OpenSSL's holds a lock that a fork would inherit.
+        while os.path.exists(f"/proc/self/task/{self._thread.native_id}"):
+            time.sleep(0.0005)
         if self._error:
             raise self._error
         return self._result

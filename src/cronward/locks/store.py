@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Callable
 from typing import Protocol
 
-from cronward.core.errors import CronwardError
+from cronward.core.errors import CronwardError, install_extra
 from cronward.core.store_url import StoreUrl
 from cronward.core.text import one_line, sentence
 from cronward.locks.protocol import Entry
@@ -71,7 +71,7 @@ def load_driver(url: StoreUrl) -> Callable[[StoreUrl], Store]:
     except ImportError as error:
         raise CronwardError(
             f"A lock on {url.kind} needs a driver that is not installed ({one_line(str(error), 100)}). "
-            f"Install cronward with its {extra} extra: cronward[{extra}]."
+            + install_extra(extra)
         ) from None
     connect: Callable[[StoreUrl], Store] = module.Connection
     return connect

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from cronward.core.alert_policy import AlertState
 from cronward.core.errors import CronwardError
 
+ALL = "*"  # No job can have this name. Its row keeps the notices that concern them all.
+
 
 class Known(NamedTuple):
     job: str

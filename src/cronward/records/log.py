@@ -16,6 +16,7 @@ from cronward.records.state_dir import StateDir
 
 LARGEST_DEFAULT_LOG = 2 * 1024 * 1024  # Then it becomes cronward.log.1, in place of the last one.
 _LONGEST_MESSAGE = 2000
+_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2, "/dev/fd/1": 1, "/dev/fd/2": 2}
 
 
 class Log:
@@ -58,7 +59,8 @@ class Log:
         if level == "ERROR":
             _to_syslog(f"[{self._settings.job}] {message}")
         if (level == "ERROR" or self._settings.trial or at_terminal()) and not _is_stderr(written):
-            _to_stderr(self._format(level, event, message))
+            with contextlib.suppress(OSError):
+                _write_to_stream(2, self._format(level, event, message))
 
     def _format(self, level: str, event: str, message: str, output: str = "") -> bytes:
         now, job = time.time(), self._settings.job
@@ -87,6 +89,10 @@ class Log:
 
 def append(path: str, line: bytes, mode: int) -> os.stat_result:
     """Opened for each line, so that logrotate may rename or truncate the file at any time."""
+    if fd := _STREAMS.get(path):
+        # Opened again, it would have an offset of its own, and might not be permitted at all.
+        _write_to_stream(fd, line)
+        return os.fstat(fd)
     with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY, mode), "ab") as file:
         file.write(line)
         return os.fstat(file.fileno())
@@ -105,10 +111,10 @@ def _is_stderr(file: os.stat_result | None) -> bool:
     return file is not None and os.path.samestat(file, os.fstat(2))
 
 
-def _to_stderr(line: bytes) -> None:
-    with contextlib.suppress(OSError):
-        if select.select([], [2], [], 1)[1]:  # A stuck reader must not hold the lock.
-            os.write(2, line)
+def _write_to_stream(fd: int, line: bytes) -> None:
+    if not select.select([], [fd], [], 1)[1]:  # A stuck reader must not hold the lock.
+        raise TimeoutError("its reader is not reading")
+    os.write(fd, line)
 
 
 def _to_syslog(message: str) -> None:

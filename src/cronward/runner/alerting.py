@@ -33,6 +33,20 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
         _post(db, job, decision, run, output)
 
 
+def observe_for_all_jobs(db: Connection, job: Job, notice: Event) -> None:
+    """A trouble that many jobs may share, such as a full disk, is told through the first that meets it."""
+    if not (job.settings.alert or job.settings.alert_command):
+        return
+    now = time.time()
+    shared = jobs.find(db, jobs.ALL) or jobs.Known(jobs.ALL, now, forgotten=True)
+    state, is_news = decide(
+        shared.alerts, notice._replace(key=notice.reason), now, Policy(1, job.settings.remind_every)
+    )
+    if is_news:
+        jobs.store(db, shared._replace(alert_state=state.to_json(), changed_at=now))
+        observe(db, job, notice)
+
+
 def channels_of(settings: Settings) -> list["Channel"]:
     from cronward.notify.channels import Channel
 

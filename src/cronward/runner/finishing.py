@@ -12,7 +12,7 @@ from cronward.core.times import format_duration, stamp
 from cronward.records import runs
 from cronward.records.live_output import drop_run_files
 from cronward.records.log import append
-from cronward.runner.alerting import observe, public_output
+from cronward.runner.alerting import observe, observe_for_all_jobs, public_output
 from cronward.runner.job import Job
 
 _LONGEST_REASON = 1000
@@ -78,7 +78,8 @@ def _log(job: Job, run: Run, output: Output) -> None:
     elif run.cause == "stopped":
         log.warning("interrupted", f"Run stopped with cronward stop, after {took}.")
     else:
-        details = f" Exit code {run.exit_code} after {took}{tries}." if run.attempts and run.exit_code else ""
+        code = "" if f"code {run.exit_code}" in run.reason or not run.exit_code else f" Exit code {run.exit_code}."
+        details = f"{code} Took {took}{tries}." if run.attempts and run.duration else ""
         log.error(run.outcome, f"Run failed: {sentence(run.reason)}{details}", last_lines(output.public, 15, 1500))
 
 
@@ -94,4 +95,4 @@ def _mention_troubles(job: Job) -> None:
     """The job is well, so no other alert will make anyone look."""
     if troubles := [*job.history.troubles, *job.log.troubles]:
         notice = Event("notice", _clean(job, " ".join(troubles)), key="records")
-        job.history.write(lambda db: observe(db, job, notice))
+        job.history.write(lambda db: observe_for_all_jobs(db, job, notice))

@@ -16,7 +16,7 @@ from cronward.core.health import hang
 from cronward.core.run import OWN_FAILURE, Ending, Run, Verdict, own_failure
 from cronward.core.times import NEVER
 from cronward.core.verdict import signal_name
-from cronward.host.prctl import adopt_orphans
+from cronward.host.libc import adopt_orphans
 from cronward.host.processes import Process, all_processes, own_descendants, uptime, with_descendants
 from cronward.records import runs
 from cronward.records.live_output import read_live
@@ -83,6 +83,8 @@ class Guard:
                 os.write(report, marshal.dumps((tuple(ending.run), ending.reason, ending.output)))
             if not loop.guard_is_alive or job.history.is_in_this_process:
                 self._notifier.ended(None if loop.guard_is_alive else ending)
+        except Exception as error:
+            job.log.error("failed", own_failure(error).reason)  # The guard will only know that this process ended.
         finally:
             os._exit(OWN_FAILURE)
 

@@ -5,12 +5,13 @@ By ancestry, not by CRONWARD_JOB: a daemon that a finished run left behind still
 
 import os
 
+from cronward.host.libc import open_memory_file
 from cronward.host.processes import ancestors
 
 
 def mark_as_supervisor(job: str) -> None:
     """The mark is the name of a file in memory, which /proc shows for as long as this process lives."""
-    os.memfd_create(_mark(job))
+    open_memory_file(_mark(job))
 
 
 def is_inside_run_of(job: str) -> bool:

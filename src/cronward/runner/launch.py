@@ -12,7 +12,7 @@ from cronward.core.errors import CronwardError
 from cronward.core.run import OWN_FAILURE, Verdict
 from cronward.core.settings import Settings
 from cronward.host.files import why_not
-from cronward.host.prctl import die_with_parent
+from cronward.host.libc import die_with_parent
 from cronward.runner.signals import Signals
 
 _SHELL_PATH = "/bin:/usr/bin:/usr/local/bin"

@@ -32,7 +32,7 @@ class Relay:
         self.is_data = is_data
         self.error: OSError | None = None
         self._source, self.inlet = os.pipe()
-        self._stop = os.eventfd(0)
+        self._stop, self._stopper = os.pipe()
         self._masker = job.log.masker
         self._excerpt = Excerpt(HEAD, TAIL, self._masker.reach)
         self._held = Excerpt(QUIET_KEEPS, QUIET_KEEPS) if job.settings.quiet else None
@@ -41,6 +41,7 @@ class Relay:
         self._discarded = 0
         self._enlarged = False
         self._at_end = False
+        self._has_stopped = False
 
     @property
     def name(self) -> str:
@@ -52,7 +53,7 @@ class Relay:
 
     def stop(self) -> None:
         """The command has exited: pass on what is in the pipe now, and do not wait for its end."""
-        os.eventfd_write(self._stop, 1)
+        os.write(self._stopper, b"1")
 
     def printed(self) -> Printed:
         text, matches = self._excerpt.masked(self._masker), tuple(self._matcher.matches)
@@ -73,10 +74,10 @@ class Relay:
 
     def close(self) -> bool:
         """Returns False, and keeps the pipe, if a leftover of the job still has it open."""
-        if not self._at_end:
+        if not (self._at_end and self._has_stopped):
             return False
-        os.close(self._source)
-        os.close(self._stop)
+        for fd in (self._source, self._stop, self._stopper):
+            os.close(fd)
         return True
 
     def hand_over(self) -> None:
@@ -106,6 +107,7 @@ class Relay:
                 flush_at = None
         self._matcher.finish()
         self._live.finish()
+        self._has_stopped = True
 
     def _drain(self) -> None:
         """One read takes all that a pipe holds, and a leftover that keeps writing cannot prolong it."""

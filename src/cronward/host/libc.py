@@ -1,4 +1,4 @@
-"""The two uses of prctl(2), which the standard library lacks."""
+"""System calls that the standard library lacks, or that portable builds of Python leave out."""
 
 import ctypes
 import os
@@ -6,7 +6,8 @@ import signal
 
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None, use_errno=True).prctl
+_MFD_CLOEXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def adopt_orphans(adopt: bool = True) -> None:
@@ -18,6 +19,10 @@ def die_with_parent() -> None:
     _call(_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def open_memory_file(name: str) -> None:
+    _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
+
+
 def _call(option: int, value: int) -> None:
-    if _prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
+    if _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
         raise OSError(ctypes.get_errno(), f"prctl: {os.strerror(ctypes.get_errno())}")
