@@ -35,7 +35,7 @@ def as_job(cronward, body, options="", kind="def"):
 
 
 def test_success_returns_none_and_is_recorded(cronward):
-    result = as_job(cronward, "print(os.environ['CRONWARD_JOB'], time.strftime('%z')); return 5", "tz='Asia/Tokyo'")
+    result = as_job(cronward, "print(os.environ['CRONWARD_JOB'], time.strftime('%z')); return [5]", "tz='Asia/Tokyo'")
     assert (result.returncode, result.stdout, result.stderr) == (0, "j +0900\nreturned None\n", "")
     assert cronward.last("j")["outcome"] == "success"
 
@@ -53,6 +53,27 @@ def test_exception_is_the_reason_with_its_traceback_and_alerts(cronward, kind):
 @pytest.mark.parametrize(("argument", "code"), [("", 0), ("0", 0), ("3", 3), ("'no input'", 1)])
 def test_sys_exit(cronward, argument, code):
     assert as_job(cronward, f"sys.exit({argument})").returncode == cronward.last("j")["exit_code"] == code
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize(("value", "code"), [(0, 0), (True, 0), (3, 3), (256, 1)])
+def test_returned_int_is_the_exit_code(cronward, kind, value, code):
+    assert as_job(cronward, f"return {value}", kind=kind).returncode == code
+
+
+def test_generator_is_refused(cronward):
+    assert "would run nothing" in as_job(cronward, "yield").stderr
+
+
+def test_run_lasts_as_long_as_the_processes_that_the_function_starts(cronward):
+    code = """
+        import multiprocessing.util
+        @cronward.job("j", min_duration=1)
+        def main():
+            multiprocessing.get_context("fork").Process(target=time.sleep, args=[1]).start()
+        main()
+    """
+    assert python(cronward, code).returncode == 0
 
 
 def test_timeout_works_inside_a_c_call_that_keeps_the_interpreter(cronward):

@@ -95,6 +95,27 @@ def test_overdue_run_of_a_frozen_cronward_is_reported_once(cronward):
     assert alerts() == ["hang j"]
 
 
+def test_hang_that_was_stopped_is_not_recalled(cronward):
+    alerts = note_alerts(cronward)
+    guard = cronward.hold("j", "--warn-after", "0.1")
+    wait_for(alerts)
+    cronward("stop", "j")
+    guard.wait()
+    cronward("watch", env=shifted(30 * HOUR))
+    cronward("run", "j", "--", "true", env=shifted(31 * HOUR))
+    assert alerts() == ["hang j", "recovered j"]
+
+
+def test_one_damaged_job_hides_no_other(cronward):
+    for job in "ab":
+        cronward("run", job, "--", "true")
+    (cronward.state / "jobs/a/pause").touch()
+    assert [line.split()[:2] for line in cronward("status").stdout.splitlines()[1:4:2]] == [
+        ["a", "failing"],
+        ["b", "ok"],
+    ]
+
+
 def test_waiting_alerts_are_sent(cronward, tmp_path):
     cronward("run", "j", "--alert-command", f"cat > {tmp_path}/later/alert", "--", "false")
     assert cronward.status("j")["undelivered_alerts"] == 1

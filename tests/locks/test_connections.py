@@ -1,5 +1,6 @@
 """Ways to reach a store, and what a person is told when one does not work."""
 
+import os
 import re
 import socket
 import threading
@@ -267,3 +268,11 @@ def test_mysqls_time_zone_does_not_move_its_clock(mariadb, key):
 @pytest.mark.parametrize("key", ["", "a\nb", "a\0b", "\udcff", "é" * 128])
 def test_a_key_that_a_store_could_mangle_is_refused(redis, key):
     assert "cannot be a --lock-key" in failure(redis.url, key)
+
+
+def test_no_thread_is_left_for_a_fork_to_inherit_its_locks(postgres, key):
+    before = set(os.listdir("/proc/self/task"))
+    for _ in range(20):
+        lease = take(postgres.url, key, slot=None)
+        assert set(os.listdir("/proc/self/task")) <= before
+        lease.release(succeeded=True)

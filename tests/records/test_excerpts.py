@@ -49,6 +49,12 @@ def test_patterns_match_whole_lines_whatever_the_chunks(lines, size):
     assert {line for _, line in matcher.matches} == {"Done", "Done é"} & set(lines)
 
 
+def test_pattern_never_spans_lines_and_a_leading_wildcard_changes_nothing():
+    patterns = [r"errors:\s*[1-9]", "(?i).*fatal.*", "^.*?rows"]
+    matcher = feed(Matcher(patterns, MASKER), b"errors:\n5 rows\n" + b"x" * 900_000 + b"\nerrors: 2 FATAL\n", 10**6)
+    assert dict(matcher.matches) == dict(zip(patterns, ["errors: 2 FATAL", "errors: 2 FATAL", "5 rows"], strict=True))
+
+
 def test_pattern_is_found_across_the_pieces_of_an_endless_line():
     matcher = feed(Matcher(["needle", "^x"], MASKER), b"y" + b"x" * (LONGEST_LINE - 3) + b"needle" + b"x" * 99, 1025)
     matcher.finish()

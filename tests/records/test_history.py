@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.clock import shifted
 from tests.support.runs import in_private_mounts, note_alerts, sql
 from tests.support.system import wait_for
 
@@ -101,6 +102,27 @@ def test_full_disk_stops_nothing_alerts_once_and_is_made_up_later(cronward):
     assert alerts() == ["failed j", "recovered j"]
     runs = json.loads((cronward.folder / "runs").read_text())
     assert [run["outcome"] for run in runs] == ["success", "failed", "failed", "failed", "success"]
+
+
+@pytest.mark.parametrize(
+    ("waits", "overtakes", "heard"),
+    [("false", "true", "recovered failed recovered"), ("true", "false", "failed")],
+)
+def test_last_alert_is_true_after_a_newer_one_overtook_it_through_the_spare(cronward, waits, overtakes, heard):
+    channel = ("--alert-command", "[ -e up ] && echo $CRONWARD_KIND >> heard")
+    up = cronward.folder / "up"
+    if waits == "true":
+        up.touch()
+        cronward("run", "j", *channel, "--", "false")
+        up.unlink()
+    cronward("run", "j", *channel, "--", waits)
+    up.touch()
+    (cronward.folder / "heard").write_text("")
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        cronward("run", "j", *channel, "--", overtakes)
+    cronward("watch", env=shifted(60))
+    assert [kind for kind in (cronward.folder / "heard").read_text().split() if kind != "notice"] == heard.split()
 
 
 def test_unusable_state_directory_fails_only_a_job_that_needs_its_lock(cronward):

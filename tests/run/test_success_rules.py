@@ -35,7 +35,9 @@ def test_rules_that_are_met(cronward):
     )
 
 
-@pytest.mark.parametrize(("script", "cause"), [("true", "was not written by this run"), (": > out", "is empty")])
+@pytest.mark.parametrize(
+    ("script", "cause"), [("chmod 600 out", "was not written by this run"), (": > out", "is empty")]
+)
 def test_last_nights_file_and_an_empty_one_do_not_count(cronward, tmp_path, script, cause):
     (tmp_path / "out").write_text("old")
     assert cronward("run", "j", "--expect-file", "out", "--shell", script).returncode == 1
@@ -53,6 +55,12 @@ def test_pattern_is_found_in_the_part_that_is_not_kept(cronward):
     script = "seq 300000; echo Deadlock found; seq 300000"
     assert cronward("run", "j", "--fail-on-output", "(?i)deadlock", "--shell", script).returncode == 1
     assert cronward.last("j")["reason"].endswith("Deadlock found")
+
+
+def test_last_words_that_pass_through_a_filter_count(cronward):
+    script = "exec > >(while read line; do sleep 0.05; echo $line; done); echo Done"
+    assert cronward("run", "j", "--expect-output", "Done", "--shell", script).returncode == 0
+    assert "left" not in cronward.log()
 
 
 def test_ok_exit_codes(cronward):

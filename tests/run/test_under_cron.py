@@ -137,6 +137,15 @@ def test_unreadable_config_is_a_failure_not_an_absence(cron, installed_wheel, cl
     assert f"{closed} belongs to root" in result.stderr
 
 
+def test_config_that_held_the_state_directory_still_alerts_when_it_breaks(cron, installed_wheel):
+    config = "[defaults]\nstate-dir = '/run/out/state'\nalert-command = 'echo $CRONWARD_KIND >> /run/out/alerts'\n"
+    cron.write("/etc/cronward/config.toml", config)
+    assert cron.run(installed_wheel, "run", "j", "--", "true", user="www-data").returncode == 0
+    cron.shell("chmod 600 /etc/cronward/config.toml")
+    assert cron.run(installed_wheel, "run", "j", "--", "true", user="www-data").returncode == 125
+    assert (cron.out / "alerts").read_text() == "failed\n"
+
+
 def test_watch_for_all_users_alerts_as_each_user(cron, installed_wheel):
     options = ["--schedule", "* * * * *", "--alert-command", "id -un >> /run/out/alerts"]
     cron.run(installed_wheel, "run", "theirs", *options, "--", "true", user="www-data")

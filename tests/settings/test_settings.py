@@ -109,6 +109,8 @@ def test_higher_layer_replaces_a_rival():
         ("", ["--lock-key", "shop/{job}"], "--lock-key needs --lock"),
         ("", ["--catch-up", "1h"], "needs --schedule"),
         ("[jobs.j]\ntimout = 5", [], "Unknown key 'timout' in [jobs.j] of config.toml. Did you mean timeout?"),
+        ("[defaults]\nstate-dir = '~/records'", [], "Write the full path"),
+        ("[jobs.j]\nlock-file = 'lock'", [], "Write the full path"),
         ("[job.j]\ntimeout = 5", [], "Did you mean jobs?"),
         ("timeout = 5", [], "outside any table"),
         ("[jobs.j]\nquiet = 'false'", [], "true or false"),
@@ -153,7 +155,14 @@ def test_config_as_windows_saves_it(cronward):
 
 @pytest.mark.parametrize(
     "words",
-    [["--timout", "5m", "--", "true"], ["--config", "gone.toml", "--", "true"], [], ["--cwd", "gone", "--", "true"]],
+    [
+        ["--timout", "5m", "--", "true"],
+        ["--config", "gone.toml", "--", "true"],
+        ["--", "cd", "/tmp"],
+        ["--", ""],
+        [],
+        ["--cwd", "gone", "--", "true"],
+    ],
 )
 def test_mistake_is_a_failed_run_recorded_and_logged(cronward, words):
     assert cronward("run", "j", *words).returncode == 125

@@ -1,6 +1,7 @@
 """`@cronward.job`."""
 
 import functools
+import inspect
 import os
 import sys
 import threading
@@ -22,7 +23,8 @@ def job(name: str, **options: Unpack[JobKeywords]) -> Callable[[Callable[P, obje
     """Make each call of a function, plain or `async`, one run of the job `name`.
 
     The keywords are the options of `cronward run`. A call runs the function in a forked process and waits for it, so
-    what the function returns, or changes in memory, does not reach the caller. The call returns None where
+    what the function returns, or changes in memory, does not reach the caller. An int that it returns is its exit
+    code, as under `sys.exit(main())`. The call returns None where
     `cronward run` would exit 0, after a success or a skip, and otherwise raises SystemExit with that exit code.
 
     Inside a run of the same name the function is simply called, as part of that run.
@@ -32,6 +34,9 @@ def job(name: str, **options: Unpack[JobKeywords]) -> Callable[[Callable[P, obje
     job_name(name)
 
     def decorate(function: Callable[P, object]) -> Callable[P, None]:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise CronwardError(f"The job {name} is a generator, so calling it would run nothing. Remove its yield.")
+
         @functools.wraps(function)
         def run(*args: P.args, **kwargs: P.kwargs) -> None:
             call = functools.partial(function, *args, **kwargs)

@@ -25,7 +25,7 @@ def function_body(call: Callable[[], object]) -> Body:
         os.environ.clear()
         os.environ.update(environment)
         time.tzset()
-        atexit._clear()  # The caller's handlers are the caller's to run.
+        _forget_callers_exit_work()
         code = _exit_code(call)
         # Not by raising SystemExit, which would run the caller's `finally` blocks a second time.
         threading._shutdown()  # type: ignore[attr-defined]
@@ -42,10 +42,24 @@ def call_here(call: Callable[[], object]) -> None:
     if isinstance(result, Awaitable):
         import asyncio
 
-        async def finish() -> None:
-            await result
+        result = asyncio.run(_awaited(result))
+    # Under `sys.exit(main())` this is how a script fails, and it must not pass for a success.
+    if isinstance(result, int) and not isinstance(result, bool) and result:
+        print(f"The function returned {int(result)}, which is taken as its exit code.", file=sys.stderr)
+        raise SystemExit(result if 0 < result < 256 else 1)
 
-        asyncio.run(finish())
+
+async def _awaited(result: Awaitable[object]) -> object:
+    return await result
+
+
+def _forget_callers_exit_work() -> None:
+    """That is the caller's to do. But `multiprocessing` must still join the processes that the function starts."""
+    atexit._clear()
+    if util := sys.modules.get("multiprocessing.util"):
+        sys.modules["multiprocessing.process"]._children.clear()
+        util._finalizer_registry.clear()
+        atexit.register(util._exit_function)
 
 
 def flush_open_files() -> bool:

@@ -43,7 +43,10 @@ def main(argv: list[str]) -> int:
     now = time.time()
     pause = Pause(now, now + (arguments.length or NEVER))
     job.state.prepare(job.name)
-    write_pause(job.state, job.name, pause)
+    try:
+        write_pause(job.state, job.name, pause)
+    except OSError as error:
+        raise CronwardError(f"{job.name} is not paused: cannot write in {job.state.path}: {error.strerror}.") from None
     job.history.write(lambda db: jobs.introduce(db, job.name, now))
     end = "" if pause.until == NEVER else f" until {local_time(pause.until)}"
     print(f"Paused {job.name}{end}. To let it run again: cronward resume {job.name}")

@@ -11,7 +11,7 @@ from cronward.core.errors import CronwardError
 MERGED_KEPT = 10
 _FORMAT = 1
 # These say nothing about the job's health, so they neither open nor close its incident.
-_ASIDES = ("paused", "notice", "test")
+ASIDES = ("paused", "notice", "test")
 
 
 class Merged(NamedTuple):
@@ -53,7 +53,7 @@ class Alert(NamedTuple):
     def incident(self) -> str:
         """The same for a job's trouble, its reminders and its recovery, and for nothing else."""
         owner = [self.scope] if self.scope else [self.host, self.user, self.job]
-        aside = [self.kind, self.reason if self.kind == "notice" else ""] if self.kind in _ASIDES else []
+        aside = [self.kind, self.reason if self.kind == "notice" else ""] if self.kind in ASIDES else []
         return "cronward-" + hashlib.sha256(json.dumps([owner, aside]).encode()).hexdigest()[:32]
 
     def to_json(self) -> str:
@@ -72,7 +72,7 @@ class Alert(NamedTuple):
 
 def merge(alerts: Sequence[Alert]) -> Alert:
     """One alert in place of several of one job, given oldest first. It tells how things stand, and lists the rest."""
-    about_health = [index for index, alert in enumerate(alerts) if alert.kind not in _ASIDES]
+    about_health = [index for index, alert in enumerate(alerts) if alert.kind not in ASIDES]
     leader = about_health[-1] if about_health else len(alerts) - 1
     merged: list[Merged] = []
     for index, alert in enumerate(alerts):

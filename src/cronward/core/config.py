@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.layers import Layer, table_layer
-from cronward.core.settings import OPTIONS
+from cronward.core.settings import OPTIONS, Settings
 from cronward.core.values import job_name
 
 
@@ -76,6 +76,12 @@ def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple[str | 
 
 def _table(table: dict[str, Any], place: str) -> Layer:
     layer = table_layer(table, place)
+    for option in (Settings.state_dir, Settings.lock_file):
+        if not layer.given.get(option.name, "/").startswith("/"):
+            del layer.given[option.name]
+            layer.problems.append(
+                f"{option.key} {place}: Write the full path, or runs from two directories would take two locks."
+            )
     if layer.given.pop("config", None):
         layer.problems.append(f"config {place}: One config file cannot name another. Use --config or CRONWARD_CONFIG.")
     return layer

@@ -9,7 +9,7 @@ from cronward.core.times import NEVER, format_duration, stamp
 
 State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]
 NEEDS_ATTENTION = ("failing", "overdue", "missed")
-_TIME_TO_DIE = 30.0  # after SIGKILL
+_TIME_TO_DIE = 45.0  # after SIGKILL, and after the longest that a busy history delays a start
 
 
 class Pause(NamedTuple):
@@ -29,8 +29,12 @@ class Pause(NamedTuple):
 def overdue_after(settings: Settings, longest_success: float | None) -> float:
     """How long a run may last before it counts as a hang. One that outlives its timeout always does."""
     if settings.timeout:
-        return min(settings.warn_after or NEVER, settings.timeout + settings.kill_after + _TIME_TO_DIE)
+        return min(settings.warn_after or NEVER, overdue_after_timeout(settings))
     return settings.warn_after or default_warn_after(longest_success)
+
+
+def overdue_after_timeout(settings: Settings) -> float:
+    return (settings.timeout or NEVER) + settings.kill_after + _TIME_TO_DIE
 
 
 def hang(run: Run, now: float) -> Event | None:

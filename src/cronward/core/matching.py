@@ -13,7 +13,7 @@ _SHOWN = 4096
 class Matcher:
     def __init__(self, patterns: Iterable[str], masker: Masker) -> None:
         self.matches: list[tuple[str, str]] = []  # each pattern that matched, with its first line, masked
-        self._waiting = [re.compile(pattern, re.MULTILINE) for pattern in patterns]
+        self._waiting = {pattern: _compile(pattern) for pattern in patterns}
         self._masker = masker
         self._rest = bytearray()
         self._mid_line = False
@@ -36,17 +36,26 @@ class Matcher:
 
     def _search(self, block: bytearray) -> None:
         text = block.decode(errors="replace").replace("\r\n", "\n").removesuffix("\r")
-        for pattern in list(self._waiting):
-            if line := self._first_line(pattern, text):
-                self._waiting.remove(pattern)
+        for pattern, compiled in list(self._waiting.items()):
+            if found := self._first_line(compiled, text):
+                del self._waiting[pattern]
+                line, start = found
                 # Part of a line cannot be masked with certainty.
-                whole = len(line[0]) <= _SHOWN and not (self._mid_line and line[1] == 0)
-                self.matches.append((pattern.pattern, self._masker.mask(line[0]) if whole else "a very long line"))
+                whole = len(line) <= _SHOWN and not (self._mid_line and start == 0)
+                self.matches.append((pattern, self._masker.mask(line) if whole else "a very long line"))
 
     def _first_line(self, pattern: re.Pattern[str], text: str) -> tuple[str, int] | None:
-        """The first line that matches, and where it starts. In the middle of a line `^` must not match."""
-        found = pattern.search(text, int(self._mid_line))
-        if not found:
-            return None
-        start = text.rfind("\n", 0, found.start()) + 1
-        return text[start:].partition("\n")[0], start
+        """The first line that matches, and where it starts. Searching the whole block at once is far quicker."""
+        position = int(self._mid_line)  # In the middle of a line `^` must not match.
+        while position <= len(text) and (found := pattern.search(text, position)):
+            start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.start())
+            end = len(text) if end < 0 else end
+            if found.end() <= end or pattern.search(text, max(start, position), end):
+                return text[start:end], start
+            position = end + 1
+        return None
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    """A leading `.*` changes nothing about which lines match, but makes a search quadratic in their length."""
+    return re.compile(re.sub(r"^(\(\?[a-z]+\))?\^?\.\*\??(?![+?])", r"\1", pattern), re.MULTILINE)

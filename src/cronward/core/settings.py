@@ -74,16 +74,16 @@ class Settings:
         "The command and its arguments: what follows -- on the command line.")
     shell = _optional(COMMAND, "TEXT", values.text,
         "Run this with bash and pipefail, instead of a command.")
-    cwd = _optional(COMMAND, "DIR", values.text,
+    cwd = _optional(COMMAND, "DIR", values.path,
         "Start the job in this directory. Relative --env-file and --expect-file paths are read from there.")
     env: Option[tuple[str, ...]] = Option(COMMAND, "KEY=VALUE+", values.variables, (),
         "Set a variable for the job. Wins over --env-file.")
-    env_file = _repeated(COMMAND, "FILE", values.text,
+    env_file = _repeated(COMMAND, "FILE", values.path,
         "Set the variables of a .env file, with no shell involved.")
     tz = _optional(COMMAND, "ZONE", values.text,
         "The job's own time zone, for PHP too. It does not move the schedule.")
 
-    lock_file = _optional(LOCK, "PATH", values.text,
+    lock_file = _optional(LOCK, "PATH", values.path,
         "Also lock this file, as flock(1) and PHP's flock() do.")
     no_lock = _switch(LOCK,
         "Take no lock at all: runs may overlap.")
@@ -114,7 +114,7 @@ class Settings:
         "Fail if a line of output matches.")
     expect_output = _repeated(SUCCESS, "REGEX", values.pattern,
         "Fail unless a line of output matches.")
-    expect_file = _repeated(SUCCESS, "PATH", values.text,
+    expect_file = _repeated(SUCCESS, "PATH", values.path,
         "Fail unless the run wrote this file, and it is not empty. May hold * and ?.")
     min_duration = _optional(SUCCESS, "D", _ANY,
         "Fail if the job ends sooner than this.")
@@ -123,7 +123,7 @@ class Settings:
     retry_delay = Option(SUCCESS, "D", _ANY, 1.0,
         "How long to wait before each retry.")
 
-    log_file = _optional(RECORDS, "PATH", values.text,
+    log_file = _optional(RECORDS, "PATH", values.path,
         "Append log lines here, instead of to cronward.log in the state directory.")
     log_format = Option(RECORDS, "text|json", values.choice("text", "json"), "text",
         "The form of log lines.")
@@ -131,9 +131,9 @@ class Settings:
         "Hold the job's output back unless the run fails.")
     keep_runs = Option(RECORDS, "N", values.integer(1, 1_000_000), 200,
         "Keep this many of the job's successes, and as many again of its skips and of its failures.")
-    state_dir = _optional(RECORDS, "DIR", values.text,
+    state_dir = _optional(RECORDS, "DIR", values.path,
         "Keep the history, locks and log here.")
-    config = _optional(RECORDS, "FILE", values.text,
+    config = _optional(RECORDS, "FILE", values.path,
         "Read this config file instead of the usual two.")
 
     alert = _repeated(ALERTS, "URL", values.channel,
@@ -149,7 +149,7 @@ class Settings:
 
     heartbeat = _repeated(HEARTBEATS, "URL", values.channel,
         "GET this URL after each success.")
-    heartbeat_file = _optional(HEARTBEATS, "PATH", values.text,
+    heartbeat_file = _optional(HEARTBEATS, "PATH", values.path,
         "Append a line to this file after each success.")
     monitor = _optional(HEARTBEATS, "URL", values.channel,
         "Report each start and end to a monitor: a check's ping URL, which may hold {host}, {user} and {job}, or a"

@@ -31,6 +31,13 @@ def text(value: object) -> str:
     return value
 
 
+def path(value: object) -> str:
+    """Neither TOML nor a crontab's assignment expands these, and taken as written they lead somewhere else."""
+    if text(value).startswith(("~", "$")):
+        raise CronwardError(f"Nothing expands the start of {text(value)[:100]!r} here. Write the full path.")
+    return text(value)
+
+
 def channel(value: object) -> str:
     """Also a ping's URL. Judged only where it is used: a malformed one must not stop the job."""
     return (value if isinstance(value, str) else text(value)).strip().encode(errors="replace").decode()

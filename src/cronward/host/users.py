@@ -27,3 +27,8 @@ def host_name() -> str:
 
 def at_terminal() -> bool:
     return os.isatty(2)
+
+
+def started_by_hand() -> bool:
+    """Also with its output piped. Cron gives a job no terminal on any stream."""
+    return any(map(os.isatty, (0, 1, 2)))

@@ -17,6 +17,7 @@ T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 
 _PATIENCE = 5.0
+_PATIENCE_IN_A_QUEUE = 25.0
 _PATIENCE_AFTER_TROUBLE = 0.2
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -75,12 +76,24 @@ class History:
             raise OSError("the state directory is unusable")
         opened = _create(self._state.history)
         try:
-            return self._attempt(work, begin, opened)
+            return self._queue_for(work, begin, opened)
         except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
+            if _code(error) not in _CORRUPT:
                 raise
             self._set_aside(opened, error)
         return self._attempt(work, begin, _create(self._state.history))
+
+    def _queue_for(self, work: Work[T], begin: str, file: os.stat_result) -> T:
+        """Many jobs in one minute make a queue, in which SQLite lets some starve. Wait on while the queue moves."""
+        give_up_at = time.monotonic() + _PATIENCE_IN_A_QUEUE
+        while True:
+            try:
+                return self._attempt(work, begin, file)
+            except sqlite3.OperationalError as error:
+                before, file = file, os.stat(self._state.history)
+                is_moving = file.st_mtime_ns != before.st_mtime_ns
+                if _code(error) != sqlite3.SQLITE_BUSY or not is_moving or time.monotonic() > give_up_at:
+                    raise
 
     def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         db = self._idle_on(file) or _connect(self._state.history, self._patience)
@@ -156,12 +169,16 @@ class History:
             sqlite3.SQLITE_BUSY: " Another process holds it: look for an open sqlite3 shell or a stopped cronward.",
             sqlite3.SQLITE_FULL: " Free some space.",
         }
-        return f"{error}.{remedy.get(getattr(error, 'sqlite_errorcode', 0) & 0xFF, '')}"
+        return f"{error}.{remedy.get(_code(error), '')}"
 
     def _report(self, trouble: str) -> None:
         if trouble not in self.troubles and not self._state.problem:
             self.troubles.append(trouble)
             self._complain(trouble)
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _create(path: str) -> os.stat_result:

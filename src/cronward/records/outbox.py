@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from cronward.core.alert import Alert, merge
+from cronward.core.alert import ASIDES, Alert, merge
 from cronward.core.alert_policy import retry_is_due
 from cronward.core.errors import CronwardError
+from cronward.records import jobs, runs
 
 LETTERS_KEPT = 20  # for one job and channel; beyond that the oldest are merged
 CLAIM_LASTS = 20.0  # longer than any send, so a letter is sent again only if its sender died
@@ -72,6 +73,9 @@ def next_due(db: Connection, channel: str, now: float) -> Letter | None:
 
 def claim(db: Connection, channel: str, now: float) -> Letter | None:
     if letter := next_due(db, channel, now):
+        if _is_overtaken(db, letter, now):
+            mark_sent(db, letter)
+            return claim(db, channel, now)
         _update(db, letter, "claimed_at = ?", now)
     return letter
 
@@ -97,6 +101,28 @@ def readdress(db: Connection, job: str, channels: Sequence[str]) -> None:
             _add(db, letter.alert_id, job, channel, letter.alert)
         db.execute("DELETE FROM outbox WHERE position = ?", (letter.position,))
     _drop_finished(db, job)
+
+
+def _is_overtaken(db: Connection, letter: Letter, now: float) -> bool:
+    """Newer alerts may have gone out from the spare meanwhile, and a channel's last word must be true.
+
+    So a recovery is dropped if the job is in trouble again, and a trouble that is over gets a recovery behind it.
+    """
+    alert, known = letter.read(), jobs.find(db, letter.job)
+    later = (
+        other.read()
+        for other in waiting(db, letter.job)
+        if other.channel == letter.channel and other.position > letter.position
+    )
+    if not known or alert.kind in ASIDES or any(other.kind not in ASIDES for other in later):
+        return False
+    if alert.kind == "recovered":
+        return known.alerts.told_at is not None
+    if known.alerts.told_at is None and not known.alerts.trouble:
+        recovery = Alert("recovered", alert.job, alert.host, "", now, alert.user, since=alert.raised_at)
+        recovery = recovery._replace(last_success=runs.last_success(db, alert.job))
+        _add(db, os.urandom(8).hex(), letter.job, letter.channel, recovery.to_json())
+    return False
 
 
 def _add(db: Connection, alert_id: str, job: str, channel: str, alert: str) -> None:

@@ -3,6 +3,7 @@
 history.db        runs, jobs and waiting alerts
 cronward.log      log lines, unless --log-file is given
 jobs/NAME/        the job's lock, its marks, and the output of a run in progress
+forwarding/NAME   a link to the state directory that a config file has chosen instead
 """
 
 import contextlib
@@ -104,6 +105,27 @@ def users_with_state() -> list[int]:
         numbers = (name.removeprefix("cronward-") for name in os.listdir(folder) if name.startswith("cronward-"))
         uids.update(int(number) for number in numbers if number.isascii() and number.isdigit())
     return sorted(uid for uid in uids if uid != 0 and _owns(uid, usual_state_dir(uid)))
+
+
+def leave_forwarding(job: str, configured: str | None) -> None:
+    """Note in the usual place where a config file keeps a job's records: they hold its channels if that file breaks."""
+    usual = StateDir()
+    link = f"{usual.path}/forwarding/{job}"
+    with contextlib.suppress(OSError, CronwardError):
+        usual.verify()
+        if os.path.lexists(link):
+            os.unlink(link)
+        if configured and os.path.abspath(configured) != usual.path:
+            _make_private(os.path.dirname(link))
+            os.symlink(configured, link)
+
+
+def find_forwarding(job: str) -> str | None:
+    usual = StateDir()
+    with contextlib.suppress(OSError, CronwardError):
+        usual.verify()
+        return os.readlink(f"{usual.path}/forwarding/{job}")
+    return None
 
 
 def other_owner(job: str) -> str | None:

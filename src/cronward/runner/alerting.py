@@ -23,6 +23,8 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
     """Within the caller's transaction. `run` is the one that the event concerns."""
     now = time.time()
     known = jobs.find(db, job.name) or jobs.Known(job.name, now)
+    if event.kind == "tick" and known.alerts.trouble in ("hang", "missed"):
+        return  # These are recalled by being seen again. A hang that was stopped is not still overdue.
     state, decision = decide(known.alerts, event, now, Policy(job.settings.alert_after, job.settings.remind_every))
     has_channels = job.settings.alert or job.settings.alert_command
     if not has_channels:

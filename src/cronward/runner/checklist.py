@@ -12,7 +12,7 @@ from cronward.core.layers import Layer
 from cronward.core.masking import Masker
 from cronward.core.run import OWN_FAILURE, Ending, Run, own_failure
 from cronward.core.text import one_line, printable
-from cronward.core.times import MINUTE, iso
+from cronward.core.times import MINUTE, format_duration, iso
 from cronward.host.processes import identity_of, realm, uptime
 from cronward.host.users import host_name
 from cronward.records import runs
@@ -105,6 +105,8 @@ class _Checklist:
 
     def _wait(self, seconds: float) -> None:
         """Also the place where a signal that came earlier is noticed. The run starts when this returns."""
+        if seconds:
+            self._job.log.info("waiting", f"Waiting {format_duration(seconds)}, for --jitter.")
         until = uptime() + seconds
         while True:
             for number in self._signals.wait(until):

@@ -21,12 +21,12 @@ class ExpectedFiles:
                 return f"The --expect-file {pattern} {cause}"
         return ""
 
-    def _look(self, pattern: str) -> set[tuple[int, int, int, int]]:
+    def _look(self, pattern: str) -> set[tuple[int, int, int]]:
         import glob
 
         found = set()
         for name in (pattern, *glob.iglob(pattern, root_dir=self._folder)):
             with contextlib.suppress(OSError):
                 file = os.stat(os.path.join(self._folder, name))
-                found.add((file.st_ino, file.st_mtime_ns, file.st_ctime_ns, file.st_size))
+                found.add((file.st_ino, file.st_mtime_ns, file.st_size))
         return found

@@ -8,31 +8,26 @@ import marshal
 import os
 import signal
 import time
-from collections.abc import Callable
 from typing import NoReturn
 
 from cronward.core.excerpt import Output
-from cronward.core.health import hang
 from cronward.core.run import OWN_FAILURE, Ending, Run, Verdict, own_failure
-from cronward.core.times import NEVER
 from cronward.core.verdict import signal_name
 from cronward.host.libc import adopt_orphans
-from cronward.host.processes import Process, all_processes, own_descendants, uptime, with_descendants
+from cronward.host.processes import Process, own_descendants, uptime
 from cronward.records import runs
 from cronward.records.live_output import read_live
-from cronward.runner.alerting import observe
 from cronward.runner.finishing import finish
 from cronward.runner.inside import mark_as_supervisor
 from cronward.runner.job import Job
 from cronward.runner.launch import Launch
 from cronward.runner.locking import Locks
+from cronward.runner.lookout import Lookout
 from cronward.runner.loop import Loop
 from cronward.runner.notifier import Notifier
 from cronward.runner.signals import Signals
 from cronward.runner.supervisor import Supervisor
 from cronward.runner.tree import end_tree
-
-_LOOK_AGAIN = 10.0
 
 
 class Guard:
@@ -43,7 +38,6 @@ class Guard:
         self._signals = signals
         self._notifier = notifier
         self._started = uptime()
-        self._is_overdue = False
 
     def supervise(self, launch: Launch) -> Ending:
         """Run the job, record its end, and unlock."""
@@ -89,30 +83,13 @@ class Guard:
             os._exit(OWN_FAILURE)
 
     def _wait_for(self, pid: int) -> int:
-        """The supervisor's status. A hang is reported from here, so that a frozen supervisor cannot hide one."""
-        job, run = self._job, self._run
-        overdue_at = NEVER if run.trial else self._started + run.overdue_after
-        _despite_trouble(job, lambda: self._notifier.started(run))
+        """The supervisor's status."""
+        lookout = Lookout(self._job, self._run, self._locks, self._notifier, pid)
         while not (child := os.waitpid(pid, os.WNOHANG))[0]:
-            for number in self._signals.wait(min(overdue_at, max(self._locks.next_check(), uptime() + 0.02))):
+            for number in self._signals.wait(lookout.look()):
                 os.kill(pid, number)
                 os.kill(pid, signal.SIGCONT)
-            if uptime() >= self._locks.kill_by():
-                _kill_job_of(pid)
-            if uptime() >= overdue_at:
-                # Again and again, for reminders and for an alert that could not be sent. The policy allows no flood.
-                overdue_at = uptime() + min(max(job.settings.remind_every / 4, 0.25), _LOOK_AGAIN)
-                _despite_trouble(job, self._report_hang)
         return os.waitstatus_to_exitcode(child[1])
-
-    def _report_hang(self) -> None:
-        job, run = self._job, self._run
-        if event := hang(run, run.waiting_since + uptime() - self._started):
-            if not self._is_overdue:
-                job.log.error("overdue", event.reason)
-            self._is_overdue = True
-            job.history.write(lambda db: None if runs.has_ended(db, run) else observe(db, job, event, run))
-            self._notifier.send_alerts()
 
     def _clean_up_after(self, supervisor: Process | None, status: int) -> Ending:
         """The supervisor has died, and its descendants are now this process's."""
@@ -137,24 +114,9 @@ class Guard:
         )
 
 
-def _kill_job_of(supervisor: int) -> None:
-    """The lease is running out, and the supervisor may be frozen."""
-    processes = all_processes()
-    for process in with_descendants((child for child in processes if child.parent == supervisor), processes):
-        process.send(signal.SIGKILL)
-
-
 def _receive(reports: int) -> Ending | None:
     try:
         run, reason, output = marshal.loads(os.read(reports, 1 << 16))
     except (BlockingIOError, EOFError):
         return None
     return Ending(Run(*run), reason, output)
-
-
-def _despite_trouble(job: Job, step: Callable[[], None]) -> None:
-    """While the job runs, nothing may take the guard from its post."""
-    try:
-        step()
-    except Exception as error:
-        job.log.error("notify_failed", own_failure(error).reason)

@@ -11,11 +11,12 @@ from typing import NamedTuple, NoReturn
 from cronward.core.errors import CronwardError
 from cronward.core.run import OWN_FAILURE, Verdict
 from cronward.core.settings import Settings
-from cronward.host.files import why_not
+from cronward.host.files import why_not, working_directory
 from cronward.host.libc import die_with_parent
 from cronward.runner.signals import Signals
 
 _SHELL_PATH = "/bin:/usr/bin:/usr/local/bin"
+_SHELL_WORDS = ("cd", ".", "source", "export", "umask", "ulimit", "set", "exec", "eval")
 # For the Python API: called in the new process in place of a command, with its environment and its locks' descriptors.
 Body = Callable[[Mapping[str, str], Sequence[int]], NoReturn]
 
@@ -69,6 +70,13 @@ def check_launch(settings: Settings) -> None:
     if not settings.argv:
         raise CronwardError(
             f"There is no command. Give one after --, or as command or shell under [jobs.{settings.job}] in the config."
+        )
+    if not settings.argv[0]:
+        raise CronwardError("The command is empty. Is a variable that it names unset?")
+    if settings.argv[0] in _SHELL_WORDS:
+        raise CronwardError(
+            f"{settings.argv[0]} is part of the shell, and what follows it on the line is not wrapped. Put the whole"
+            " line in --shell '…'; for a directory there is also --cwd."
         )
     if settings.cwd:
         try:
@@ -143,7 +151,7 @@ def _explain(launch: Launch, number: int) -> Verdict:
             hint = "To set a variable, use --env."
         else:
             hint = "Check the path." if "/" in name else "Give its full path, or set PATH."
-        place = f"from {os.path.abspath(launch.cwd or '')}" if "/" in name else f"on PATH={_search_path(launch)}"
+        place = f"from {launch.cwd or working_directory()}" if "/" in name else f"on PATH={_search_path(launch)}"
         return Verdict("failed", 127, f"Command not found: {name}{'' if name[:1] == '/' else f', {place}'}. {hint}")
     line = _first_line(program)
     if number == errno.ENOENT and line.endswith("\r"):

@@ -31,7 +31,7 @@ class Loop:
         self._lifeline: int | None = lifeline  # a pipe that closes when the guard dies
         self._locks = locks
         self._timeout = timeout
-        self._deadline = uptime() + (timeout or NEVER)
+        self._deadline = NEVER
 
     @property
     def guard_is_alive(self) -> bool:
@@ -40,6 +40,10 @@ class Loop:
         poll = select.poll()
         poll.register(self._lifeline, select.POLLIN)
         return not poll.poll(0)
+
+    def start_clock(self) -> None:
+        """The timeout counts from the start of the first attempt."""
+        self._deadline = min(self._deadline, uptime() + (self._timeout or NEVER))
 
     def wait(self, done: Callable[[], object], seconds: float = NEVER) -> None:
         """Until `done()`, or so many seconds have passed, or the run is cut short."""

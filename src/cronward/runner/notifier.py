@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+from cronward.core.errors import CronwardError
 from cronward.core.run import Ending, Run
 from cronward.core.settings import Settings
 from cronward.host.processes import uptime
@@ -59,7 +60,12 @@ class Notifier:
 
     def ended(self, ending: Ending | None) -> None:
         """The last step. With no `ending`, nothing was due."""
-        deadline = uptime() + AFTER_THE_END
+        try:
+            self._send_all(ending, uptime() + AFTER_THE_END)
+        except CronwardError as error:
+            self._job.log.error("notify_failed", f"Could not notify: {error}")
+
+    def _send_all(self, ending: Ending | None, deadline: float) -> None:
         tasks: list[Callable[[], None]] = []
         if ending and self._check:
             tasks.append(partial(self._ping_end, self._check, ending, deadline))

@@ -10,9 +10,9 @@ from cronward.core.remembered import Remembered
 from cronward.core.settings import Settings
 from cronward.host.config_files import Sources
 from cronward.host.files import working_directory
-from cronward.host.users import at_terminal
+from cronward.host.users import started_by_hand
 from cronward.records import jobs
-from cronward.records.state_dir import StateDir, refuse_job_of_other_user
+from cronward.records.state_dir import StateDir, find_forwarding, leave_forwarding, refuse_job_of_other_user
 from cronward.runner.job import Job
 
 
@@ -20,8 +20,8 @@ def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float
     """The job, and what is wrong with its settings. It can be recorded and alerted on even so."""
     sources = Sources(flags, environment)
     settings, problems = sources.resolve(name)
-    state = StateDir(settings.state_dir)
-    if at_terminal() and not settings.state_dir and not settings.force:
+    state = StateDir(settings.state_dir or (find_forwarding(name) if problems else None))
+    if started_by_hand() and not settings.state_dir and not settings.force:
         refuse_job_of_other_user(name)
     state.prepare_or_disown(name)
     job = Job(settings, state, Masker(environment, settings.argv, settings.urls))
@@ -35,10 +35,12 @@ def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float
     if problems and known:
         job.settings = Remembered.from_json(known.settings).with_channels(settings)
     # A run by hand seldom repeats the crontab line's options, and must not make `watch` forget them.
-    if not (known and known.settings and (problems or settings.trial or at_terminal())):
+    if not (known and known.settings and (problems or settings.trial or settings.force or started_by_hand())):
         current = Remembered.of(settings, sources.above, working_directory())
         if not known or known.forgotten or current.mark != known.settings_mark:
             job.history.write(lambda db: remember(db, name, current, now))
+            if not problems and not any("state_dir" in layer.given for layer in sources.above):
+                leave_forwarding(name, settings.state_dir)
     _warn_of_slips(job, sources)
     return job, problems
 

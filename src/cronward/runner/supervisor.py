@@ -5,7 +5,7 @@ import os
 from cronward.core.excerpt import Output
 from cronward.core.run import OWN_FAILURE, Run, Verdict
 from cronward.core.text import plural, sentence
-from cronward.core.times import format_duration
+from cronward.core.times import NEVER, format_duration
 from cronward.core.verdict import Attempt, judge
 from cronward.host.processes import Process, identity_of, own_descendants, uptime
 from cronward.records import runs
@@ -20,6 +20,7 @@ from cronward.runner.stdin import Stdin
 from cronward.runner.threads import Background
 from cronward.runner.tree import end_tree
 
+_TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
 _PATIENCE_WITH_READER = 2.0  # once the run has been cut short
 
 
@@ -64,6 +65,7 @@ class Supervisor:
         self._loop.wait(lambda: True)  # Recording the start takes time, in which much can happen.
         started = uptime()
         if not self._loop.cut_short:
+            self._loop.start_clock()
             leader.go()
         self._loop.wait(lambda: self._loop.status is not None)
         duration = uptime() - started
@@ -95,8 +97,7 @@ class Supervisor:
 
     def _see_to_leftovers(self) -> None:
         policy = self._job.settings.leftovers
-        if policy == "wait":
-            self._loop.wait(lambda: not self._loop.has_children)
+        self._loop.wait(lambda: not self._loop.has_children, NEVER if policy == "wait" else _TIME_TO_FOLLOW)
         if self._loop.has_children and not self._loop.cut_short and (left := own_descendants()):
             fate = "Ending them." if policy == "kill" else "They are left alive; --leftovers wait or kill changes that."
             self._job.log.warning("leftovers", f"The job left {_describe(left)} running. {fate}")

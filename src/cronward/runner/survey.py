@@ -43,7 +43,10 @@ def survey(job: Job, *, end_orphans: bool) -> Survey:
     alive, unknown = settle(job, end_orphans=end_orphans)
     now = time.time()
     records = job.history.read(lambda db: _read(db, job.name))
-    last_pause = read_pause(job.state, job.name)
+    try:
+        last_pause = read_pause(job.state, job.name)
+    except CronwardError as error:
+        return Survey("failing", str(error), None, None, None, None, records)
     pause = last_pause if last_pause and now < last_pause.until else None
     running = [*alive, *unknown]
 

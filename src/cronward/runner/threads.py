@@ -3,6 +3,8 @@
 import _thread  # `threading` would add a twentieth to every run.
 from collections.abc import Callable
 
+from cronward.core.errors import CronwardError
+
 
 class Background:
     """Starts at once, and never holds up the process's exit. `wake` is called when it is done."""
@@ -12,7 +14,12 @@ class Background:
         self._error: Exception | None = None
         self._busy = _thread.allocate_lock()
         self._busy.acquire()
-        _thread.start_new_thread(self._run, (work, wake))
+        try:
+            _thread.start_new_thread(self._run, (work, wake))
+        except RuntimeError:
+            raise CronwardError(
+                "Cannot start a thread: too many processes, or too little memory. See ulimit -a."
+            ) from None
 
     def result(self, patience: float) -> None:
         """Wait at most so long for it, and raise what it raised."""

@@ -39,7 +39,7 @@ class Turn:
 
     @property
     def jitter(self) -> float:
-        if not self._job.settings.jitter or self._job.settings.trial:
+        if not self._job.settings.jitter or self._job.settings.trial or self._job.settings.force:
             return 0.0
         from cronward.core.slots import jitter_wait
 
