@@ -1,9 +1,11 @@
 """`check` on text alone: what each daemon rejects, and the faulty files that were tried on the real one."""
 
 import json
+import re
 import time
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +15,7 @@ from cronward.crontab.checks.findings import Scope
 from cronward.crontab.checks.reference import rules_page
 from cronward.crontab.checks.report import as_json, as_text
 from cronward.crontab.dialects import BUSYBOX, CRONIE, DEBIAN, DIALECTS
+from cronward.crontab.display import shown
 from cronward.crontab.sources import Source
 from cronward.crontab.zones import Zone
 from tests.crontab.samples import DATA, crontabs
@@ -131,7 +134,8 @@ RUN = "/usr/local/bin/cronward run"
         (f"@daily {RUN} a -- /bin/a\n@hourly {RUN} a -- /bin/b", "shared-name"),
         (f"0 4 * * * {RUN} a --schedule '0 3 * * *' -- /bin/a", "schedule-mismatch"),
         ("# cronward: ignore no-lok\n@daily /bin/a", "unknown-rule"),
-        pytest.param("#\n" * 10_010 + "@daily /bin/a", "too-many-lines", id="too-many-lines"),
+        pytest.param("A=" + "x" * 997, "value-too-long", id="value-too-long"),
+        pytest.param("#\n" * 10_003 + "@daily /bin/a", "too-many-lines", id="too-many-lines"),
     ],
 )
 def test_a_fault_gets_its_rule_and_no_other(text, rule):
@@ -236,6 +240,19 @@ def test_a_finding_marks_its_place_and_shows_no_secret_or_escape(cronward):
     assert "\x1b" not in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("line", "hidden"),
+    [
+        ("DB_PASSWORD = Hunter22 # note", "DB_PASSWORD = *** # note"),
+        ("@daily mysql -pab abc", "@daily mysql -p*** abc"),
+        ("@daily mysql -pHun\\%ter22 shop", "@daily mysql -p*** shop"),
+        ("@daily mysql -p'Hun'\\''ter22' shop", "@daily mysql -p'***' shop"),
+    ],
+)
+def test_a_secret_is_masked_however_the_line_spells_it(line, hidden):
+    assert shown(line) == hidden
+
+
 def test_advice_alone_exits_0(cronward):
     result = cronward("check", "--static", "--json", "-", input="@daily /bin/a\n")
     assert result.returncode == 0
@@ -272,6 +289,20 @@ def test_any_bytes_give_a_report_that_can_be_printed(data, dialect, system, stat
     assert "\n".join(as_text(found)).encode().endswith(b"in 1 crontab.")
     assert all(item["message"] and item["fix"] for item in as_json(found))
     assert not (static and any(each.rule.needs_machine for each in found["-"]))
+
+
+@pytest.mark.parametrize(
+    ("path", "line"), [("deploy/shop.cron", "@daily /bin/a"), ("cron.d/shop", "@daily bob /bin/a")]
+)
+def test_one_pre_commit_hook_takes_each_kind_of_crontab(cronward, path, line):
+    hooks = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    [hook] = [
+        each for each in hooks if re.search(each["files"], path) and not re.search(each.get("exclude", "^$"), path)
+    ]
+    (cronward.folder / path).parent.mkdir()
+    for ending, code in (("\n", 0), ("", 1)):
+        (cronward.folder / path).write_text(line + ending)
+        assert cronward(*hook["entry"].split()[1:], path).returncode == code
 
 
 def test_the_reference_page_is_that_of_the_rules():

@@ -110,7 +110,8 @@ def test_root_checks_all_that_cron_reads_and_cron_agrees(tmp_path):
         for name in ("good", "dotted.cron", "open", "owned", "linked", "good.dpkg-old"):
             cron.set_cron_d(name, job.format(name))
         cron.set_cron_d("stranger", "* * * * * no-such-user true\n" + job.format("stranger"))
-        cron.set_cron_d("long", "#\n" * 10_010 + job.format("long"))
+        cron.set_cron_d("long", "#\n" * 10_003 + job.format("long"))
+        cron.set_cron_d("empty", "* * * * * root\n" + job.format("empty"))
         cron.shell("cd /etc/cron.d; chmod 666 open; chown nobody owned; ln linked .second")
         cron.write("/etc/crontab", "0 0 1 1 * root php -v\n")
         cron.write("/root/job", "#!/bin/sh\n", mode=0o700)
@@ -129,6 +130,7 @@ def test_root_checks_all_that_cron_reads_and_cron_agrees(tmp_path):
     assert found == {
         ("crontab", "php-zone"),
         ("dotted.cron", "ignored-file-name"),
+        ("empty", "missing-command"),
         ("linked", "ignored-file"),
         ("long", "too-many-lines"),
         ("open", "ignored-file"),

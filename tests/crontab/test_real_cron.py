@@ -182,7 +182,7 @@ def test_try_gives_what_the_daemon_gives(cron):
     cron.write("/etc/environment", '# Comment\nPATH=/ignored\nexport FROM_PAM="a b"\nBOTH=pam\nCUT=a#b\n')
     cron.write("/etc/default/locale", "LANG='C.UTF-8'\n")
     cron.set_crontab(
-        'BOTH=crontab\nLOGNAME=other\nPAD=" a "\n'
+        f'BOTH=crontab\nLOGNAME=other\nPAD=" a "\nLONG={"x" * 1000}\n'
         f"* * * * * {CRONWARD} run wrapped -- /run/bin/probe wrapped ~ 5\\% >/dev/null 2>&1%one%two\n"
         "HOME=/no/such\nSHELL=/bin/bash\n* * * * * /run/bin/probe bare\nLATER=1\n"
     )

@@ -72,6 +72,17 @@ def test_a_failure_shows_what_differs_from_the_callers_shell(try_in, cronward):
     assert "Hunter22" not in result.stderr
 
 
+def test_a_job_that_works_in_a_file_that_cron_ignores_is_no_success(try_in):
+    result = try_in("@yearly echo ran\nMAILTO=", "--dialect", "debian", "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (1, "ran\n")
+    assert "But cron does not start this line. Line 5:" in result.stderr
+
+
+def test_trying_a_command_does_not_empty_the_file_that_its_line_writes(try_in, cronward):
+    assert try_in("@yearly echo data > backup", "--", "echo", "data").stdout == "data\n"
+    assert not (cronward.folder / "backup").exists()
+
+
 def test_the_job_has_no_terminal_though_the_caller_has(try_in):
     ours, theirs = pty.openpty()
     result = try_in("", "--", "! test -t 0 && ! test -t 1 && ! test -t 2", stdin=theirs, stdout=theirs, stderr=theirs)

@@ -4,6 +4,7 @@ import argparse
 import os
 import shlex
 import sys
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,11 @@ from cronward.cli.arguments import Parser
 from cronward.cli.crontab_options import add_crontab_options, chosen_dialect, place_flags
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.text import printable
+from cronward.crontab.checks import rules
+from cronward.crontab.checks.checking import check_crontabs
+from cronward.crontab.checks.findings import Scope
 from cronward.crontab.command import Command
+from cronward.crontab.dialects import DEBIAN
 from cronward.crontab.differences import differences
 from cronward.crontab.display import shown
 from cronward.crontab.jobs import jobs_of, wrapped_jobs
@@ -23,6 +28,7 @@ from cronward.crontab.trial import Trial, plan_trial, run_trial
 from cronward.host.config_files import Sources
 
 _SKIPPED = 75  # What `run --trial` exits with when the lock is held.
+_NEVER_STARTED = (rules.IGNORED_FILE, rules.IGNORED_FILE_NAME, rules.NEVER_FIRES)
 
 Crontabs = list[tuple[Source, Crontab]]
 
@@ -31,6 +37,7 @@ class Found(NamedTuple):
     entry: Entry
     owner: str
     origin: str
+    place: tuple[Source, Crontab] | None = None  # If it is a line of a crontab.
 
 
 def parser() -> Parser:
@@ -72,7 +79,10 @@ def main(argv: list[str]) -> int:
             _say(f"- {difference}")
     for note in _notes(trial):
         _say(note)
-    return int(code != 0)
+    obstacles = list(_obstacles(found.entry, *found.place)) if found.place else []
+    for obstacle in obstacles:
+        _say(f"But cron does not start this line. {obstacle} See cronward check.")
+    return int(code != 0 or bool(obstacles))
 
 
 def _say(text: str) -> None:
@@ -97,7 +107,9 @@ def _find_job(arguments: argparse.Namespace, crontabs: Crontabs) -> Found:
         raise CronwardError(f"{arguments.name} is a job of {' and of '.join(users)}. Choose one with --user.")
     if named:
         source, job = min(named, key=lambda each: each[1].user != crontabs[0][0].user)
-        return Found(job.entry, source.user, f"line {job.entry.number} of {source.name}")
+        return Found(
+            job.entry, source.user, f"line {job.entry.number} of {source.name}", (source, dict(crontabs)[source])
+        )
 
     sources = Sources(place_flags(arguments), os.environ)
     settings, problems = sources.resolve(arguments.name)
@@ -123,9 +135,11 @@ def _find_command(command: list[str], crontabs: Crontabs) -> Found:
         for entry in (entry for entry in crontab.entries if (entry.user or source.user) == user):
             words = [word.value for word in entry.script.single.words] if entry.script.single else []
             wrapped = [job.flags.given.get("command") for job in jobs_of(entry, crontab.dialect, user) if words]
+            if any(redirect.truncates for each in entry.script.commands for redirect in each.redirects):
+                words, wrapped = [], []  # The caller did not ask for that file to be emptied.
             as_adopted = (tuple(command), (entry.shell, "-c", script))
             if words == command or entry.command.script.strip() == script or (wrapped and wrapped[0] in as_adopted):
-                return Found(entry, user, f"line {entry.number} of {source.name}")
+                return Found(entry, user, f"line {entry.number} of {source.name}", (source, crontab))
     return _as_new_line(script, crontabs, "the command")
 
 
@@ -133,6 +147,16 @@ def _as_new_line(script: str, crontabs: Crontabs, origin: str) -> Found:
     source, crontab = crontabs[0]
     entry = Entry(0, script, "", (), None, Command(script, script, "", None, ()), crontab.variables)
     return Found(entry, source.user, origin + (f" with the variables of {source.name}" if crontab.variables else ""))
+
+
+def _obstacles(entry: Entry, source: Source, crontab: Crontab) -> Iterator[str]:
+    """A job that works is no comfort if cron ignores its line or its file."""
+    scope = Scope(crontab.dialect, None, False, time.time())
+    for finding in check_crontabs({source: crontab.to_bytes()}, scope)[source.name]:
+        here = finding.line is None or finding.line.number == entry.number
+        rejected = crontab.dialect.after_bad_line in finding.message
+        if (here and (rejected or finding.rule in _NEVER_STARTED)) or (rejected and crontab.dialect is DEBIAN):
+            yield f"Line {finding.line.number}: {finding.message}" if finding.line else finding.message
 
 
 def _notes(trial: Trial) -> Iterator[str]:

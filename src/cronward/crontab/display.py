@@ -1,19 +1,36 @@
 """A crontab's lines as they may be shown: in a deploy's log too, so without secrets."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from cronward.core.masking import MASK, Masker, find_secrets
 from cronward.core.text import printable
+from cronward.crontab.sources import MOST_LINES
 
 
-def shown(text: str) -> str:
-    """With secrets masked, and with the characters that break a crontab made visible."""
-    argv = ["sh", "-c", text]
-    masked = Masker({}, argv).mask(text)
-    for secret in find_secrets(argv):  # The masker lets the shortest pass.
-        masked = masked.replace(secret, MASK) if len(secret) < 4 else masked
-    return printable(masked.replace("\r", "<CR>").replace("\ufeff", "<BOM>").replace("\xa0", "<NBSP>"))
+def masked(text: str, line: str) -> str:
+    """Text that may quote this line, without the line's secrets."""
+    masker, secrets = _masker(line)
+    for secret in secrets:
+        # As a crontab spells it, with escapes and quotes among its characters. A short one must end its word.
+        spelling = r"""[\\'"]*+""".join(map(re.escape, re.sub(r"""[\\'"]""", "", secret) or MASK))
+        text = re.sub(spelling + (r"""(?![^\s'"@;&])""" if len(secret) < 6 else ""), MASK, text)
+    return masker.mask(text)
+
+
+@lru_cache(maxsize=MOST_LINES)
+def _masker(line: str) -> tuple[Masker, list[str]]:
+    argv = ["sh", "-c", re.sub(r"^\s*(\w+)\s*=\s*", r"\1=", line)]
+    secrets = find_secrets(argv)
+    return Masker({}, argv if secrets else ()), sorted(filter(None, secrets), key=len, reverse=True)
+
+
+def shown(line: str, end: int | None = None) -> str:
+    """The line, or its start, with secrets masked and with the characters that break a crontab made visible."""
+    text = masked(line[:end], line)
+    return printable(text.replace("\r", "<CR>").replace("\ufeff", "<BOM>").replace("\xa0", "<NBSP>"))
 
 
 def diff(name: str, old: bytes, new: bytes) -> Iterator[str]:

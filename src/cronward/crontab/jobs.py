@@ -17,6 +17,8 @@ from cronward.crontab.shell import Simple, Word
 from cronward.crontab.timing import read_timing
 from cronward.host.config_files import load_configs
 
+_MOST_LAUNCHERS = 5  # As in: nice ionice -c3 env A=b cronward
+
 
 class WrappedJob(NamedTuple):
     name: str | None  # None if it is missing or unusable; see `flags.problems`.
@@ -74,8 +76,8 @@ def jobs_of(entry: Entry, dialect: Dialect, owner: str) -> Iterator[WrappedJob]:
 
 def cronward_arguments(words: Sequence[Word], environment: Mapping[str, str]) -> Sequence[Word]:
     """What follows `cronward`, if that is the program."""
-    while inner := launched(words):
-        words = inner
+    for _ in range(_MOST_LAUNCHERS):
+        words = launched(words) or words
     if len(words) > 2 and language(words[0]) == "python":
         words = words[2 if words[1].value == "-m" else 1 :]
     if words and (expand(words[0], environment) or words[0].value).rpartition("/")[2] == "cronward":

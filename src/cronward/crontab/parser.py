@@ -12,6 +12,7 @@ from cronward.crontab.shell import Script, parse_script
 
 BLANKS = " \t"
 BOM = "\ufeff"
+LONGEST_ASSIGNMENT_ON_DEBIAN = 998  # Bytes. It drops the rest of the line.
 
 _SPACE = " \t\r\v\f"
 _WORD = re.compile(r"[^ \t]+")
@@ -116,12 +117,16 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
 def parse_crontab(data: bytes, dialect: Dialect = DEBIAN, *, system: bool = False) -> Crontab:
     """Takes any bytes and never raises."""
     history: dict[str, list[tuple[int, str]]] = {}
     lines: list[Line] = []
     generation = 0
-    for plain in _split(data.decode("utf-8", "surrogateescape")):
+    for plain in _split(decode(data)):
         line = _read_line(plain, dialect, system, Variables(history, plain.number, generation))
         if isinstance(line, Assignment) and not line.ignored:
             history.setdefault(line.name, []).append((line.number, line.value))
@@ -152,7 +157,8 @@ def _malformed(line: Line, problem: str, *, like_assignment: bool = False) -> Ma
 
 
 def _read_assignment(line: Line, match: re.Match[str], dialect: Dialect) -> Line:
-    name, value = match[1].strip("\"'"), line.text[match.end() :].rstrip(_SPACE)
+    text = decode(encode(line.text)[:LONGEST_ASSIGNMENT_ON_DEBIAN]) if dialect is DEBIAN else line.text
+    name, value = match[1].strip("\"'"), text[match.end() :].rstrip(_SPACE)
     if dialect is BUSYBOX:
         ignored = not line.text.lstrip(BLANKS).startswith(("MAILTO=", "SHELL="))
         value = re.split(r"[ \t#]", value)[0]
@@ -164,6 +170,7 @@ def _read_assignment(line: Line, match: re.Match[str], dialect: Dialect) -> Line
         value, closed, after = value[1:].partition(value[0])
         if after or not closed:
             problem = "Nothing may follow the closing quote." if closed else "The quote is not closed."
+            problem += "" if text == line.text else f" Cron reads {LONGEST_ASSIGNMENT_ON_DEBIAN} bytes of the line."
             return _malformed(line, problem, like_assignment=True)
     value = value.rstrip(_SPACE) if dialect is DEBIAN else value
     ignored = name == "LOGNAME" or (name == "USER" and dialect is CRONIE)

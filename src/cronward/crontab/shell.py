@@ -59,7 +59,7 @@ class Redirect(NamedTuple):
         return self.operator in (">", ">|", "&>") and not self.target.value.startswith(("/dev/", "/proc/"))
 
 
-@dataclass
+@dataclass(eq=False)
 class Simple:
     """One program with its arguments."""
 

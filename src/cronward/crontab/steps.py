@@ -36,7 +36,7 @@ class Known:
 
 
 class Step(NamedTuple):
-    words: Sequence[Word]  # Their places are in the line's script. None in a command of redirects alone.
+    words: Sequence[Word]  # Their places are in the line's script. Empty in a command of redirects alone.
     redirects: Sequence[Redirect]
     known: Known
     shell: str | None  # The shell that reads it; None if another program starts it.

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from cronward.core.errors import did_you_mean
-from cronward.core.masking import Masker
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.advice import advise
 from cronward.crontab.checks.commands import check_command
@@ -17,6 +16,7 @@ from cronward.crontab.checks.php import check_php_zone
 from cronward.crontab.checks.runs import check_names, check_runs, study_run
 from cronward.crontab.checks.schedules import check_schedule
 from cronward.crontab.checks.variables import check_variables
+from cronward.crontab.display import masked
 from cronward.crontab.environment import cron_environment
 from cronward.crontab.habits import work_of
 from cronward.crontab.jobs import jobs_of
@@ -125,5 +125,5 @@ def _masked(finding: Finding) -> Finding:
     """A message may quote its line."""
     if not finding.line or finding.rule.severity == "advice":
         return finding
-    mask = Masker({}, ["sh", "-c", finding.line.text]).mask
-    return finding._replace(message=mask(finding.message), exact_fix=mask(finding.exact_fix))
+    line = finding.line.text
+    return finding._replace(message=masked(finding.message, line), exact_fix=masked(finding.exact_fix, line))

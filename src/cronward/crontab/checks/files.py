@@ -14,7 +14,7 @@ from cronward.crontab.parser import BOM, Assignment, Crontab, Entry, Line, Malfo
 from cronward.crontab.sources import Source
 from cronward.host.users import user_name
 
-_MOST_LINES_ON_DEBIAN = 10_000
+_MOST_LINES_ON_DEBIAN = 10_003  # With the three that crontab(1) adds.
 
 
 def check_saving(crontab: Crontab) -> Iterator[Finding]:
@@ -34,7 +34,7 @@ def check_saving(crontab: Crontab) -> Iterator[Finding]:
         message = f"The last line does not end in a newline. {dialect.after_bad_line}"
         yield Finding(rules.MISSING_NEWLINE, lines[-1], message, (end, end + 1))
     if dialect is DEBIAN and len(lines) > _MOST_LINES_ON_DEBIAN:
-        message = f"The file has {len(lines):,} lines, and the limit is about {_MOST_LINES_ON_DEBIAN:,}."
+        message = f"The file has {len(lines):,} lines, and the limit is {_MOST_LINES_ON_DEBIAN:,}."
         yield Finding(rules.TOO_MANY_LINES, None, f"{message} {dialect.after_bad_line}")
 
 

@@ -30,7 +30,7 @@ def first_fault(entry: Entry, system: bool, scope: Scope) -> Finding | None:
     return (
         _schedule_fault(entry, scope.dialect)
         or _column_fault(entry, system, scope)
-        or _command_fault(entry, scope.dialect)
+        or _command_fault(entry, system, scope.dialect)
         or next(_cut_faults(entry, scope.dialect), None)
         or _shell_fault(entry)
     )
@@ -74,13 +74,15 @@ def check_user(entry: Entry, scope: Scope) -> Iterator[Finding]:
         yield Finding(rules.UNKNOWN_USER, entry, message, (start, start + len(entry.user)))
 
 
-def _command_fault(entry: Entry, dialect: Dialect) -> Finding | None:
+def _command_fault(entry: Entry, system: bool, dialect: Dialect) -> Finding | None:
     span, size = (entry.command_start, len(entry.text) + 1), len(encode(entry.command.written))
     if dialect.longest_command and size > dialect.longest_command:
         message = f"The command has {size:,} bytes, and the limit is {dialect.longest_command:,}."
         return Finding(rules.COMMAND_TOO_LONG, entry, f"{message} {dialect.after_bad_line}", span)
     if not entry.script.commands and not entry.script.problem:
-        effect = "Nothing runs." if dialect is DEBIAN or entry.command.written else dialect.after_bad_line
+        effect = (
+            "Nothing runs." if (dialect is DEBIAN and not system) or entry.command.written else dialect.after_bad_line
+        )
         return Finding(rules.MISSING_COMMAND, entry, f"No command follows the schedule. {effect}", span)
     return None
 

@@ -50,7 +50,7 @@ def _describe(file: str, finding: Finding) -> Iterator[str]:
 
 def _marked(text: str, start: int, end: int) -> tuple[str, str]:
     """The line, or the part of it round the place, and a row that marks the place."""
-    start, end = len(shown(text[:start])), len(shown(text[:end])) + (end > len(text))
+    start, end = len(shown(text, start)), len(shown(text, end)) + (end > len(text))
     line = shown(text).replace("\t", " ")
     left = max(start - _WIDTH // 2, 0) if end > _WIDTH else 0
     window = f"{'…' if left else ''}{line[left + bool(left) : left + _WIDTH]}{'…' if len(line) > left + _WIDTH else ''}"

@@ -40,6 +40,8 @@ BAD_ASSIGNMENT = _rule("error", "bad-assignment", "Cron rejects an assignment.",
     'Write NAME=value or NAME="value", alone on its line.')
 ASSIGNMENT_COMMENT = _rule("error", "assignment-comment", "A comment after an assignment becomes part of the value.",
     "Move the comment to a line of its own.")
+VALUE_TOO_LONG = _rule("error", "value-too-long", "Debian's cron cuts an assignment off at 998 bytes.",
+    "Move the variable to a file, and give cronward run that as --env-file.")
 UNKNOWN_ZONE = _rule("error", "unknown-zone", "`CRON_TZ` names no time zone.",
     "Write a name such as Europe/Berlin.")
 BAD_SCHEDULE = _rule("error", "bad-schedule", "Cron rejects a schedule.",

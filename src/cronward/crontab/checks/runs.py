@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from cronward.core.config import Config
 from cronward.core.errors import CronwardError
@@ -74,8 +75,8 @@ def _name(run: Run) -> Word:
 def _outside(job: Job, run: Run) -> Iterator[Finding]:
     """What the shell does round cronward, it does on a skip too."""
     commands = job.entry.script.commands
-    index = next(index for index, command in enumerate(commands) if command is run.job.command)
-    for command, following in zip(commands[index:], [*commands[index + 1 :], None], strict=True):
+    index = commands.index(run.job.command)
+    for command, following in zip_longest(commands[index:], commands[index + 1 :]):
         for redirect in (each for each in command.redirects if each.truncates):
             message = f"The shell empties {redirect.target.value} before cronward starts, even if the run is skipped."
             yield job.finding(rules.OUTER_TRUNCATION, redirect, message)

@@ -8,8 +8,8 @@ from cronward.core.errors import CronwardError
 from cronward.crontab.access import is_missing
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
-from cronward.crontab.dialects import BUSYBOX, CRONIE
-from cronward.crontab.parser import Assignment, Crontab
+from cronward.crontab.dialects import BUSYBOX, CRONIE, DEBIAN
+from cronward.crontab.parser import LONGEST_ASSIGNMENT_ON_DEBIAN, Assignment, Crontab, encode
 from cronward.crontab.zones import Zone
 
 _EXPANSION = re.compile(r"\$[A-Z_]{2,}\b|\$\{\w+\}|\$\(|`.*`|(?:^|(?<=:))~(?=/|$)")
@@ -34,6 +34,9 @@ def _value_fault(line: Assignment, scope: Scope) -> Finding | None:
     if line.ignored:
         what = "every assignment but MAILTO= and SHELL=" if dialect is BUSYBOX else f"an assignment to {line.name}"
         return Finding(rules.IGNORED_ASSIGNMENT, line, f"{dialect.title} ignores {what}.", (0, len(line.text)))
+    if dialect is DEBIAN and len(encode(line.text.rstrip())) > LONGEST_ASSIGNMENT_ON_DEBIAN:
+        message = f"Cron reads {LONGEST_ASSIGNMENT_ON_DEBIAN} bytes of this line, so jobs get a part of {line.name}."
+        return Finding(rules.VALUE_TOO_LONG, line, message, (0, line.value_start))
     if not line.quoted and (comment := re.search(r"(?<=[ \t])#", line.value)):
         effect = ", and cron sends no mail" if line.name == "MAILTO" else ""
         message = f"Cron has no comments after a value: this one becomes part of {line.name}{effect}."
