@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -19,8 +20,15 @@ from campaign.world import World
 _INSIDE = "CAMPAIGN_IS_PRIVATE"
 _PROGRAMS = ("unshare", "nsenter", "setpriv", "ip", "gcc", "curl", "php")
 _STORE_PROGRAMS = {"redis": "redis-server", "postgres": "pg_lsclusters", "mysql": "mariadbd"}
-# Process 1, which reaps orphans. /run is hidden so that no job's errors reach this machine's syslog.
-_INIT = 'ip link set lo up && mount -t tmpfs shm /dev/shm && mount -t tmpfs run /run && "$@"; exit $?'
+# Process 1, which reaps orphans. It hides this machine's syslog socket, and the records of its real jobs.
+_INIT = """
+ip link set lo up || exit 2
+for folder in /dev/shm /run /var/lib/cronward; do
+    [ ! -d $folder ] || mount -t tmpfs hidden $folder || exit 2
+done
+"$@"
+exit $?
+"""
 
 
 def parser() -> argparse.ArgumentParser:
@@ -44,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
 def main() -> int:
     arguments = parser().parse_args()
     if arguments.check:
-        if not arguments.check.is_file():
+        if not (arguments.check.is_file() and arguments.check.read_bytes().startswith(b'\n{"kind": "settings"')):
             _refuse(f"{arguments.check} is no ledger. Give the file of that name in a folder that was kept.")
         return _report(arguments.check)
     if _INSIDE not in os.environ:
@@ -118,4 +126,9 @@ def _some_of(items: Sequence) -> Callable[[str], list]:
     return read
 
 
-sys.exit(main())
+try:
+    sys.exit(main())
+except Exception:  # Python's own exit code would read as a broken promise.
+    traceback.print_exc()
+    sys.stderr.flush()
+    os._exit(2)  # Without waiting for the faults that are under way.

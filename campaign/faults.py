@@ -7,6 +7,7 @@ import contextlib
 import errno
 import random
 import signal
+import sqlite3
 import threading
 import time
 from collections import defaultdict
@@ -14,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from campaign.catalog import GRACE, LEASE, Job
+from campaign.catalog import GRACE, LEASE, SKIPPED, Job
 from campaign.hosts import Host
 from campaign.processes import PATIENCE, children, on_hosts, send, wait_until
 from campaign.world import Call, World
@@ -39,9 +40,12 @@ class Strike:
     def lasting(self, **where: str) -> contextlib.AbstractContextManager[None]:
         return self.world.ledger.span("fault", name=self._name, **where)
 
+    def landed(self) -> bool:
+        self.world.ledger.note("fault", since=time.monotonic(), name=self._name)
+        return True
+
     def hit(self, calls: Sequence[int], part: str, how: str) -> None:
         self.world.ledger.note("hit", calls=calls, part=part, how=how)
-        self.world.ledger.note("fault", since=time.monotonic(), name=self._name, host=self.host.name)
 
     def call(self, plan: str) -> Call:
         return self.world.call(self.host, self.job, plan)
@@ -65,6 +69,13 @@ class Strike:
             if is_last:
                 return
             time.sleep(min(0.7, max(until - time.monotonic(), 0)))
+
+    @contextlib.contextmanager
+    def between_ups_and_downs(self) -> Iterator[None]:
+        """So that the job's state often changes just as the fault begins or heals."""
+        self.contend(0, ("fail", "quick"))
+        yield
+        self.contend(0, ("fail", "quick"))
 
     def outage(self) -> float:
         """Either well within a lease, or longer than one."""
@@ -110,7 +121,7 @@ def _kill(part: str, strike: Strike) -> bool:
     strike.hit([call.number], part, "killed")
     if strike.dice.random() < 0.7:
         strike.contend(strike.outage() if strike.job.store else 0)
-    return True
+    return strike.landed()
 
 
 def _kill_host(strike: Strike) -> bool:
@@ -129,21 +140,20 @@ def _kill_host(strike: Strike) -> bool:
 
         wait_until(lambda: none_is_left() and none_is_left())
         strike.hit(sorted(calls), "run", "killed")
-    return True
+    return strike.landed()
 
 
 def _freeze(part: str, strike: Strike) -> bool:
     call = _at_some_moment(strike, part)
     pids = _parts(call)[part]
-    with strike.lasting(host=strike.host.name) if pids else contextlib.nullcontext():
-        send(pids, signal.SIGSTOP)
-        if pids:
-            strike.world.ledger.note("hit", calls=[call.number], part=part, how="frozen")
+    if frozen := send(pids, signal.SIGSTOP):
+        with strike.lasting(host=strike.host.name):
+            strike.hit([call.number], part, "frozen")
             strike.contend(strike.outage())
-        send(pids, signal.SIGCONT)
-    time.sleep(0.3)
+            send(pids, signal.SIGCONT)
+        time.sleep(0.3)
     call.release.touch()
-    return bool(pids)
+    return frozen
 
 
 def _hang(strike: Strike) -> bool:
@@ -151,15 +161,17 @@ def _hang(strike: Strike) -> bool:
     with strike.held_run() as call:
         if not call:
             return False
-        with strike.lasting():
-            if job.timeout:
-                return call.exited.wait(PATIENCE)
-            time.sleep(job.warn_after + (GRACE + 1) * job.monitored)
-            # The run's own processes may be slow to notice, but after a whole pass of watch there is no excuse.
-            if strike.host.watch():
-                strike.world.ledger.note("overdue", call=call.number)
-                time.sleep(0.3)
-    return True
+        time.sleep(job.warn_after + (GRACE + 1) * job.monitored)
+        # The run's own processes may be slow to notice, but after a whole pass of watch there is no excuse.
+        if not strike.host.watch():
+            return False
+        strike.world.ledger.note("overdue", call=call.number)
+        return not call.exited.wait(0.5) and strike.landed()
+
+
+def _outlast_timeout(strike: Strike) -> bool:
+    with strike.held_run() as call:
+        return bool(call and call.exited.wait(PATIENCE)) and strike.landed()
 
 
 def _delete_lock_files(strike: Strike) -> bool:
@@ -186,7 +198,7 @@ def _fill_disk(strike: Strike) -> bool:
                         raise
                     over.wait(0.02)  # and then take whatever has been freed
 
-    with _in_use[filler], strike.lasting(host=strike.host.name):
+    with _in_use[filler], strike.between_ups_and_downs(), strike.lasting(host=strike.host.name):
         filling = strike.world.begin(fill)
         strike.contend(strike.dice.uniform(2, 8), ("fail", "quick"))
         over.set()
@@ -195,12 +207,30 @@ def _fill_disk(strike: Strike) -> bool:
     return True
 
 
+def _lock_history(strike: Strike) -> bool:
+    """As a forgotten sqlite3 shell does, or a cronward that was stopped in the middle of a transaction."""
+    path = strike.host.state / "history.db"
+    if not path.exists():
+        return False
+    with _in_use[path], strike.between_ups_and_downs(), strike.lasting(host=strike.host.name):
+        shell = sqlite3.connect(path, timeout=PATIENCE)
+        shell.execute("BEGIN EXCLUSIVE")
+        strike.contend(strike.dice.uniform(1, 8), ("fail", "quick"))
+        shell.close()
+    return True
+
+
 def _take_channel_down(strike: Strike) -> bool:
     names = [*strike.job.channels, *["monitor"] * 2 * strike.job.monitored]
     channel = strike.world.channels[strike.dice.choice(names)]
     with _in_use[channel], strike.lasting():
         channel.mode = strike.dice.choice(["refusing", "refusing", "mute"])
-        strike.call("fail").exited.wait(PATIENCE if channel.mode == "refusing" else 1)
+        for _ in range(5):
+            call = strike.call("fail")
+            call.exited.wait(PATIENCE if channel.mode == "refusing" else 1)
+            if call.process.returncode != SKIPPED:
+                break
+            time.sleep(0.3)
         strike.contend(strike.dice.uniform(0, 4), ("fail", "quick"))
         channel.mode = "up"
     return True
@@ -272,9 +302,11 @@ FAULTS = (
     Fault("kill-monitor", 1, lambda job: job.monitored, _kill_monitor),
     Fault("freeze-supervisor", 1, _runs_when_called, partial(_freeze, "supervisor")),
     Fault("freeze-run", 1, _runs_when_called, partial(_freeze, "run")),
-    Fault("hang", 2, lambda job: _runs_when_called(job) and (job.timeout or job.warn_after < LEASE), _hang),
+    Fault("hang", 2, lambda job: _runs_when_called(job) and job.warn_after < LEASE, _hang),
+    Fault("time-out", 1, lambda job: job.timeout, _outlast_timeout),
     Fault("delete-lock", 2, _runs_when_called, _delete_lock_files),
     Fault("fill-disk", 2, _runs_when_called, _fill_disk),
+    Fault("lock-history", 1, _runs_when_called, _lock_history),
     Fault("channel-down", 2, _runs_when_called, _take_channel_down),
     Fault("freeze-store", 1, _shared, partial(_disturb_store, _freeze_store)),
     Fault("partition", 1, _shared, partial(_disturb_store, _partition, one_host=True)),

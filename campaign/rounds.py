@@ -25,7 +25,7 @@ _BEFORE_SLOT = 12
 _PAST_EVERY_RETRY = 25 * 60
 _LARGEST_SKEW = 8
 _AT_ONCE, _AT_ONCE_WITH_SLOW_ONES = 4, 16
-_TRIES = 8
+_TRIES_TO_STRIKE, _TRIES_TO_PROBE = 120, 5
 
 
 class Campaign:
@@ -117,7 +117,7 @@ class Campaign:
         world = self._world
         lines = [line for line in itertools.product(world.hosts, self._targets) if line != world.silent]
         lines = [(host, job) for host, job in lines if fault.suits(job)]
-        for _ in range(_TRIES):
+        for _ in range(_TRIES_TO_STRIKE):
             if fault.act(Strike(world, fault, *dice.choice(lines), dice)):
                 return
             time.sleep(0.5)
@@ -153,7 +153,7 @@ class Campaign:
         """With all faults healed the job must run, on each host. A loaded machine may fail it, but never skip it."""
         world = self._world
         for host in world.hosts:
-            for _ in range(_TRIES if (host, job) != world.silent else 0):
+            for _ in range(_TRIES_TO_PROBE if (host, job) != world.silent else 0):
                 call = world.call(host, job, probe=True)
                 if not call.exited.wait(PATIENCE) or call.process.returncode in (0, SKIPPED):
                     break

@@ -2,7 +2,9 @@
 each alert of trouble has a cause.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from campaign.checker.evidence import Entry, Evidence, Record, Round
 from campaign.checker.messages import Alert
@@ -10,7 +12,7 @@ from campaign.checker.report import SILENT, Report
 
 FLAPPING = "spell in a job that was reported as flapping"
 _RECOVERIES_BEFORE_FLAPPING = 3
-_HISTORY_MAY_SUFFER = ("fill-disk", "freeze-supervisor", "freeze-run")
+_BAD_FOR_THE_HISTORY = ("fill-disk", "lock-history", "freeze-supervisor", "freeze-run")
 
 
 def check(evidence: Evidence, report: Report) -> None:
@@ -18,6 +20,7 @@ def check(evidence: Evidence, report: Report) -> None:
         for spell in _spells(history):
             _check_spell(evidence, spell, report)
     for each in evidence.rounds:
+        _check_order(evidence, each, report)
         if each.silent:
             _check_silence(each, each.silent[0], evidence.jobs[each.silent[1]], report)
         for alert in each.alerts:
@@ -52,27 +55,53 @@ def _check_spell(evidence: Evidence, spell: Sequence[Record], report: Report) ->
     hangs = [record for record, call in calls if call and call.last_line > call.overdue_line]
     if failures:
         report.checked["spells of failing"] += 1
-        _check_told(evidence, failures[0], failures, ("failure", "hang"), report)
+        _check_told(evidence, failures[0], spell, ("failure", "hang"), report)
     if hangs:
         report.checked["spells of hanging"] += 1
         _check_told(evidence, hangs[0], spell, ("hang",), report)
 
 
 def _check_told(
-    evidence: Evidence, first: Record, runs: Sequence[Record], sorts: Sequence[str], report: Report
+    evidence: Evidence, first: Record, spell: Sequence[Record], sorts: Sequence[str], report: Report
 ) -> None:
     # A crash is noticed some time after the call has exited, but in its round.
     calls = evidence.calls_that_may_be(first)
     ended = max((float("inf") if call.hits else call.exit_clock for call in calls), default=first.started)
+    runs = [record for record in spell if record.is_failure or "failure" not in sorts]
     for channel in first.job.channels:
         heard = _heard(first.round, channel, first.host, first.job)
         told = [alert for alert in heard if alert.sort in sorts]
-        if any(alert.run and run.id.startswith(alert.run) for alert in told for run in runs):
+        if any(_is_about(alert, runs, spell) for alert in told):
             continue
         if is_flapping(heard, ended) and (told or "failure" in sorts):
             report.excused[FLAPPING] += 1
         else:
             report.violation(SILENT, f"No alert of the {sorts[0]} reached the {channel} channel: {first}.")
+
+
+def _is_about(alert: Alert, runs: Sequence[Record], spell: Sequence[Record]) -> bool:
+    if alert.run:
+        return any(run.id.startswith(alert.run) for run in runs)
+    # A row of skips behind a holder that is not on record. One of those skips raised it.
+    return any(record.outcome == "skipped" and 0 <= alert.raised - record.started <= 1 for record in spell)
+
+
+def _check_order(evidence: Evidence, during: Round, report: Report) -> None:
+    """A recovery that comes after newer trouble would take that alert back."""
+    threads = defaultdict(list)
+    for alert in during.alerts:
+        if alert.channel != "monitor" and alert.sort != "notice":
+            threads[alert.channel, alert.host, alert.job].append(alert)
+    for (_, host, _), heard in threads.items():
+        report.checked["rows of alerts that must end on the true word"] += 1
+        newest = max(alert.raised for alert in heard)
+        if not any(alert.raised == newest and alert.is_trouble == heard[-1].is_trouble for alert in heard):
+            report.violation(SILENT, f"The last word in round {during.number} was out of date: {heard[-1]}.")
+        for earlier, later in pairwise(heard):
+            if later.raised < earlier.raised and _history_may_have_suffered(evidence, during, host):
+                report.excused["alert overtaken while the history could not be used"] += 1
+            elif later.raised < earlier.raised:
+                report.violation(SILENT, f"An alert was overtaken in round {during.number}: {later}.")
 
 
 def _check_silence(during: Round, host: str, job: Entry, report: Report) -> None:
@@ -94,13 +123,18 @@ def _has_cause(evidence: Evidence, during: Round, alert: Alert) -> bool:
     match alert.sort:
         case "failure":  # Whether the record is right is checked with the outcomes.
             return any(record.is_failure for record in named)
-        case "hang":
-            suspects = (call for record in named for call in evidence.calls_that_may_be(record))
+        case "hang":  # It names no run if the lock's holder is not on record.
+            suspects = [call for record in named for call in evidence.calls_that_may_be(record)] if alert.run else calls
             return any(call.hits or call.exited - call.called >= call.job.warn_after for call in suspects)
         case "missed":
             recorded = (call for call in calls if not call.hits and (call.start or call.code))
             return not any(during.slot <= call.clock and call.exit_clock < alert.raised for call in recorded)
         case "notice":
-            hurt = any(f.name in _HISTORY_MAY_SUFFER and f.host == alert.host for f in during.faults)
-            return hurt or any(evidence.stalled(call.called, call.exited) for call in calls)
+            return _history_may_have_suffered(evidence, during, alert.host)
     return False
+
+
+def _history_may_have_suffered(evidence: Evidence, during: Round, host: str) -> bool:
+    if any(fault.name in _BAD_FOR_THE_HISTORY and fault.host == host for fault in during.faults):
+        return True
+    return any(evidence.stalled(call.called, call.exited) for call in evidence.calls.values() if call.round is during)

@@ -55,8 +55,8 @@ def _excuse(evidence: Evidence, call: Call, write: Entry) -> str | None:
     """The cases in docs/several-servers.md in which the fence is the only protection."""
     if _data_was_lost(call, write.at):
         return "the store lost its data"
-    if any(how == "frozen" for _, how in call.hits):
-        return "the supervisor was frozen"
+    if ("run", "frozen") in call.hits:
+        return "the whole run was frozen"
     if ("cronward", "killed") in call.hits and getattr(write, "by", "") == "child":
         return "a descendant outlived all of cronward"
     return "the machine stalled" if evidence.stalled(call.called, write.at) else None
