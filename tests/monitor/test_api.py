@@ -96,8 +96,11 @@ def test_unique_updates_in_place_of_creating(monitor):
 
 
 def test_a_check_can_keep_the_uuid_that_it_had_elsewhere(monitor):
-    old = str(uuid.uuid4())
-    assert monitor.create(keep_uuid=old)["ping_url"].endswith(f"/ping/{old}")
+    exported = monitor.create(name="dump", schedule="0 3 * * *", tz="Asia/Tokyo", success_kw="DONE", grace=90)
+    old = exported["uuid"]
+    monitor.api("DELETE", f"checks/{old}")
+    imported = monitor.create(**exported, keep_uuid=old)
+    assert imported | {"badge_url": ""} == exported | {"badge_url": ""}
     assert monitor.api("POST", "checks/", {"keep_uuid": old}).json()["error"].endswith("keep_uuid is taken")
 
 

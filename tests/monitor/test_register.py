@@ -61,12 +61,14 @@ def test_a_config_file_and_a_system_crontab(cronward, endpoint):
 def test_a_bad_job_does_not_keep_the_others_out(cronward, endpoint):
     (cronward.folder / "crontab").write_text(
         "0 1 * * * cronward run typo --timout 1m -- true\n"
+        "0\N{NO-BREAK SPACE}1 * * *\n"
         "0 2 * * * cronward run first -- true\n"
         "0 3 * * * cronward run second -- true\n"
     )
     result = cronward("register", "crontab", "--monitor", endpoint.url)
     assert (result.returncode, len(endpoint.requests)) == (1, 1)
     assert "Did you mean --timeout?" in result.stderr
+    assert "Could not register line 2 of crontab" in result.stderr
     assert "second: it has the same check as first" in result.stderr
 
 

@@ -282,6 +282,14 @@ def test_downtime_excuses_the_slots_in_it_and_no_later_one():
     assert story.until(HOUR) == [(1260, "missed")]
 
 
+def test_a_long_run_whose_start_was_lost_in_the_downtime_is_waited_for():
+    story = Story(**EVERY_FIVE)
+    story.run(300, 300 + 12 * MINUTE, limit=HOUR)
+    story.gap(1190, 1210)
+    story.ping(1200 + 12 * MINUTE, rid=A, limit=HOUR)
+    assert story.until(HOUR) == [(2160, "missed")]
+
+
 def test_downtime_leaves_alone_a_check_that_was_not_due():
     story = Story(period=DAY, grace=HOUR)
     assert not story.gap(HOUR, 2 * HOUR)

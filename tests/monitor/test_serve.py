@@ -5,6 +5,7 @@ import re
 import sqlite3
 import stat
 import subprocess
+import sys
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -116,6 +117,7 @@ def test_a_start_that_cannot_work_says_why(cronward, args, env, message):
     assert "Traceback" not in result.stderr
 
 
-def test_without_the_extra_it_says_how_to_install_it(installed_wheel):
-    result = subprocess.run([installed_wheel, "serve"], capture_output=True, text=True)
+def test_without_the_extra_it_says_how_to_install_it(cronward):
+    script = "import sys; sys.modules['sqlalchemy'] = None; from cronward.cli.main import main; main()"
+    result = subprocess.run([sys.executable, "-c", script, "serve"], env=cronward.env, capture_output=True, text=True)
     assert (result.returncode, "pip install '.[monitor]'" in result.stderr) == (2, True)

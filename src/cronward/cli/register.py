@@ -12,6 +12,7 @@ from cronward.core.errors import CronwardError
 from cronward.core.layers import table_layer
 from cronward.core.resolve import Resolved
 from cronward.core.schedule import REBOOT
+from cronward.core.settings import Settings
 from cronward.core.text import one_line, plural
 from cronward.core.urls import url_label
 from cronward.crontab import sources
@@ -77,7 +78,7 @@ def main(argv: list[str]) -> int:
     if not jobs:
         raise CronwardError(
             f"Found no cronward job in {arguments.file or 'the crontab or the config'}. "
-            "To wrap a crontab's jobs, run: cronward adopt"
+            "cronward check shows how cron reads a crontab, and cronward adopt wraps its jobs."
         )
     if arguments.monitor:
         ping.check_url(arguments.monitor, host="host", user="user", job="job")
@@ -121,7 +122,8 @@ def _in_config(path: str | None, user: str) -> Iterator[Found]:
 def _in_crontab(crontab: Crontab, source: sources.Source, config: str | None) -> Iterator[Found]:
     for line in crontab.lines:
         if isinstance(line, Malformed):
-            warn(f"Line {line.number} of {source.name} is not a job that cron would run. See: cronward check")
+            problem = "It is not a line that cron would run. See: cronward check"
+            yield Found(f"line {line.number} of {source.name}", source.user, Resolved(Settings("", {}), [problem]))
     for job in wrapped_jobs(crontab, source.user):
         # The line's own variables win, as they will when it runs.
         inherited = {name: os.environ[name] for name in ("CRONWARD_CONFIG", "CRONWARD_MONITOR") if name in os.environ}

@@ -18,9 +18,10 @@ from cronward.core.errors import CronwardError
 from cronward.core.layers import table_layer
 from cronward.core.settings import Settings
 from cronward.core.times import MINUTE, parse_duration
-from cronward.core.urls import channel_url_problem, ping_url_problem, url_label
+from cronward.core.urls import ping_url_problem
 from cronward.host.config_files import Sources
 from cronward.host.zones import machine_zone
+from cronward.monitor.channels import refuse_unusable
 from cronward.notify.channels import Channel
 from cronward.records.state_dir import StateDir
 
@@ -57,7 +58,7 @@ def parser() -> Parser:
         + ".\nChannels also come from CRONWARD_ALERT, and from [defaults] in the config file.",
     )
     add = parser.add_argument
-    add("--listen", metavar="HOST:PORT", type=checked(_address), default=DEFAULT_ADDRESS, help="(default: %(default)s)")
+    add("--listen", metavar="HOST:PORT", type=checked(_address), default=DEFAULT_ADDRESS, help="default: %(default)s")
     add(
         "--database",
         metavar="PATH_OR_URL",
@@ -124,7 +125,8 @@ def _serve(database: "Database", arguments: argparse.Namespace, settings: Settin
         made = database.write_now(prepare)
         _show(made)
         if "ping-key" in made:
-            print(f"Add this to a job's cronward run: --monitor {options.base_url or own_url}/ping/{made['ping-key']}/")
+            base = options.base_url or own_url
+            print(f"To report a job: cronward run NAME --monitor {base}/ping/{made['ping-key']}/ -- COMMAND")
         sys.stdout.flush()
         server.serve(monitor, listener, arguments.trusted_proxy or LOOPBACK)
 
@@ -162,9 +164,7 @@ def _usual_database(settings: Settings) -> str:
 
 
 def _channels(settings: Settings) -> list[Channel]:
-    for url in settings.alert:
-        if problem := channel_url_problem(url):
-            raise CronwardError(f"The channel {url_label(url)} cannot be used: {problem}.")
+    refuse_unusable(settings.alert)
     return [*map(Channel, settings.alert), *(Channel(text, is_command=True) for text in settings.alert_command)]
 
 

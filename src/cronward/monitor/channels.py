@@ -1,14 +1,27 @@
 """The operator's channels, under names that hold no secret."""
 
 import hashlib
+import json
 import os
+import subprocess
+import sys
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from cronward.notify.channels import Channel, Partial
+from cronward.core.alert import Alert
+from cronward.core.errors import CronwardError
+from cronward.core.text import sentence
+from cronward.notify.channels import Channel, Malformed, Partial, send
 
 _HEALTHCHECKS_KINDS = {"mailto": "email", "mailtos": "email", "json": "webhook", "jsons": "webhook", "pagerduty": "pd"}
+
+# Run in a process of its own, which keeps Apprise out of the monitor's memory.
+_LIST_UNUSABLE = """
+import json, sys, apprise
+print(json.dumps([index for index, url in enumerate(json.load(sys.stdin)) if not apprise.Apprise().add(url)]))
+"""
+_PATIENCE = 60.0
 
 
 class NamedChannel(NamedTuple):
@@ -23,6 +36,21 @@ class NamedChannel(NamedTuple):
         scheme = "shell" if channel.is_command else channel.target.partition("://")[0].lower()
         kind = _HEALTHCHECKS_KINDS.get(scheme, scheme)
         return cls(str(uuid.UUID(bytes=digest[:16], version=4)), channel.label, kind, channel)
+
+
+def refuse_unusable(urls: Sequence[str]) -> None:
+    """A mistyped URL is better found at the start than at the first alert."""
+    if not urls:
+        return
+    command = [sys.executable, "-P", "-c", _LIST_UNUSABLE]
+    answer = subprocess.run(command, input=json.dumps(urls), capture_output=True, text=True)
+    if answer.returncode:
+        raise CronwardError("Apprise cannot be loaded, so no alert could be sent. Install cronward again.")
+    for index in json.loads(answer.stdout.splitlines()[-1]):
+        channel = Channel(urls[index])
+        error = send(channel, Alert("test", "The monitor", "", "", 0.0), _PATIENCE)  # For the reason: it cannot arrive.
+        if isinstance(error, Malformed):
+            raise CronwardError(f"The channel {channel.label} cannot be used: {sentence(error)}")
 
 
 def is_sent(error: str | None) -> bool:

@@ -57,8 +57,9 @@ class Monitor:
     async def run(self) -> None:
         """Until `stop`. If one loop fails this raises, since a monitor that half works is worse than a dead one."""
         async with asyncio.TaskGroup() as group:
-            for worker in (self.keeper, *self._couriers):
-                group.create_task(worker.run())
+            group.create_task(self.keeper.run())
+            for courier in self._couriers:
+                group.create_task(courier.run())
             watchers = [self._report_outages(), *map(self._send_heartbeats, self.options.heartbeats)]
             self._watchers = [group.create_task(watcher) for watcher in watchers]
 

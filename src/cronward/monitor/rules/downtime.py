@@ -23,7 +23,9 @@ def excuse(check: Check, start: float, end: float) -> bool:
         for run in runs
     ]
     if check.status != "paused":
-        check.counted_from = max(check.counted_from, end)
+        # A run whose start was lost may still be going, and keep the next slots from running.
+        busy = check.last_duration if check.run_limit and check.last_duration and not runs else 0.0
+        check.counted_from = max(check.counted_from, end + busy)
     if was_due and not runs and deadlines.due_at(check) > end + check.grace + SOON:
         check.doubt_at = end + check.grace
     deadlines.settle(check)

@@ -18,6 +18,14 @@ READERS = 3
 PATIENCE = 3  # Seconds to wait for a lock or a connection. Clients give up on a ping after five.
 DEADLOCK = "40P01"
 
+_WRITER_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",  # An answered ping survives a power cut too.
+    "cache_size = -8000",
+    "wal_autocheckpoint = 10000",  # With many checks each ping touches its own pages, so copy them back less often.
+    "journal_size_limit = 67108864",
+)
+
 
 class Unavailable(CronwardError):
     """The database could not be read or written."""
@@ -108,8 +116,7 @@ def _sqlite(url: URL, *, writes: bool) -> Engine:
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, _: object) -> None:
         connection.isolation_level = None
-        writing = ("journal_mode = WAL", "synchronous = FULL", "cache_size = -16000", "journal_size_limit = 67108864")
-        for pragma in writing if writes else ("query_only = ON",):
+        for pragma in _WRITER_PRAGMAS if writes else ("query_only = ON",):
             connection.execute(f"PRAGMA {pragma}")
         connection.execute("PRAGMA foreign_keys = ON")
 

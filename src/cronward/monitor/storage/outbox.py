@@ -89,7 +89,9 @@ def count_waiting(connection: Connection) -> int:
 def next_turn_at(connection: Connection, channel_id: str) -> float | None:
     """None if nothing waits for this channel."""
     waiting = exists().where(_waiting_for(channel_id))
-    return connection.scalar(select(channel_turns.c.free_at).where(channel_turns.c.channel_id == channel_id, waiting))
+    query = select(channel_turns.c.free_at).where(channel_turns.c.channel_id == channel_id, waiting)
+    free_at: float | None = connection.scalar(query)
+    return free_at
 
 
 def take_turn(connection: Connection, channel_id: str, holder: str, now: float, most: int) -> Turn | None:

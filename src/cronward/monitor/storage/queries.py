@@ -15,7 +15,7 @@ from cronward.monitor.storage.schema import check_tags, checks, flips, pings, se
 PAGE = 500
 MOST_FLIPS = 10_000
 
-Rows = Sequence[Row[Any]]
+Rows = Sequence[Row[*tuple[Any, ...]]]
 
 
 class Tally(NamedTuple):
@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     down: int
 
 
-async def in_pages(database: Database, query: Select[Any]) -> AsyncIterator[Rows]:
+async def in_pages(database: Database, query: Select[*tuple[Any, ...]]) -> AsyncIterator[Rows]:
     """The rows of a query on `checks` that selects the id, without ever holding them all."""
 
     def page(connection: Connection, after: int) -> Rows:
@@ -57,7 +57,8 @@ def pings_of(connection: Connection, check: Check) -> Rows:
 def body_of(connection: Connection, check: Check, n: int) -> bytes | None:
     if n > check.n_pings:
         return None
-    return connection.scalar(select(pings.c.body).where(_kept(check), pings.c.n == n))
+    body: bytes | None = connection.scalar(select(pings.c.body).where(_kept(check), pings.c.n == n))
+    return body
 
 
 def flips_of(connection: Connection, check: Check, start: float, end: float) -> Rows:
@@ -75,8 +76,9 @@ def tally(connection: Connection, tag: str | None, now: float) -> Tally:
     """Of the checks with a tag, or of all."""
     among = [checks.c.id.in_(select(check_tags.c.check_id).where(check_tags.c.tag == tag))] if tag else []
     due = (checks.c.status == "up") & (checks.c.due_at <= now)
-    counts = (func.count(case((test, 1))) for test in (due & (checks.c.open_runs == ""), checks.c.status == "down"))
-    total, late, down = connection.execute(select(func.count(), *counts).select_from(checks).where(*among)).one()
+    is_late, is_down = case((due & (checks.c.open_runs == ""), 1)), case((checks.c.status == "down", 1))
+    counts = select(func.count(checks.c.id), func.count(is_late), func.count(is_down))
+    total, late, down = connection.execute(counts.where(*among)).one()
     running = connection.execute(select(checks).where(due, checks.c.open_runs != "", *among))
     return Tally(total, late + sum(Check(*row).is_late(now) for row in running), down)
 

@@ -71,7 +71,7 @@ def slugify(name: str) -> str:
     return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", plain)).strip("-_")[:100]
 
 
-def _typed(key: str, value: object) -> object:
+def _typed(key: str, value: object) -> Any:
     if isinstance(value, str) and (key, value) in _SPECIAL:
         return _SPECIAL[key, value]
     if type(value) is not _TYPES[key]:

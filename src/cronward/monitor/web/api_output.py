@@ -71,7 +71,7 @@ def shown_check(check: Check, view: View, now: float) -> dict[str, Any]:
     }
 
 
-def shown_ping(ping: Row[Any], check: Check, view: View) -> dict[str, Any]:
+def shown_ping(ping: Row[*tuple[Any, ...]], check: Check, view: View) -> dict[str, Any]:
     shown = {
         "type": ping.kind,
         "date": shown_time(ping.at, "microseconds"),
