@@ -86,6 +86,13 @@ def test_precedence_and_channels_adding_up():
     assert settle('[defaults]\nalert = "json://a"\n[jobs.j]\nalert = false').settings.alert == ()
 
 
+@pytest.mark.parametrize("between", [" ", ",", ", "])
+def test_urls_in_one_string_are_several(between):
+    urls = ("mailto://h?to=a@example.com,b@example.com", "json://b/y?next=https://c")
+    assert settle(f"[defaults]\nalert = '{between.join(urls)}'").settings.alert == urls
+    assert settle(CRONWARD_ALERT=between.join(urls)).settings.alert == urls
+
+
 def test_higher_layer_replaces_a_rival():
     assert settle('[jobs.j]\nshell = "a"', "--", "b").settings.argv == ("b",)
     assert settle('[defaults]\nlock = "redis://h"\nlock-key = "k"', "--no-lock").settings.shared_key is None
@@ -111,6 +118,16 @@ def test_higher_layer_replaces_a_rival():
         ("[jobs.j]\ntimout = 5", [], "Unknown key 'timout' in [jobs.j] of config.toml. Did you mean timeout?"),
         ("[defaults]\nstate-dir = '~/records'", [], "Write the full path"),
         ("[jobs.j]\nlock-file = 'lock'", [], "Write the full path"),
+        ('[jobs.j]\nfail-on-output = "\\bERROR"', [], "single quotes"),
+        ('[jobs.j]\nfail-on-output = "\\d"\n', [], "single quotes"),
+        ("[jobs.j]\nquiet = True\n", [], "lower case"),
+        ("[jobs.j]\ntz = \u201cUTC\u201d\n", [], "U+201C"),
+        ("[jobs.j]\nquiet = true\nquiet = true\n", [], "given twice"),
+        ("[jobs.j]\ntimeout = 'never'", [], "leave it out"),
+        ("[jobs.j]\ncommand = 'A=1 php x.php'", [], "needs a shell"),
+        ("[jobs.j]\ncommand = 'php x.php # nightly'", [], "needs a shell"),
+        ("[jobs.defaults]\ntimeout = 5", [], "Write [defaults]"),
+        ("[defaults]\ntrial = true", [], "turn off every alert"),
         ("[job.j]\ntimeout = 5", [], "Did you mean jobs?"),
         ("timeout = 5", [], "outside any table"),
         ("[jobs.j]\nquiet = 'false'", [], "true or false"),

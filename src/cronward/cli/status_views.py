@@ -15,7 +15,7 @@ _STYLES = {"ok": "green", "running": "cyan", "paused": "yellow", "new": "dim"} |
     NEEDS_ATTENTION, "bold red"
 )
 _RECENT_SHOWN = 10
-_NO_JOBS = "No jobs yet. Put this in front of a crontab line's command: cronward run NAME --"
+_NO_JOBS = "No job has run yet. To wrap the jobs of a crontab: cronward adopt"
 _NOBODY_TOLD = """
 Nobody would be told if {which} failed: there is no alert channel and no heartbeat.
 Put  alert = ["URL"]  under [defaults] in /etc/cronward/config.toml, then run: cronward test-alert"""

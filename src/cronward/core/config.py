@@ -56,6 +56,9 @@ def parse_config(text: str, path: str) -> Config:
             sections[key.lower()] = value
         else:
             problems.append(_stray(key, path))
+    misplaced = sections.get("jobs", {}).get("defaults")
+    if isinstance(misplaced, dict) and not {"command", "shell"} & misplaced.keys():
+        problems.append(f"[jobs.defaults] in {path} would be a job of that name. Write [defaults].")
     defaults = _table(sections.get("defaults", {}), f"in [defaults] of {path}")
     defaults.problems[:0] = problems
     return Config(path, defaults, sections.get("jobs", {}), errors)
@@ -70,8 +73,7 @@ def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple[str | 
         from cronward.core.toml_repair import read_around_errors
 
         document, errors = read_around_errors(text)
-        advice = 'Correct that line. Text and durations need quotes, as in timeout = "5m".'
-        return document, tuple((job, f"{path} is not valid TOML: {error}. {advice}") for job, error in errors)
+        return document, tuple((job, f"{path} is not valid TOML: {error}") for job, error in errors)
 
 
 def _table(table: dict[str, Any], place: str) -> Layer:
@@ -82,6 +84,8 @@ def _table(table: dict[str, Any], place: str) -> Layer:
             layer.problems.append(
                 f"{option.key} {place}: Write the full path, or runs from two directories would take two locks."
             )
+    if layer.given.pop("trial", None):
+        layer.problems.append(f"trial {place}: This would turn off every alert. Use: cronward try NAME")
     if layer.given.pop("config", None):
         layer.problems.append(f"config {place}: One config file cannot name another. Use --config or CRONWARD_CONFIG.")
     return layer
@@ -91,7 +95,7 @@ def _stray(key: str, path: str) -> str:
     if key.lower().replace("-", "_") in OPTIONS:
         return f"{key} in {path} is outside any table. Put it under [defaults] or [jobs.NAME]."
     hint = did_you_mean(key, ["defaults", "jobs"]) if key.lower() not in ("defaults", "jobs") else ""
-    return f"Unexpected {key[:40]!r} in {path}.{hint} The tables are [defaults] and [jobs.NAME]."
+    return f"Unexpected {key[:40]!r} in {path}.{hint} The tables are [defaults] and [jobs.NAME], in single brackets."
 
 
 def _faulty(problem: str) -> Layer:

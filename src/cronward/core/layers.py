@@ -41,7 +41,8 @@ def table_layer(table: Mapping[str, object], place: str) -> Layer:
         name = key.lower().replace("-", "_")
         if name not in OPTIONS:
             spellings = OPTIONS if "_" in key else [option.key for option in OPTIONS.values()]
-            layer.problems.append(f"Unknown key {key[:40]!r} {place}.{did_you_mean(key, spellings)}")
+            hint = " A job runs as the user whose crontab has it." if name == "user" else did_you_mean(key, spellings)
+            layer.problems.append(f"Unknown key {key[:40]!r} {place}.{hint}")
         elif name in seen:
             layer.problems.append(f"{key} is set twice {place}. Keep one.")
         elif value is not None:
@@ -55,5 +56,5 @@ def environment_layer(environment: Mapping[str, str]) -> Layer:
     for option in (Settings.config, Settings.state_dir, Settings.alert, Settings.monitor):
         variable = f"CRONWARD_{option.name.upper()}"
         if value := environment.get(variable, "").strip():
-            layer.set(option, [word.rstrip(",") for word in value.split()] if option.repeats else value, variable)
+            layer.set(option, value, variable)
     return layer

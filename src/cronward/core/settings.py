@@ -136,7 +136,7 @@ class Settings:
     config = _optional(RECORDS, "FILE", values.path,
         "Read this config file instead of the usual two.")
 
-    alert = _repeated(ALERTS, "URL", values.channel,
+    alert: Option[tuple[str, ...]] = Option(ALERTS, "URL+", values.urls, (),
         "Send alerts to this Apprise URL.")
     alert_command = _repeated(ALERTS, "TEXT", lambda value: values.channel(values.text(value)),
         "Send alerts to this shell command: the message on stdin, the fields in CRONWARD_ variables.")
@@ -147,7 +147,7 @@ class Settings:
     no_alert_output = _switch(ALERTS,
         "Leave all of the job's own text out of alerts and pings.")
 
-    heartbeat = _repeated(HEARTBEATS, "URL", values.channel,
+    heartbeat: Option[tuple[str, ...]] = Option(HEARTBEATS, "URL+", values.urls, (),
         "GET this URL after each success.")
     heartbeat_file = _optional(HEARTBEATS, "PATH", values.path,
         "Append a line to this file after each success.")

@@ -17,9 +17,25 @@ def read_around_errors(text: str) -> tuple[dict[str, Any], list[tuple[str | None
             return tomllib.loads("\n".join(lines)), errors
         except (ValueError, RecursionError) as error:
             place = re.search(r"at line (\d+)", str(error))
-            job = _blank_out(lines, int(place[1]) - 1 if place else len(lines) - 1)
-            errors.append((job if place else None, str(error)))
-    return {}, [*errors, (None, "too many errors")]
+            at = int(place[1]) - 1 if place else len(lines) - 1
+            problem = f"{error}. {_advice(str(error), lines[at])}"
+            job = _blank_out(lines, at)
+            errors.append((job if place else None, problem))
+    return {}, [*errors, (None, "It has too many errors.")]
+
+
+def _advice(error: str, line: str) -> str:
+    if "overwrite" in error or "twice" in error:
+        return "That key or table is given twice: keep one."
+    if "\\" in line and re.search("escape|hex|Unicode", error):
+        return "Put text with a backslash in single quotes."
+    if odd := re.search("[\u2018\u2019\u201c\u201d\u00a0\u200b\ufeff]", line):
+        return f"That line has a typographic quote or an invisible character, U+{ord(odd[0]):04X}: retype it."
+    if line.lstrip().startswith((";", "//")):
+        return "A comment starts with #."
+    if re.search(r"(?i)=\s*(true|false|yes|no|on|off)\s*$", line):
+        return "Write true or false, in lower case."
+    return 'Write KEY = VALUE, with quotes round text and durations, as in timeout = "5m".'
 
 
 def _blank_out(lines: list[str], at: int) -> str | None:

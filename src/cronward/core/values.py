@@ -53,6 +53,10 @@ def duration(least: float = 0, *, or_never: bool = False) -> Callable[[object], 
     def read(value: object) -> float:
         if or_never and str(value).strip().lower() == "never":
             return NEVER
+        if str(value).strip().lower() in ("never", "none"):
+            raise CronwardError(
+                f"To have none, {'write never' if or_never else 'leave it out, or set its key to false'}."
+            )
         seconds = parse_duration(str(value.total_seconds() if hasattr(value, "total_seconds") else value))
         if seconds < least:
             raise CronwardError(f"{str(value)!r} is too short. The shortest is {format_duration(least)}.")
@@ -87,6 +91,10 @@ def choice(*choices: str) -> Callable[[object], str]:
 
 
 def pattern(value: object) -> str:
+    if set(text(value)) & set("\b\n"):
+        raise CronwardError(
+            r"This holds a backspace or a line break, as \b and \n are in double quotes. Use single quotes."
+        )
     try:
         return re.compile(text(value)).pattern
     except (re.error, OverflowError, RecursionError) as error:
@@ -120,7 +128,7 @@ def command(value: object) -> tuple[str, ...]:
         return tuple(value)
     if not isinstance(value, str):
         raise CronwardError('Write a list of quoted arguments, as in ["/usr/bin/php", "/var/www/app/sync.php"].')
-    if set(value) & set("|&;<>()$`*?~\n"):
+    if set(value) & set("|&;<>()$`*?~\n") or " #" in value or "=" in value.strip().partition(" ")[0]:
         raise CronwardError("This needs a shell. Write it as shell = '…', or as a list of arguments.")
     import shlex
 
@@ -133,6 +141,14 @@ def command(value: object) -> tuple[str, ...]:
 def each(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
     """For an option that repeats: one value, or a list of them."""
     return lambda value: tuple(map(read, value if isinstance(value, list | tuple) else [value]))
+
+
+def urls(value: object) -> tuple[str, ...]:
+    """Several in one string, as people write them, are several: taken as one, all but the first would hear nothing."""
+    found = each(channel)(value)
+    if all(url.count("://") < 2 for url in found):
+        return found
+    return tuple(part for url in found for part in re.split(r"(?:,\s*|\s+)(?=[A-Za-z][A-Za-z0-9]*://)", url))
 
 
 def variables(value: object) -> tuple[str, ...]:

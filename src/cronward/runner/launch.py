@@ -44,6 +44,8 @@ class Leader:
                 _become_job(launch, redirects, signals, gate)
             except OSError as error:
                 os.write(failure, bytes([error.errno or errno.EIO]))
+            except ValueError:  # Text from a file that the locale cannot encode.
+                os.write(failure, bytes([errno.EILSEQ]))
             finally:
                 os._exit(OWN_FAILURE)
         os.close(gate)
