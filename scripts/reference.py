@@ -22,9 +22,10 @@ the [exit status](#exit-status) and the [files](#files). What the commands print
 CONFIG_KEYS = """\
 ## Config keys
 
-Each option of [`run`](#run) but `--config` is a key under `[defaults]` or `[jobs.NAME]`. With `_` for `-`, it is also a
-keyword of `@cronward.job`. A key that takes a list also takes one value, and `false` drops a default.
-See [Configuration](../configuration.md)."""
+Each option of [`run`](#run) but `--config` and `--trial` is a key under `[defaults]` or `[jobs.NAME]`. With `_`
+for `-`, it is also a keyword of `@cronward.job`. A key that takes a list also takes one value, and `false` drops a
+default. See [Configuration](../configuration.md)."""
+ONLY_FLAGS = (Settings.config, Settings.trial)
 VALUES = {
     "": "`true` or `false`",
     "ARGUMENTS": "a list: the command and its arguments",
@@ -45,7 +46,7 @@ def commands_page() -> str:
     blocks = [INTRODUCTION, table(("Command", "Purpose"), summaries)]
     for name in COMMANDS:
         blocks += command_blocks(declared(name))
-    keys = [(f"`{option.key}`", value_of(option)) for option in OPTIONS.values() if option is not Settings.config]
+    keys = [(f"`{option.key}`", value_of(option)) for option in OPTIONS.values() if option not in ONLY_FLAGS]
     blocks += [CONFIG_KEYS, table(("Key", "Value"), keys)]
     for topic in TOPICS:
         rows = [(f"`{term}`", prose(text)) for term, text in topic.entries.items()]

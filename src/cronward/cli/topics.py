@@ -63,8 +63,8 @@ TOPICS = [
         "A state directory holds one user's history, locks and log.",
         ("Path", "Purpose"),
         {
-            "/etc/cronward/config.toml": "The config of all users. Under `[defaults]` or `[jobs.NAME]`, each option of"
-            " `run` is a key, without its dashes in front.",
+            "/etc/cronward/config.toml": "The config of all users. Under `[defaults]` or `[jobs.NAME]`, the options of"
+            " `run` are its keys, without the dashes in front.",
             "~/.config/cronward/config.toml": "One user's config, laid over that.",
             "/var/lib/cronward": "Root's state directory.",
             "~/.local/state/cronward": "The state directory of a user who owns their home.",
