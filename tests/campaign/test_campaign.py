@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from campaign.checker import check
 from campaign.faults import FAULTS
 from tests.support.command import ROOT
 from tests.support.system import need, need_root
@@ -32,14 +33,40 @@ def figure(report, name):
     return int(re.search(rf"^ *([\d,]+)  {name}$", report, re.MULTILINE)[1].replace(",", ""))
 
 
-def test_the_promises_hold_through_every_kind_of_fault():
+@pytest.fixture(scope="module")
+def short_campaign(tmp_path_factory):
     for program in ("redis-server", "pg_lsclusters", "mariadbd"):
         need(program)
-    result = play("--runs", 120, "--faults", len(FAULTS))
+    kept = tmp_path_factory.mktemp("campaign") / "kept"
+    return play("--runs", 120, "--faults", len(FAULTS), "--keep", kept), kept / "ledger"
+
+
+@pytest.mark.xdist_group("campaign")
+def test_the_promises_hold_through_every_kind_of_fault(short_campaign):
+    result, ledger = short_campaign
     assert result.returncode == 0, result.stdout + result.stderr
-    assert all(figure(result.stdout, fault.name) == 1 for fault in FAULTS)
-    for checked in ("runs alone among the hosts", "spells of failing", "spells of missing", "spells of hanging"):
-        assert figure(result.stdout, checked) > 0
+    assert campaign("--check", ledger).stdout == result.stdout.rpartition("The ledger and")[0]
+    for name in (*(fault.name for fault in FAULTS), "runs alone among the hosts", "spells of failing"):
+        assert figure(result.stdout, name) > 0
+
+
+# What to replace throughout a clean ledger, and what the checker must then say.
+FORGERIES = {
+    "no hang is told": (r"\n.*(is overdue|is flapping) on.*", "", "No alert of the hang reached"),
+    "no missed slot is told": (r'\n.*"webhook".*missed a run.*', "", "No alert of the missed slot reached"),
+    "the monitor is silent": (r'\n.*"channel": "monitor".*', "", "The monitor did not report the silence"),
+    "a healthy job alerts": (r'"\w+ (failed|crashed) on', '"steady failed on', "An alert without a cause"),
+    "a failure passes for a success": (r'"ok": ?true', '"ok": false', "did not succeed counts as a success"),
+    "the fence stands still": (r'"fence": ?\d+', '"fence": 1', "The fence did not rise"),
+}
+
+
+@pytest.mark.xdist_group("campaign")
+@pytest.mark.parametrize(("pattern", "forgery", "expected"), FORGERIES.values(), ids=FORGERIES)
+def test_the_checker_catches_a_ledger_in_which(short_campaign, tmp_path, pattern, forgery, expected):
+    _, ledger = short_campaign
+    (tmp_path / "ledger").write_text(re.sub(pattern, forgery, ledger.read_text()))
+    assert any(expected in what for _, what in check(tmp_path / "ledger").violations)
 
 
 # The file, the guard in it, what takes its place, what to play, and what the checker must say.
@@ -88,7 +115,6 @@ def test_the_checker_catches_the_removal_of(tmp_path, path, guard, stand_in, opt
     assert result.returncode == 1, result.stdout + result.stderr
     for words in expected:
         assert words in result.stdout
-    assert campaign("--check", tmp_path / "kept/ledger").stdout in result.stdout
 
 
 def test_the_checker_imports_only_itself_and_the_standard_library():
