@@ -66,6 +66,7 @@ def test_undo_reverses_adopt_and_a_second_adopt_changes_nothing(data, dialect, s
         ("flock -xn ~/l -c 'a; b'", "--lock-file ~/l -- /bin/sh -c 'a; b' # adopted as is (flock -xn ~/l -c ...)"),
         ("flock -w 0 /l a > /b", "--lock-file /l -- /bin/sh -c 'a > /b' # adopted (flock -w 0 /l ...)"),
         ("flock -n -E 0 /l /bin/a", "-- flock -n -E 0 /l /bin/a # adopted"),
+        ("flock -n /l $JOB", "-- /bin/sh -c 'flock -n /l $JOB' # adopted"),
         ("flock /l /bin/a", "--no-lock -- flock /l /bin/a # adopted"),
         ("php /srv/artisan schedule:run", "--no-lock -- php /srv/artisan schedule:run # adopted"),
         ("php /srv/artisan queue:work", "--warn-after never -- php /srv/artisan queue:work # adopted"),
@@ -242,6 +243,7 @@ _SHELL_PIECES = [
     st.sampled_from(["sh", "bash"]),
 )
 def test_the_shell_makes_the_same_of_a_line_before_and_after(tmp_path_factory, first, pieces, shell):
+    assume([first, *pieces].count("flock -n lock ") < 2)  # The stand-in takes no lock for a second one to meet.
     folder = tmp_path_factory.mktemp("shell")
     # Only the quoting is on trial here, so this stands in for `cronward run`; test_real_cron.py has the real one.
     (folder / "cronward").write_text('#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"\n')
@@ -257,7 +259,7 @@ def test_the_shell_makes_the_same_of_a_line_before_and_after(tmp_path_factory, f
             env=environment,
             cwd=folder,
             capture_output=True,
-            text=True,
+            errors="replace",
         )
         results.append((result.returncode == 0, result.stdout if result.returncode == 0 else ""))
     assert results[0] == results[1]
@@ -274,6 +276,7 @@ def test_only_write_changes_the_file_and_it_keeps_a_backup(cronward):
     assert (shown.returncode, target.read_bytes()) == (0, original)
     assert f"-@daily mysqldump -p*** shop\n+@daily {CRONWARD} run mysqldump-shop " in shown.stdout
     assert "Line 3: left alone." in shown.stdout
+    assert f"*/5 * * * * {CRONWARD} watch" in shown.stdout
     assert "An alert channel for 1 job" in shown.stdout
 
     assert cronward("adopt", "tab", "--write").returncode == 0
@@ -286,6 +289,14 @@ def test_only_write_changes_the_file_and_it_keeps_a_backup(cronward):
     assert "Nothing to wrap" in cronward("adopt", "tab", "--write").stdout
     assert cronward("adopt", "tab", "--undo", "--write").returncode == 0
     assert target.read_bytes() == original
+
+
+def test_a_watcher_in_the_crontab_is_not_missing(cronward):
+    result = cronward(
+        "adopt", "--system", "-", input="@daily root /bin/a\n@hourly root /bin/cronward watch --all-users\n"
+    )
+    assert "1 line to wrap" in result.stdout
+    assert "stops firing" not in result.stdout
 
 
 def test_the_owner_is_kept(cronward):

@@ -30,9 +30,10 @@ def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str
             + (f" Cron does not see your shell's {unseen[0]}." if unseen else "")
         )
     unwatched = {job.user for job, settings in jobs if not (settings.monitor or settings.heartbeat)}
-    if unwatched and (unwatched := unwatched - _watching_users(crontab, source)):
-        program = next(word.text for word in jobs[0][0].command.words if word.end < jobs[0][0].words[0].start)
-        user = f"{min(unwatched)} " if crontab.system else ""
+    if unwatched and (unwatched := _without_watcher(unwatched, crontab, source)):
+        first = next(job for job, _ in jobs if job.user in unwatched)
+        program = first.command.words[-len(first.words) - 1].text
+        user = f"{first.user} " if crontab.system else ""
         yield f"Something to notice a job that stops firing. Set a monitor, or add: */5 * * * * {user}{program} watch"
     if unlimited := sum(not (settings.timeout or settings.warn_after) for _, settings in jobs):
         yield f"A time limit for {plural(unlimited, 'job')}: a hung run is reported, but not ended. Add --timeout."
@@ -44,11 +45,11 @@ def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str
         )
 
 
-def _watching_users(crontab: Crontab, source: Source) -> set[str]:
-    return {
-        entry.user or where.user
-        for where, each in ((source, crontab), *readable_crontabs(crontab.dialect))
-        for entry in each.entries
-        for command in entry.script.commands
-        if [word.value for word in cronward_arguments(command.words, entry.variables)[:1]] == ["watch"]
-    }
+def _without_watcher(users: set[str], crontab: Crontab, source: Source) -> set[str]:
+    for where, each in ((source, crontab), *readable_crontabs(crontab.dialect)):
+        for entry in each.entries:
+            for command in entry.script.commands:
+                arguments = [word.value for word in cronward_arguments(command.words, entry.variables)]
+                if arguments[:1] == ["watch"]:
+                    users = set() if "--all-users" in arguments else users - {entry.user or where.user}
+    return users

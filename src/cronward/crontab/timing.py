@@ -35,7 +35,7 @@ class Timing(NamedTuple):
         return any(quirk.kind == "rejected" for quirk in self.quirks)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def read_timing(text: str, dialect: Dialect) -> Timing:
     if text == REBOOT:
         return Timing(parse_schedule(text), (), text)

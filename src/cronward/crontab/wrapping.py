@@ -93,8 +93,9 @@ def _after_flock(command: Simple) -> Sequence[Word]:
     if shell_text(words):
         return rest[1:] if len(rest) == 2 else ()
     # flock starts a program, where a shell would take the word for a builtin, a keyword or an assignment.
-    is_program = "/" in rest[0].value or (rest[0].value not in (*BUILTINS, *KEYWORDS) and rest[0].value[:1] not in "-")
-    return rest if is_program and "=" not in rest[0].value else ()
+    program = rest[0].value
+    by_name = rest[0].literal and program not in (*BUILTINS, *KEYWORDS) and program[:1] not in "-"
+    return rest if (by_name or "/" in program) and "=" not in program else ()
 
 
 def _redirects_stay_outside(command: Simple, environment: Mapping[str, str]) -> bool:
