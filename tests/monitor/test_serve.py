@@ -120,4 +120,4 @@ def test_a_start_that_cannot_work_says_why(cronward, args, env, message):
 def test_without_the_extra_it_says_how_to_install_it(cronward):
     script = "import sys; sys.modules['sqlalchemy'] = None; from cronward.cli.main import main; main()"
     result = subprocess.run([sys.executable, "-c", script, "serve"], env=cronward.env, capture_output=True, text=True)
-    assert (result.returncode, "pip install '.[monitor]'" in result.stderr) == (2, True)
+    assert (result.returncode, "cronward[monitor]" in result.stderr) == (2, True)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from cronward.cli.arguments import Parser, checked
-from cronward.core.errors import CronwardError
+from cronward.core.errors import CronwardError, install_extra
 from cronward.core.layers import table_layer
 from cronward.core.settings import Settings
 from cronward.core.times import MINUTE, parse_duration
@@ -58,7 +58,13 @@ def parser() -> Parser:
         + ".\nChannels also come from CRONWARD_ALERT, and from [defaults] in the config file.",
     )
     add = parser.add_argument
-    add("--listen", metavar="HOST:PORT", type=checked(_address), default=DEFAULT_ADDRESS, help="default: %(default)s")
+    add(
+        "--listen",
+        metavar="HOST:PORT",
+        type=checked(_address),
+        default=DEFAULT_ADDRESS,
+        help="the address to listen on (default: %(default)s)",
+    )
     add(
         "--database",
         metavar="PATH_OR_URL",
@@ -89,10 +95,7 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     if missing := [name for name in EXTRA_MODULES if importlib.util.find_spec(name) is None]:
-        raise CronwardError(
-            f"The monitor needs the monitor extra, and {missing[0]} of it is not installed. "
-            "In a clone of cronward, run: pip install '.[monitor]'"
-        )
+        raise CronwardError(f"The monitor needs {missing[0]}, which is not installed. {install_extra('monitor')}")
     from cronward.monitor.storage.database import Database
 
     settings, given = _settings(arguments), _given_credentials(os.environ)

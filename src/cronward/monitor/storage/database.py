@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from cronward.core.errors import CronwardError
+from cronward.core.errors import CronwardError, install_extra
 from cronward.core.text import one_line
 
 T = TypeVar("T")
@@ -132,7 +132,7 @@ def _postgres(url: URL) -> Engine:
     try:
         engine = create_engine(url, pool_size=READERS, pool_pre_ping=True, hide_parameters=True, connect_args=options)
     except ImportError:
-        raise CronwardError("A PostgreSQL database needs the postgres extra: install cronward[postgres].") from None
+        raise CronwardError(f"A PostgreSQL database needs psycopg. {install_extra('postgres')}") from None
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
