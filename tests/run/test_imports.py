@@ -6,9 +6,11 @@ import sys
 import pytest
 
 ALLOWED = """
-    annotationlib ast collections contextlib copyreg cronward ctypes datetime enum errno fcntl functools gc itertools
-    keyword math operator pwd re reprlib select signal sqlite3 struct sysconfig types typing warnings weakref zlib
+    collections contextlib copyreg cronward ctypes datetime enum errno fcntl functools gc itertools
+    keyword math operator pwd re reprlib select signal sqlite3 struct types typing warnings zlib
 """
+if sys.version_info >= (3, 12):  # What those import in turn.
+    ALLOWED += "annotationlib ast io sysconfig threading weakref"
 FOR_A_CONFIG_FILE = "string tomllib"
 
 

@@ -15,6 +15,7 @@ from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.times import DAY
 
 LOCALTIME = "/etc/localtime"
+_FOLDERS = ("/usr/share/zoneinfo", *TZPATH)  # A portable Python knows only its own copy, which cron does not use.
 _DAEMON_PID_FILE = "/run/crond.pid"
 _DAEMON_SETTINGS = ("/etc/default/cron", "/etc/sysconfig/crond")
 _UTC_NAMES = ("UTC", "Etc/UTC")
@@ -80,7 +81,7 @@ def _daemon_tz() -> tuple[str, str] | None:
 def _from_tz(value: str, source: str) -> MachineZone:
     """Read `TZ` as the C library does: a file, or else a rule, or else UTC."""
     value = value.removeprefix(":")
-    for folder in TZPATH:
+    for folder in _FOLDERS:
         if os.path.isfile(path := os.path.join(folder, value)):
             return _from_file(path, source)
     try:
@@ -102,7 +103,7 @@ def _from_file(path: str, source: str) -> MachineZone:
         return MachineZone("UTC", load_zone("UTC"), source)
     # The content decides: a link or /etc/timezone can name one zone while the file holds another.
     for name in _likely_names(path):
-        if name not in (*_UTC_NAMES, *_NOT_ZONES) and any(_read(f"{folder}/{name}") == data for folder in TZPATH):
+        if name not in (*_UTC_NAMES, *_NOT_ZONES) and any(_read(f"{folder}/{name}") == data for folder in _FOLDERS):
             return MachineZone(name, load_zone(name), source)
     return _named_by_clock(zone, path, source)
 

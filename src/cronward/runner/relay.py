@@ -86,7 +86,7 @@ class Relay:
         plumbing = ((self._source, 0), (nowhere if self._held or self.error else self.destination, 1), (nowhere, 2))
         actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in plumbing]
         with contextlib.suppress(OSError):
-            os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setsid=True, setsigdef=[signal.SIGPIPE])
+            os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setpgroup=0, setsigdef=[signal.SIGPIPE])
 
     def _pump(self) -> None:
         poll = select.poll()
