@@ -65,6 +65,12 @@ def test_undo_reverses_adopt_and_a_second_adopt_changes_nothing(data, dialect, s
         ("flock -n /run/a /bin/a", "--lock-file /run/a -- /bin/a # adopted (flock -n /run/a ...)"),
         ("flock -xn ~/l -c 'a; b'", "--lock-file ~/l -- /bin/sh -c 'a; b' # adopted as is (flock -xn ~/l -c ...)"),
         ("flock -w 0 /l a > /b", "--lock-file /l -- /bin/sh -c 'a > /b' # adopted (flock -w 0 /l ...)"),
+        ("cd /a && flock -n /l ./b", "--lock-file /l -- /bin/sh -c 'cd /a && ./b' # adopted (flock -n /l ...)"),
+        ("cd /a && flock -n l ./b", "-- /bin/sh -c 'cd /a && flock -n l ./b' # adopted"),
+        ("flock -n '~/l' /bin/a", "-- flock -n '~/l' /bin/a # adopted"),
+        ("flock -n $UNKNOWN /bin/a", "-- /bin/sh -c 'flock -n $UNKNOWN /bin/a' # adopted"),
+        ("cd /a", "-- /bin/sh -c 'cd /a' # adopted"),
+        ("which a && a", "-- /bin/sh -c '{ which a || exit 0; } && a' # adopted with guard"),
         ("flock -n -E 0 /l /bin/a", "-- flock -n -E 0 /l /bin/a # adopted"),
         ("flock -n /l $JOB", "-- /bin/sh -c 'flock -n /l $JOB' # adopted"),
         ("flock /l /bin/a", "--no-lock -- flock /l /bin/a # adopted"),
@@ -104,6 +110,12 @@ def test_the_dialects_own_syntax_is_kept():
         ("@daily /bin/a \\", "backslash"),
         ("SHELL=/bin/tcsh\n@daily /bin/a", "SHELL is /bin/tcsh"),
         ("@daily pgrep -f '[w]orker' || /bin/start", "process list"),
+        ("@daily /bin/a | grep ERROR", "grep says no"),
+        ("@daily /bin/a && [ -s /b ] && /bin/c", "says no"),
+        ("@daily (test -x /a && /a) >> /log", "says no"),
+        ("@daily if /bin/a; then test -x /b && /b; fi", "says no"),
+        ("@daily sh -c 'test -x /a && /a'", "says no"),
+        ("CRONWARD_STATE_DIR=~/state\n@daily /bin/a", "Nothing expands"),
         pytest.param("@daily /bin/a " + "é" * 480, "998 bytes", id="too-long"),
     ],
 )
@@ -129,6 +141,7 @@ def test_a_script_that_counts_its_own_copies_is_left_alone(tmp_path):
         ("curl -fsS https://www.example.org/feed.php?key=Hunter22", "curl-example-org-feed"),
         ("mysqldump -u root --password Hunter shop", "mysqldump-shop"),
         ("/srv/push 9f8e7d6c5b4a39281706", "push"),
+        ("test -x /a && perl -e 'sleep int(rand(60))' && certbot renew", "certbot-renew"),
         ("/srv/備份", "job"),
     ],
 )
@@ -236,33 +249,88 @@ _SHELL_PIECES = [
 ]
 
 
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    """Runs a line before and after adopt. Only the shell is on trial here; test_real_cron.py has the real cronward."""
+    folder = tmp_path_factory.mktemp("shell")
+    (folder / "cronward").write_text('#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"\n')
+    (folder / "cronward").chmod(0o755)
+
+    def run(text):
+        [entry] = parse_crontab(text).entries
+        result = subprocess.run(
+            [entry.shell, "-c", entry.command.script],
+            input=entry.command.stdin,
+            env={"PATH": "/usr/bin:/bin", "HOME": "/home/x", "SHELL": entry.shell},
+            cwd=folder,
+            capture_output=True,
+            errors="replace",
+        )
+        return result.returncode, result.stdout
+
+    return lambda data: (run(data), run(adopt(data, site=SITE._replace(program=lambda user: f"{folder}/cronward"))))
+
+
 @settings(max_examples=150)
 @given(
     st.sampled_from(_SHELL_PIECES[:6]),
     st.lists(st.sampled_from(_SHELL_PIECES), max_size=6),
     st.sampled_from(["sh", "bash"]),
 )
-def test_the_shell_makes_the_same_of_a_line_before_and_after(tmp_path_factory, first, pieces, shell):
+def test_the_shell_makes_the_same_of_a_line_before_and_after(stand_in, first, pieces, shell):
     assume([first, *pieces].count("flock -n lock ") < 2)  # The stand-in takes no lock for a second one to meet.
-    folder = tmp_path_factory.mktemp("shell")
-    # Only the quoting is on trial here, so this stands in for `cronward run`; test_real_cron.py has the real one.
-    (folder / "cronward").write_text('#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"\n')
-    (folder / "cronward").chmod(0o755)
     data = f"SHELL={need(shell)}\n@daily {first}{''.join(pieces)}\n".encode()
-    results = []
-    for text in (data, adopt(data, site=SITE._replace(program=lambda user: f"{folder}/cronward"))):
-        [entry] = parse_crontab(text).entries
-        environment = {"PATH": "/usr/bin:/bin", "HOME": "/home/x", "SHELL": entry.shell}
-        result = subprocess.run(
-            [entry.shell, "-c", entry.command.script],
-            input=entry.command.stdin,
-            env=environment,
-            cwd=folder,
-            capture_output=True,
-            errors="replace",
-        )
-        results.append((result.returncode == 0, result.stdout if result.returncode == 0 else ""))
-    assert results[0] == results[1]
+    before, after = ((code == 0, output if code == 0 else "") for code, output in stand_in(data))
+    assert before == after
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("test -x /absent && echo a", 0),
+        ("test -d / && echo a && exit 3", 3),
+        ("test -d / && false", 1),
+        ("[ 1 -eq x ] && echo a", 1),
+        ("cd /absent && [ -d / ] && echo a", 2),
+        ("cd / && [ -d etc ] && [ '\\%' = b ] && echo a | cat # note", 0),
+        ("[ -d /absent ] || [ -d /missing ] && echo a", 0),
+        ("[ -d / ] || [ -d /missing ] && echo a", 0),
+        ("command -v absent > /dev/null && absent", 0),
+        ("! true && echo a", 0),
+        ("echo a | grep -q b && echo c", 0),
+        ("echo a; [ -d /absent ] && { echo b; echo c; }", 0),
+        ("[ -d /absent ] && while false; do echo a; done;", 0),
+        ("[ -d /absent ] && (echo a) || (echo b; exit 4)", 4),
+        ("[ -d /absent ] && echo a; echo b; exit 5", 5),
+        ("if [ -d /absent ] && true; then echo a; else exit 6; fi", 6),
+        ("echo a && test -s /absent", 1),
+    ],
+)
+def test_a_guard_that_says_no_is_no_failure_but_all_else_is(stand_in, command, code):
+    line = f"@daily {command}\n".encode()
+    (_, output), after = stand_in(line)
+    assert after == (code, output)
+    assert undo(adopt(line)) == line != adopt(line)
+
+
+def test_a_config_that_would_stop_every_job_stops_adopt(cronward):
+    (cronward.folder / "config").write_text("[defaults]\ntimout = 5\n")
+    result = cronward("adopt", "-", input=f"CRONWARD_CONFIG={cronward.folder}/config\n@daily /bin/a\n")
+    assert "left alone. cronward would refuse to run it. Unknown key 'timout'" in result.stdout
+
+
+def test_root_follows_another_users_link_only_to_what_is_theirs(tmp_path):
+    need_root()
+    (tmp_path / "file").write_bytes(b"old\n")
+    (tmp_path / "theirs").symlink_to(tmp_path)
+    os.lchown(tmp_path / "theirs", 1234, 1234)
+    (tmp_path / "tab").symlink_to("theirs/file")
+    source, state = find_source(str(tmp_path / "tab")), StateDir(str(tmp_path / "state"))
+    with pytest.raises(CronwardError, match="not theirs"):
+        save(source, b"old\n", b"new\n", state)
+    os.chown(tmp_path / "file", 1234, 1234)
+    save(source, b"old\n", b"new\n", state)
+    assert (tmp_path / "file").read_bytes() == b"new\n"
 
 
 def test_only_write_changes_the_file_and_it_keeps_a_backup(cronward):
@@ -291,12 +359,13 @@ def test_only_write_changes_the_file_and_it_keeps_a_backup(cronward):
     assert target.read_bytes() == original
 
 
-def test_a_watcher_in_the_crontab_is_not_missing(cronward):
+def test_a_pipes_exit_code_is_missing_but_not_a_watcher_in_the_crontab(cronward):
     result = cronward(
-        "adopt", "--system", "-", input="@daily root /bin/a\n@hourly root /bin/cronward watch --all-users\n"
+        "adopt", "--system", "-", input="@daily root /bin/a | cat\n@hourly root /bin/cronward watch --all-users\n"
     )
     assert "1 line to wrap" in result.stdout
     assert "stops firing" not in result.stdout
+    assert "The exit code of 1 job with a pipe" in result.stdout
 
 
 def test_the_owner_is_kept(cronward):

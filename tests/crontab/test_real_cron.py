@@ -40,7 +40,9 @@ RAW=$HOME/~ # no comment
 * * * * * probe options -- --help --timeout 1 -h
 *	*  * * *	 probe	blanks   a	# 	note
 * * * * * probe é 日本
-* * * * * cd /var && probe cd
+* * * * * cd /var && flock -n /run/lock/three probe cd
+* * * * * [ -d /etc ] && probe guard && true
+* * * * * test -x /no/such && probe never
 * * * * * cd /no/such || probe or
 * * * * * cd /var; cd lib; probe semicolons;
 * * * * * (cd /etc && probe subshell) ; probe after-subshell # note

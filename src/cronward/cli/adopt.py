@@ -1,5 +1,6 @@
 """`cronward adopt`: wrap a crontab's jobs in `cronward run`, or take that back."""
 
+import gc
 import os
 
 from cronward.cli.arguments import Parser
@@ -29,6 +30,7 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
+    gc.disable()  # Every line is kept to the end, so a collection frees nothing, and takes longer each time.
     arguments = parser().read(argv)
     source, dialect = (
         find_source(arguments.file, system=arguments.system, user=arguments.user),

@@ -1,6 +1,7 @@
 """`cronward check`: what is wrong with crontabs."""
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -37,6 +38,7 @@ def parser() -> Parser:
 
 
 def main(argv: list[str]) -> int:
+    gc.disable()  # Every line is kept to the end, so a collection frees nothing, and takes longer each time.
     arguments = parser().read(argv)
     configs = load_configs(arguments.config) if arguments.config else None
     scope = Scope(chosen_dialect(arguments), _zone(arguments), arguments.static, time.time(), configs)

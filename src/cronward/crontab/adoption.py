@@ -9,15 +9,18 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
+from cronward.core.layers import environment_layer
 from cronward.crontab import habits
 from cronward.crontab.command import read_command, write_script
 from cronward.crontab.dialects import Dialect
 from cronward.crontab.environment import cron_environment
+from cronward.crontab.guards import find_guards
 from cronward.crontab.jobs import cronward_arguments, line_zone, wrapped_jobs
 from cronward.crontab.naming import Clues, clues_to_name, unique_names
 from cronward.crontab.parser import BOM, Crontab, Entry, Malformed, encode
-from cronward.crontab.programs import SHELLS
-from cronward.crontab.steps import line_steps
+from cronward.crontab.programs import SHELLS, shell_text
+from cronward.crontab.shell import parse_script
+from cronward.crontab.steps import Step, line_steps
 from cronward.crontab.timing import Timing, read_timing
 from cronward.crontab.user_column import extra_user, lacks_user
 from cronward.crontab.wrapping import Parts, take_apart, unwrap, wrap
@@ -30,6 +33,7 @@ class Site(NamedTuple):
     program: Callable[[str], str]  # For a user, the path of cronward. Raises if they cannot run it.
     lock_file: Callable[[Entry, str], str]  # For a line and a name, where a lock of that name can be.
     taken: Iterable[str] = ()  # The names of jobs elsewhere.
+    config_problems: Callable[[Entry], Sequence[str]] = lambda entry: ()  # Those that would stop any job on a line.
 
 
 @dataclass
@@ -98,13 +102,10 @@ def _study(entry: Entry, crontab: Crontab, site: Site) -> _Job | None:
     timing = read_timing(entry.schedule, crontab.dialect)
     if reason := _odd_character(entry.text) or _line_doubt(entry, timing, crontab) or _shell_doubt(entry):
         raise CronwardError(reason)
-    if searcher := habits.looks_for_itself(entry.command.script, steps):
-        raise CronwardError(
-            f"In {searcher}, a search of the process list could take cronward's command line for the job's."
-            " Remove the search: cronward's lock does that work."
-        )
-    if "/run/systemd/system" in entry.command.script and os.path.isdir("/run/systemd/system"):
-        raise CronwardError("It is for machines without systemd. Here a timer does its work.")
+    if problems := environment_layer(environment).problems or site.config_problems(entry):
+        raise CronwardError(f"cronward would refuse to run it. {problems[0]}")
+    if reason := _habit_doubt(entry, steps):
+        raise CronwardError(reason)
     overlaps = ""
     if habits.is_dispatcher(steps):
         overlaps = "it starts other tasks, and a slow one must not hold up the rest"
@@ -152,6 +153,20 @@ def _shell_doubt(entry: Entry) -> str | None:
         return f"The shell cannot read it: {problem.message}{cause}"
     script = entry.command.script
     return "It ends in a backslash." if (len(script) - len(script.rstrip("\\"))) % 2 else None
+
+
+def _habit_doubt(entry: Entry, steps: Sequence[Step]) -> str | None:
+    if searcher := habits.looks_for_itself(entry.command.script, steps):
+        return (
+            f"In {searcher}, a search of the process list could take cronward's command line for the job's."
+            " Remove the search: cronward's lock does that work."
+        )
+    if "/run/systemd/system" in entry.command.script and os.path.isdir("/run/systemd/system"):
+        return "It is for machines without systemd. Here a timer does its work."
+    texts = (shell_text(step.words) for step in steps if step.words)
+    if any(find_guards(parse_script(text.value, "bash")) for text in texts if text):
+        return "When the test inside its quotes says no, it exits 1, which would count as a failure. Write it with if."
+    return None
 
 
 def _share_locks(jobs: Sequence[_Job], crontab: Crontab, site: Site, plan: Plan) -> None:
@@ -221,8 +236,8 @@ def _note(job: _Job) -> str | None:
         return "shares a lock with the other lines that run its command."
     if job.entry.script.commands[-1].after == "&":
         return "puts its work in the background, where no lock or alert reaches it. Remove the &."
-    if habits.may_end_in_no(job.entry.script):
-        return "exits 1 when its test or grep says no, which will count as a failure. If that is normal, use an if."
+    if job.parts.guarded:
+        return "has a guard. When that says no, the run counts as a success."
     if job.endless and job.entry.schedule != "@reboot":
         return "gets --warn-after never: it looks like a worker that is meant to keep running."
     return None

@@ -9,22 +9,38 @@ from cronward.core.masking import MASK, Masker, find_secrets
 from cronward.core.text import printable
 from cronward.crontab.sources import MOST_LINES
 
+_QUOTING = r"""[\\'"]"""
+_LONG_ENOUGH = 6  # A shorter secret is also the end of other words.
+
 
 def masked(text: str, line: str) -> str:
     """Text that may quote this line, without the line's secrets."""
-    masker, secrets = _masker(line)
-    for secret in secrets:
-        # As a crontab spells it, with escapes and quotes among its characters. A short one must end its word.
-        spelling = r"""[\\'"]*+""".join(map(re.escape, re.sub(r"""[\\'"]""", "", secret) or MASK))
-        text = re.sub(spelling + (r"""(?![^\s'"@;&])""" if len(secret) < 6 else ""), MASK, text)
+    masker, spellings = _secrets_of(line)
+    for spelling in spellings:
+        text = spelling.sub(rf"\1{MASK}", text)
     return masker.mask(text)
 
 
-@lru_cache(maxsize=MOST_LINES)
-def _masker(line: str) -> tuple[Masker, list[str]]:
+@lru_cache(maxsize=2 * MOST_LINES)  # A diff has each line twice.
+def _secrets_of(line: str) -> tuple[Masker, list[re.Pattern[str]]]:
+    """Each pattern finds a secret as a crontab spells it, after a group that stays."""
     argv = ["sh", "-c", re.sub(r"^\s*(\w+)\s*=\s*", r"\1=", line)]
-    secrets = find_secrets(argv)
-    return Masker({}, argv if secrets else ()), sorted(filter(None, secrets), key=len, reverse=True)
+    secrets = sorted(filter(None, (re.sub(_QUOTING, "", each) for each in find_secrets(argv))), key=len, reverse=True)
+    masker = Masker({}, argv if secrets else ())
+    marked = _what_marks_a_secret(masker.mask_command(argv)) if secrets else ""
+    patterns = []
+    for secret in secrets:
+        spelling = f"{_QUOTING}*+".join(map(re.escape, secret))
+        is_long = len(secret) >= _LONG_ENOUGH
+        patterns.append(re.compile(f"(){spelling}" if is_long else rf"""({marked}){spelling}(?![^\s'"@;&|<>)`])"""))
+    return masker, patterns
+
+
+def _what_marks_a_secret(hidden: str) -> str:
+    """A pattern for the few characters before each mask, such as the `-p` of `-p***`."""
+    gap = r"""[\\'"\s]*+"""
+    before = {piece[-3:] for piece in re.sub(gap, "", hidden).split(MASK)[:-1]}
+    return "|".join("".join(re.escape(character) + gap for character in each) for each in sorted(before) if each)
 
 
 def shown(line: str, end: int | None = None) -> str:

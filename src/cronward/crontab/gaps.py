@@ -1,16 +1,17 @@
 """What a crontab's wrapped jobs still lack before they are safe to leave."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from cronward.core.text import plural
 from cronward.crontab.checks.advice import tells_somebody
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
 from cronward.crontab.dialects import Dialect
-from cronward.crontab.jobs import cronward_arguments, wrapped_jobs
+from cronward.crontab.jobs import WrappedJob, cronward_arguments, wrapped_jobs
 from cronward.crontab.parser import Crontab, parse_crontab
 from cronward.crontab.programs import shell_text
+from cronward.crontab.shell import parse_script
 from cronward.crontab.sources import Source, readable_crontabs
 from cronward.host.config_files import SYSTEM_CONFIG
 
@@ -37,8 +38,18 @@ def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str
         yield f"Something to notice a job that stops firing. Set a monitor, or add: */5 * * * * {user}{program} watch"
     if unlimited := sum(not (settings.timeout or settings.warn_after) for _, settings in jobs):
         yield f"A time limit for {plural(unlimited, 'job')}: a hung run is reported, but not ended. Add --timeout."
-    texts = (shell_text(job.words[-3:]) for job, _ in jobs if len(job.words) > 3)
-    if hidden := sum(text is not None and "2>" in text.value for text in texts):
+    yield from _hidden_by_the_shell([job for job, _ in jobs])
+
+
+def _hidden_by_the_shell(jobs: Sequence[WrappedJob]) -> Iterator[str]:
+    texts = [text.value for job in jobs if len(job.words) > 3 and (text := shell_text(job.words[-3:]))]
+    pipes = (parse_script(text, "bash").commands for text in texts if "|" in text and "pipefail" not in text)
+    if piped := sum(any(command.after == "|" for command in commands) for commands in pipes):
+        yield (
+            f"The exit code of {plural(piped, 'job')} with a pipe: in dump | gzip, sh overlooks a dump that fails."
+            " Write --shell '…' for -- /bin/sh -c '…'."
+        )
+    if hidden := sum("2>" in text for text in texts):
         yield (
             f"The error messages of {plural(hidden, 'job')}: a redirect inside the quotes hides them from alerts."
             " Move an appending one after the closing quote."
@@ -47,7 +58,7 @@ def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str
 
 def _without_watcher(users: set[str], crontab: Crontab, source: Source) -> set[str]:
     for where, each in ((source, crontab), *readable_crontabs(crontab.dialect)):
-        for entry in each.entries:
+        for entry in (entry for entry in each.entries if "watch" in entry.text):
             for command in entry.script.commands:
                 arguments = [word.value for word in cronward_arguments(command.words, entry.variables)]
                 if arguments[:1] == ["watch"]:

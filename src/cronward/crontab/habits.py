@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from cronward.crontab.access import read_start
 from cronward.crontab.parser import Entry
 from cronward.crontab.programs import flock_options
-from cronward.crontab.shell import Redirect, Script
+from cronward.crontab.shell import Redirect
 from cronward.crontab.steps import Step
 
 # Each starts whatever is due, so a slow task must not hold up the next minute's.
@@ -51,17 +51,6 @@ def queues_or_shares(steps: Sequence[Step]) -> bool:
             if "n" not in options or "s" in options:
                 return True
     return False
-
-
-def may_end_in_no(script: Script) -> bool:
-    """Its exit code can be that of a test, as in `test -x job && job` or `job | grep ERROR`."""
-    commands = [command for command in script.commands if command.words]
-    if not commands or any(command.before in ("||", ";") or "if" in command.keywords for command in commands[:2]):
-        return False
-    guarded = commands[0].words[0].name in ("[", "[[", "test") and commands[0].after == "&&"
-    return guarded or any(
-        command.words[0].name.endswith("grep") and command.after in ("", "&&") for command in commands
-    )
 
 
 def work_of(entry: Entry) -> Hashable:

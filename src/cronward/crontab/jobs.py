@@ -13,7 +13,7 @@ from cronward.crontab.dialects import CRONIE, Dialect
 from cronward.crontab.environment import account, cron_environment, expand, layered
 from cronward.crontab.parser import Crontab, Entry
 from cronward.crontab.programs import language, launched
-from cronward.crontab.shell import Simple, Word
+from cronward.crontab.shell import Simple, Word, like_bash
 from cronward.crontab.timing import read_timing
 from cronward.host.config_files import load_configs
 
@@ -56,22 +56,34 @@ def wrapped_jobs(crontab: Crontab, user: str) -> list[WrappedJob]:
 
 
 def jobs_of(entry: Entry, dialect: Dialect, owner: str) -> Iterator[WrappedJob]:
+    if "cronward" not in entry.text and "$" not in entry.text:  # Most lines, which then need no parsing.
+        return
     user = entry.user or owner
     inherited = cron_environment(entry.variables, user, dialect)
     for command in entry.script.commands:
         words = cronward_arguments(command.words, inherited)
         if not words or words[0].value != "run":
             continue
-        prefix = [*command.assignments, *(word for word in command.words if word.start < words[0].start)]
-        settings = [(expand(word, inherited) or word.value).partition("=") for word in prefix]
-        environment = layered({name: value for name, equals, value in settings if equals}, inherited)
+        prefix = [word for word in command.words if word.start < words[0].start and "=" in word.value]
+        assigned = dict(_assigned(word, inherited, tilde=True) for word in command.assignments)
+        assigned |= (_assigned(word, inherited, tilde=like_bash(entry.shell)) for word in prefix)
+        environment = layered({name: value or "" for name, value in assigned.items()}, inherited)
         values = [expand(word, inherited) for word in words[1:]]
         argv = [word.value if value is None else value for word, value in zip(words[1:], values, strict=True)]
         certain = None not in values[: argv.index("--") if "--" in argv else None]
+        certain &= not any(name.startswith("CRONWARD_") and value is None for name, value in assigned.items())
         line = parse_run_line(argv)
         schedule = read_timing(entry.schedule, dialect).expression
         zone = line_zone(entry.variables, dialect)
         yield WrappedJob(line.job, line.flags, certain, schedule, zone, user, environment, entry, command, words)
+
+
+def _assigned(word: Word, environment: Mapping[str, str], *, tilde: bool) -> tuple[str, str | None]:
+    """The name in NAME=value, and the value if it can be told. `tilde`: the shell expands a ~ after the =."""
+    name, _, value = word.value.partition("=")
+    text = word.text.partition("=")[2]
+    literal = word.literal and not (tilde and text.startswith("~"))
+    return name, expand(word._replace(text=text, value=value, literal=literal), environment)
 
 
 def cronward_arguments(words: Sequence[Word], environment: Mapping[str, str]) -> Sequence[Word]:

@@ -14,7 +14,7 @@ from cronward.crontab.shell import BUILTINS, Word
 from cronward.crontab.steps import Step
 
 _LONGEST = 40  # Of each part that is added, so that a name stays within the limit of 100.
-_PREPARATIONS = (*BUILTINS, "", "sleep", "mkdir", "date", "pgrep", "pidof", "which", "mountpoint")
+_PREPARATIONS = (*BUILTINS, "", "sleep", "mkdir", "date", "pgrep", "pidof", "which", "mountpoint", "grep")
 # A framework's front door: the subcommand says what the job is.
 _CONSOLES = re.compile(r"artisan|console|manage|yii|think|cake|spark|index|cli|occ|rake|rails|bundle")
 _VAGUE = re.compile(
@@ -37,7 +37,7 @@ def clues_to_name(script: str, steps: Sequence[Step], schedule: Schedule | None)
     final = [step for step in steps if step.final and step.words]
     if not final:
         return Clues("job", [], _when(schedule))
-    main = next((step for step in final if step.program not in _PREPARATIONS), final[-1])
+    main = next((step for step in final if not _prepares(step)), final[-1])
     secrets = find_secrets(["sh", "-c", script])
     words = [word for word in main.words if not any(secret in word.value for secret in secrets)]
     arguments = [word for word in words if word.start > main.script.start]
@@ -79,6 +79,12 @@ def unique_names(jobs: Sequence[Clues], taken: Iterable[str]) -> list[str]:
             names[index] = f"{name}-{numbers[name] + 1}"
         used.add(names[index])
     return names
+
+
+def _prepares(step: Step) -> bool:
+    """Also `perl -e 'sleep …'`, with which packages spread their jobs over the hour."""
+    sleeps = language(step.words[0]) and step.words[-1].value.startswith(("sleep", "import random"))
+    return step.program in _PREPARATIONS or bool(sleeps)
 
 
 def _clashes(names: list[str], used: set[str]) -> list[list[int]]:

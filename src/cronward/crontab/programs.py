@@ -83,6 +83,10 @@ def script_index(words: Sequence[Word]) -> int | None:
     return index if index < len(words) else None
 
 
+def flock_file(words: Sequence[Word]) -> Word:
+    return words[len(words) - len(launched(words)) - 1]
+
+
 def flock_options(words: Sequence[Word]) -> set[str]:
     """The options of a flock command as letters: n for any way to say "do not wait", and ? for a rare one."""
     long_forms = {"--nonblock": "n", "--nonblocking": "n", "--nb": "n", "--exclusive": "x", "--shared": "s"}

@@ -6,10 +6,13 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
+from typing import BinaryIO
 
 from cronward.core.errors import CronwardError
 from cronward.crontab.sources import STDIN, Source, read, run_crontab
 from cronward.host.files import why_not
+from cronward.host.users import user_name
 from cronward.records.state_dir import StateDir
 
 
@@ -31,7 +34,7 @@ def save(source: Source, old: bytes, new: bytes, state: StateDir) -> str | None:
             _refuse_if_changed(source, old)
             _install(source, new)
         else:
-            _replace(source, os.path.realpath(source.path), old, new)
+            _replace(source, _follow_links(source.path), old, new)
     return backup
 
 
@@ -39,15 +42,15 @@ def _back_up(source: Source, data: bytes, folder: str) -> str:
     name = re.sub(r"[^\w-]", "_", os.path.basename(source.path or source.user))[:100]
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     descriptor, path = tempfile.mkstemp(prefix=f"{name}.{stamp}.", dir=folder)
-    _write(descriptor, data)
+    with open(descriptor, "wb") as file:
+        _write(file, data)
     return path
 
 
-def _write(descriptor: int, data: bytes) -> None:
-    with open(descriptor, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(descriptor)
+def _write(file: BinaryIO, data: bytes) -> None:
+    file.write(data)
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def _refuse_if_changed(source: Source, old: bytes) -> None:
@@ -62,6 +65,34 @@ def _install(source: Source, data: bytes) -> None:
         raise CronwardError(f"crontab refused the new {source.name}, and the old one stays: {said}")
 
 
+def _follow_links(path: str) -> str:
+    """Another user's link may lead only to what is theirs, or they could choose the file that root writes."""
+    real = os.path.realpath(path)
+    existing = real if os.path.exists(real) else os.path.dirname(real)
+    for link in _links_in(os.path.join(os.getcwd(), path)):
+        owner = os.lstat(link).st_uid
+        if owner not in (0, os.geteuid(), os.stat(existing).st_uid):
+            raise CronwardError(
+                f"{link} is a link of {user_name(owner)} that leads to {real}, which is not theirs. Nothing was"
+                " written. If you mean that file, name it."
+            )
+    return real
+
+
+def _links_in(path: str) -> Iterator[str]:
+    """Every link that the system follows on the way to this absolute path."""
+    waiting, seen = [path], set()
+    while waiting:
+        step = waiting.pop()
+        while step != (folder := os.path.dirname(step)):
+            link = os.path.join(os.path.realpath(folder), os.path.basename(step))
+            if link not in seen and os.path.islink(link):
+                seen.add(link)
+                waiting.append(os.path.join(os.path.dirname(link), os.readlink(link)))
+                yield link
+            step = folder
+
+
 def _replace(source: Source, path: str, old: bytes, new: bytes) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         raise CronwardError(f"{source.name} is not a regular file, so it cannot be replaced.")
@@ -69,8 +100,9 @@ def _replace(source: Source, path: str, old: bytes, new: bytes) -> None:
     try:
         # Every daemon ignores a name like this, should it look at the folder just now.
         descriptor, temporary = tempfile.mkstemp(prefix=".cronward.", suffix="~", dir=os.path.dirname(path))
-        _write(descriptor, new)
-        _copy_owner_and_mode(path, temporary)
+        with open(descriptor, "wb") as file:
+            _write(file, new)
+            _copy_owner_and_mode(path, descriptor)
         _refuse_if_changed(source, old)
         os.replace(temporary, path)
     except OSError as error:
@@ -80,13 +112,14 @@ def _replace(source: Source, path: str, old: bytes, new: bytes) -> None:
             os.unlink(temporary)
 
 
-def _copy_owner_and_mode(path: str, temporary: str) -> None:
+def _copy_owner_and_mode(path: str, descriptor: int) -> None:
+    """Not by the new file's name, where the folder's owner could have put a link."""
     if not os.path.exists(path):
-        os.chmod(temporary, 0o644)
+        os.chmod(descriptor, 0o644)
         return
     found = os.stat(path)
-    os.chown(temporary, found.st_uid, found.st_gid)
-    shutil.copystat(path, temporary)  # With its access list and SELinux label.
+    os.chown(descriptor, found.st_uid, found.st_gid)
+    shutil.copystat(path, f"/proc/self/fd/{descriptor}")  # With its access list and SELinux label.
     # The daemon rereads a file whose time differs, in whole seconds.
     modified = time.time() if int(time.time()) != int(found.st_mtime) else found.st_mtime + 1
-    os.utime(temporary, (modified, modified))
+    os.utime(descriptor, (modified, modified))

@@ -25,6 +25,7 @@ BUILTINS = BASH_BUILTINS.union(
     {"readonly", "return", "set", "shift", "test", "times", "trap", "true", "type", "ulimit", "umask", "unalias"},
     {"unset", "wait"},
 )
+ONLY_BUILTINS = BUILTINS - {"[", "echo", "false", "kill", "printf", "pwd", "test", "time", "true"}  # No such program.
 
 
 class Word(NamedTuple):
@@ -65,6 +66,8 @@ class Simple:
 
     before: str = ""  # The operator that leads to it.
     after: str = ""
+    start: int = 0
+    end: int = 0
     keywords: list[str] = field(default_factory=list)
     assignments: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
@@ -94,6 +97,7 @@ class Script(NamedTuple):
     commands: list[Simple]
     end: int  # Of the last word or operator; only blanks and a comment follow.
     problem: Problem | None
+    pieces: list[Simple]  # The commands, and an empty one wherever two operators meet.
 
     @property
     def single(self) -> Simple | None:
@@ -125,7 +129,7 @@ def parse_script(text: str, shell: str) -> Script:
         problem = problem or _unbalanced(commands, end)
     except _Unreadable as error:
         end, problem = len(text), error.problem
-    return Script([command for command in commands if not command.empty], end, problem)
+    return Script([command for command in commands if not command.empty], end, problem, commands)
 
 
 def _unbalanced(commands: list[Simple], end: int) -> Problem | None:
@@ -146,18 +150,19 @@ def _skip_blanks(text: str, place: int) -> int:
 def _read_token(text: str, place: int, bash: bool, commands: list[Simple]) -> int:
     """Add what stands at this place to the commands, and return where it ends."""
     current = commands[-1]
+    current.start = place if current.empty else current.start
     if match := (_BASH_REDIRECT if bash else _REDIRECT).match(text, place):
-        target = _read_word(text, _skip_blanks(text, match.end()), bash)
-        if not target.text or target.text.startswith("#"):
+        word = _read_word(text, _skip_blanks(text, match.end()), bash)
+        if not word.text or word.text.startswith("#"):
             raise _Unreadable(f"No file follows {match[2]}.", place)
-        current.redirects.append(Redirect(match[1], match[2], target, place))
-        return target.end
-    if match := (_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
+        current.redirects.append(Redirect(match[1], match[2], word, place))
+    elif match := (_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
         current.after = match[0]
         commands.append(Simple(before=match[0]))
         return match.end()
-    word = _read_word(text, place, bash)
-    current.add(word)
+    else:
+        current.add(word := _read_word(text, place, bash))
+    current.end = word.end
     return word.end
 
 

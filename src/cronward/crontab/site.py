@@ -8,12 +8,11 @@ from functools import cache
 
 from cronward.core.errors import CronwardError
 from cronward.core.layers import Layer, environment_layer
-from cronward.core.resolve import resolve
-from cronward.core.settings import Settings
+from cronward.core.resolve import Resolved, resolve
 from cronward.crontab.access import denied
 from cronward.crontab.adoption import Site
 from cronward.crontab.dialects import Dialect
-from cronward.crontab.environment import account
+from cronward.crontab.environment import account, cron_environment
 from cronward.crontab.jobs import WrappedJob, job_configs, wrapped_jobs
 from cronward.crontab.parser import Entry
 from cronward.crontab.sources import Source, readable_crontabs
@@ -24,7 +23,13 @@ def this_site(source: Source, dialect: Dialect, program: str | None) -> Site:
     def lock_file(entry: Entry, name: str) -> str:
         return f"{_lock_prefix(entry.user or source.user, entry.variables)}{name}.lock"
 
-    return Site(source.user, lambda user: program_for(user, program), lock_file, set(_taken_names(source, dialect)))
+    def config_problems(entry: Entry) -> list[str]:
+        """With another copy of cronward, the crontab may be for a machine with other config files."""
+        user = entry.user or source.user
+        return [] if program else _usual(user, cron_environment(entry.variables, user, dialect)).problems
+
+    taken = set(_taken_names(source, dialect))
+    return Site(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems)
 
 
 @cache
@@ -53,14 +58,14 @@ def _own_path() -> str:
     return link if link and os.path.samefile(link, own) else os.path.abspath(own)
 
 
-def _usual_settings(user: str, environment: Mapping[str, str]) -> Settings:
-    return resolve("", job_configs(Layer(""), environment, user), environment_layer(environment)).settings
+def _usual(user: str, environment: Mapping[str, str]) -> Resolved:
+    return resolve("", job_configs(Layer(""), environment, user), environment_layer(environment))
 
 
 def _lock_prefix(user: str, environment: Mapping[str, str]) -> str:
     """In the state directory: no other user can take the lock there, and each run makes sure that it exists."""
     found = account(user)
-    if named := _usual_settings(user, environment).state_dir:
+    if named := _usual(user, environment).settings.state_dir:
         return f"{named}/"
     if not found:
         return f"/var/tmp/cronward-{user}-"

@@ -14,15 +14,19 @@ from cronward.core.errors import CronwardError
 from cronward.crontab.command import read_command, write_script
 from cronward.crontab.dialects import Dialect
 from cronward.crontab.environment import expand
+from cronward.crontab.guards import excuse, find_guards, without_excuses
 from cronward.crontab.parser import Entry
-from cronward.crontab.programs import flock_options, launched, shell_text
+from cronward.crontab.programs import flock_file, flock_options, launched, shell_text
 from cronward.crontab.shell import BUILTINS, KEYWORDS, Redirect, Simple, Word, like_bash, quote, unquote
 
-# "as is": a `sh -c` in the command is the line's own. In brackets: the flock call that --lock-file stands for.
-_MARK = re.compile(r" # adopted(?P<as_is> as is)?(?: \((?P<flock>.*?)\.\.\.\))?(?![^ \t#%])")
+# "as is": a `sh -c` in the command is the line's own. "with guard": a test in it has been given an exit.
+# In brackets: the flock call that --lock-file stands for.
+_MARK = re.compile(r" # adopted(?P<how> as is| with guard)?(?: \((?P<flock>.*?)\.\.\.\))?(?![^ \t#%])")
+_AS_IS, _WITH_GUARD = " as is", " with guard"
 _SHELL_CALL = re.compile(r"/\S* -c (.*)")
 _DATE = re.compile(r"(\$\(|`)(/usr)?(/bin/)?date\b[^()`$;|&<>]*[)`]")
 _PAUSE = re.compile(r"(/usr)?(/bin/)?sleep +([1-4]?[0-9]|5[0-5])s? *(;|&&) *(?=[\w/.~])")
+_CHANGE_DIRECTORY = re.compile(r"cd +[\w/.~${}@+-]+ *&& *")
 _PART_OF_THE_JOB = ("--cwd", "--env", "--env-file", "--tz")
 
 
@@ -36,6 +40,10 @@ class Parts(NamedTuple):
     rest: str  # Blanks, a comment, and standard input.
     lock_file: str | None  # That of a `flock -n`, which is gone from `command`.
 
+    @property
+    def guarded(self) -> bool:
+        return self.mark.endswith(_WITH_GUARD)
+
 
 def take_apart(entry: Entry, dialect: Dialect, environment: Mapping[str, str]) -> Parts:
     entry = _after_pause(entry, dialect)
@@ -43,19 +51,24 @@ def take_apart(entry: Entry, dialect: Dialect, environment: Mapping[str, str]) -
     written, offset, single = entry.command.written, entry.command.offset, entry.script.single
     shell = write_script(shlex.quote(entry.shell), dialect)
     end = offset(entry.script.end)
+    guards = find_guards(entry.script)
     if not single:
         if any(command.before == "(" for command in entry.script.commands):
             # In a pattern or a sum, a # may start no comment. Inside the quotes it is right either way.
             end = offset(len(entry.command.script))
-        return Parts(head, f"{shell} -c {quote(written[:end])}", "", " # adopted", written[end:], None)
+        text, mark, lock_file = excuse(entry.command, guards, end), _WITH_GUARD if guards else "", None
+        if found := _flock_after_cd(entry, environment):
+            start, lock_file, stop = found
+            text, mark = written[:start] + written[stop:end], f" ({written[start:stop]}...)"
+        return Parts(head, f"{shell} -c {quote(text)}", "", f" # adopted{mark}", written[end:], lock_file)
 
     outside = _redirects_stay_outside(single, environment)
     inner_end = offset(single.words[-1].end) if outside else end
     words: Sequence[Word] = single.words
     flock, lock_file = "", None
     command = written[:inner_end]
-    if (kept := _after_flock(single)) and "...)" not in written:
-        file = words[len(words) - len(launched(words)) - 1]
+    if (kept := _after_flock(single, environment)) and "...)" not in written:
+        file = flock_file(words)
         flock, lock_file = written[: offset(kept[0].start)], written[offset(file.start) : offset(file.end)]
         command = (f"{shell} -c " if shell_text(words) else "") + written[len(flock) : inner_end]
         words = kept
@@ -64,7 +77,7 @@ def take_apart(entry: Entry, dialect: Dialect, environment: Mapping[str, str]) -
     if like_bash(entry.shell) or single.assignments or (single.redirects and not outside) or _needs_shell(words):
         command = f"{shell} -c {quote(command)}"
     elif _SHELL_CALL.match(command):
-        mark += " as is"
+        mark += _AS_IS
     mark += flock and f" ({flock}...)"
     return Parts(head, command, written[inner_end:end], mark, written[end:], lock_file)
 
@@ -81,14 +94,15 @@ def _needs_shell(words: Sequence[Word]) -> bool:
     return expands or words[0].value in BUILTINS or words[0].value[:1] in "-+"
 
 
-def _after_flock(command: Simple) -> Sequence[Word]:
+def _after_flock(command: Simple, environment: Mapping[str, str]) -> Sequence[Word]:
     """What `flock -n FILE` runs, if --lock-file means the same."""
     words = command.words
     rest = launched(words) if words[0].name == "flock" and not command.assignments else ()
     if not rest or flock_options(words) - {"x", "e"} != {"n"}:
         return ()
-    file = words[len(words) - len(rest) - 1]
-    if file.runs_a_command or file.value[:1] in "-" or any(each.start < rest[-1].start for each in command.redirects):
+    path = expand(flock_file(words), environment) or ""
+    # --lock-file refuses a ~ or $ that the shell has left standing.
+    if path[:1] in "-~$" or not path.strip() or any(each.start < rest[-1].start for each in command.redirects):
         return ()
     if shell_text(words):
         return rest[1:] if len(rest) == 2 else ()
@@ -96,6 +110,21 @@ def _after_flock(command: Simple) -> Sequence[Word]:
     program = rest[0].value
     by_name = rest[0].literal and program not in (*BUILTINS, *KEYWORDS) and program[:1] not in "-"
     return rest if (by_name or "/" in program) and "=" not in program else ()
+
+
+def _flock_after_cd(entry: Entry, environment: Mapping[str, str]) -> tuple[int, str, int] | None:
+    """In `cd DIR && flock -n /FILE COMMAND`: where flock starts, its file, and where the command starts."""
+    written, offset, commands = entry.command.written, entry.command.offset, entry.script.commands
+    if len(commands) != 2 or not (cd := _CHANGE_DIRECTORY.match(written)) or "...)" in written:
+        return None
+    last = commands[1]
+    if last.after or not last.words or offset(last.words[0].start) != cd.end() or shell_text(last.words):
+        return None
+    if not (kept := _after_flock(last, environment)):
+        return None
+    file = flock_file(last.words)
+    absolute = (expand(file, environment) or "").startswith("/")
+    return (cd.end(), written[offset(file.start) : offset(file.end)], offset(kept[0].start)) if absolute else None
 
 
 def _redirects_stay_outside(command: Simple, environment: Mapping[str, str]) -> bool:
@@ -143,9 +172,14 @@ def unwrap(entry: Entry, dialect: Dialect) -> str | None:
         raise CronwardError(f"It has been given {needed[0].partition('=')[0]}, without which the job would change.")
     command_end = offset(single.words[-1].end)
     command = written[offset(single.words[dashes + 1].start) : command_end]
-    if not mark["as_is"] and (call := _SHELL_CALL.fullmatch(command)):
+    if mark["how"] != _AS_IS and (call := _SHELL_CALL.fullmatch(command)):
         command = unquote(call[1]) or command
+    if mark["how"] == _WITH_GUARD:
+        command = without_excuses(command)
     flock = mark["flock"] or ""
     if flock.split()[-1:] in (["-c"], ["--command"]) and (call := _SHELL_CALL.fullmatch(command)):
-        command = call[1]
-    return entry.text[: entry.command_start] + flock + command + written[command_end:end] + written[mark.end() :]
+        command = flock + call[1]
+    else:
+        cd = _CHANGE_DIRECTORY.match(command)
+        command = cd[0] + flock + command[cd.end() :] if cd else flock + command
+    return entry.text[: entry.command_start] + command + written[command_end:end] + written[mark.end() :]

@@ -1,8 +1,10 @@
 """Whether what a job needs is on this machine, and open to its user. Files are read, and never run."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
+from functools import cache
 
 from cronward.crontab.access import denied, find_program, is_missing, read_start
 from cronward.crontab.checks import rules
@@ -11,11 +13,16 @@ from cronward.crontab.dialects import CRONIE
 from cronward.crontab.environment import expand
 from cronward.crontab.parser import BOM
 from cronward.crontab.programs import language
-from cronward.crontab.shell import BASH_BUILTINS, Redirect, Word
+from cronward.crontab.shell import BASH_BUILTINS, ONLY_BUILTINS, Redirect, Word
 from cronward.crontab.steps import Step
 
 _SYSTEM_FOLDERS = ("/usr/", "/bin/", "/sbin/")
+_ENOUGH_TO_TELL = 4096  # Bytes of a script that show its language.
 _NOT_SHELL_SCRIPTS = (".php", ".py", ".pl", ".rb", ".js")
+_NOT_SHELL_TEXT = re.compile(
+    r"""\A\s*<\?|^(import [\w., ]+$|from [\w.]+ import |def \w+\(|if __name__|print\(|use strict;|require ['"])""",
+    re.MULTILINE,
+)
 
 
 def check_machine(job: Job) -> Iterator[Finding]:
@@ -25,7 +32,9 @@ def check_machine(job: Job) -> Iterator[Finding]:
             rules.MISSING_DIRECTORY, job.entry, f"There is no {home}, and cronie starts no job without its HOME."
         )
     for step in job.steps:
-        if step.known.guarded:
+        if step.known.guarded:  # What it needs may be missing, but a script that is there has to work.
+            path = step.known.path(step.words[0]) if step.words and "/" in step.words[0].value else None
+            yield from filter(None, [path and _first_line_fault(job, step.words[0], path)])
             continue
         if step.known.files_as_now:
             yield from filter(None, (_redirect_fault(job, step, redirect) for redirect in step.redirects))
@@ -55,6 +64,8 @@ def _program_fault(job: Job, step: Step) -> Finding | None:
     name = expand(word, step.known.environment)
     if step.builtin or not name or name in BASH_BUILTINS:
         return None
+    if name in ONLY_BUILTINS and any(run.settings.argv[:1] == (name,) for run in job.runs):
+        return None  # Reported with the options of the run.
     if "/" in name:
         path = step.known.path(word)
         if not path or not (step.known.files_as_now or path.startswith(_SYSTEM_FOLDERS)):
@@ -75,7 +86,7 @@ def _program_fault(job: Job, step: Step) -> Finding | None:
     if closed := denied(job.user, path, os.X_OK):
         message = f"{job.user} may not {'run' if closed == path else 'enter'} {closed}, so the command fails with 126."
         return job.finding(rules.NOT_EXECUTABLE, word, message, f"chmod a+rx {closed}")
-    return _interpreter_fault(job, step, path)
+    return _first_line_fault(job, word, path) or _interpreter_fault(job, step, path)
 
 
 def _search_path(step: Step) -> str | None:
@@ -84,32 +95,39 @@ def _search_path(step: Step) -> str | None:
     return None if path is None or any(folder[:1] in ("", ".", "~") for folder in path.split(":")) else path
 
 
+@cache
 def _elsewhere(name: str) -> str:
     found = shutil.which(name)
     return f" Your own PATH has {found}." if found else ""
 
 
-def _interpreter_fault(job: Job, step: Step, path: str) -> Finding | None:
-    word, start = step.words[0], read_start(path, 256)
-    first_line = start.partition("\n")[0]
+def _first_line_fault(job: Job, word: Word, path: str) -> Finding | None:
+    start = read_start(path, _ENOUGH_TO_TELL)
     if not start or "\0" in start:
         return None
     if start.startswith(BOM):
         message = f"A byte order mark hides the #! line of {path}."
         return job.finding(rules.BAD_INTERPRETER, word, message, rules.BYTE_ORDER_MARK.fix)
-    if first_line.endswith("\r"):
+    if start.partition("\n")[0].endswith("\r"):
         return _windows_script(job, word, path)
-    if not start.startswith("#!"):
-        needs_more = path.endswith(_NOT_SHELL_SCRIPTS) or start.startswith("<?")
-        rule = rules.BAD_INTERPRETER if needs_more else rules.NO_INTERPRETER_LINE
-        return job.finding(rule, word, f"{path} has no #! line, so it is read as a script for sh.")
-    interpreter, argument, *_ = [*first_line[2:].split(), "", ""]
-    if is_missing(interpreter):
-        return job.finding(
-            rules.BAD_INTERPRETER,
-            word,
-            f"The #! line of {path} names {interpreter or 'nothing'}, which does not exist.",
-        )
+    if start.startswith("#!"):
+        return None
+    # What follows a << may be meant for another program.
+    if path.lower().endswith(_NOT_SHELL_SCRIPTS) or _NOT_SHELL_TEXT.search(start.partition("<<")[0]):
+        return job.finding(rules.BAD_INTERPRETER, word, f"{path} has no #! line, so sh reads it, and fails.")
+    return job.finding(rules.NO_INTERPRETER_LINE, word, f"{path} has no #! line, so it is read as a script for sh.")
+
+
+def _interpreter_fault(job: Job, step: Step, path: str) -> Finding | None:
+    word, first_line = step.words[0], read_start(path, 256).partition("\n")[0]
+    if not first_line.startswith("#!"):
+        return None
+    interpreter, argument, *_ = [*(each for each in first_line[2:].split() if each != "-S"), "", ""]
+    full = os.path.join(step.known.directory or "/", interpreter)
+    if is_missing(full) or os.path.isdir(full) or denied(job.user, full, os.X_OK):
+        problem = "does not exist" if is_missing(full) or not interpreter else f"{job.user} cannot run"
+        message = f"The #! line of {path} names {interpreter or 'a program'}, which {problem}."
+        return job.finding(rules.BAD_INTERPRETER, word, message)
     search_path = _search_path(step)
     searches = interpreter.endswith("/env") and argument[:1].isalpha() and "=" not in argument
     if searches and search_path and not find_program(argument, search_path, job.user):

@@ -16,9 +16,10 @@ from cronward.crontab.access import read_start
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Job, Run, Scope
 from cronward.crontab.checks.schedules import zone_of
+from cronward.crontab.environment import expand
 from cronward.crontab.habits import script_files
 from cronward.crontab.jobs import WrappedJob
-from cronward.crontab.shell import Word
+from cronward.crontab.shell import ONLY_BUILTINS, Word
 from cronward.crontab.timing import read_timing
 from cronward.crontab.zones import Zone
 from cronward.host.zones import load_zone
@@ -39,11 +40,30 @@ def study_run(job: WrappedJob, scope: Scope) -> Run:
 
 def check_runs(job: Job) -> Iterator[Finding]:
     for run in job.runs:
-        if run.job.certain:
-            for problem in run.problems or _unusable_values(run):
-                yield job.finding(rules.BAD_RUN_OPTIONS, _place_of(problem, run), problem)
+        for problem in (run.problems or _unusable_values(run)) if run.job.certain else _certain_problems(run):
+            yield job.finding(rules.BAD_RUN_OPTIONS, _place_of(problem, run), problem)
+        yield from _builtin_command(job, run)
         yield from _outside(job, run)
         yield from _locked_twice(job, run)
+
+
+def _certain_problems(run: Run) -> Iterator[str]:
+    """Where only the shell can expand some options, the others can still be judged."""
+    words = run.job.words
+    for problem in run.job.flags.problems:
+        at = words.index(_place_of(problem, run))
+        named = words[at].value.startswith("-")
+        if named and all(expand(word, run.job.environment) is not None for word in words[at : at + 2]):
+            yield problem
+
+
+def _builtin_command(job: Job, run: Run) -> Iterator[Finding]:
+    program = run.settings.argv[0] if run.settings.argv else ""
+    if program in ONLY_BUILTINS:
+        place = next((word for word in reversed(run.job.words) if word.value == program), _name(run))
+        message = f"{program} is a word of the shell, not a program, so cronward cannot start it."
+        fix = "Use --cwd DIR." if program == "cd" else f"Give the whole command to a shell: --shell '{program} …'."
+        yield job.finding(rules.BAD_RUN_OPTIONS, place, message, fix)
 
 
 def _unusable_values(run: Run) -> Iterator[str]:
