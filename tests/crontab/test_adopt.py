@@ -114,6 +114,7 @@ def test_the_dialects_own_syntax_is_kept():
         ("@daily /bin/a && [ -s /b ] && /bin/c", "says no"),
         ("@daily (test -x /a && /a) >> /log", "says no"),
         ("@daily if /bin/a; then test -x /b && /b; fi", "says no"),
+        ("@daily ([ -f /a ] || [ -f /b ]) && /bin/a", "says no"),
         ("@daily sh -c 'test -x /a && /a'", "says no"),
         ("CRONWARD_STATE_DIR=~/state\n@daily /bin/a", "Nothing expands"),
         pytest.param("@daily /bin/a " + "é" * 480, "998 bytes", id="too-long"),

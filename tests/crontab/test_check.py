@@ -137,6 +137,7 @@ RUN = "/usr/local/bin/cronward run"
         (f"@daily {RUN} a --lock-file /run/a -- flock -n /run/a /bin/a", "locked-twice"),
         (f"@daily {RUN} a -- /bin/a\n@hourly {RUN} a -- /bin/b", "shared-name"),
         (f"0 4 * * * {RUN} a --schedule '0 3 * * *' -- /bin/a", "schedule-mismatch"),
+        (f"0 4 * * * {RUN} a --schedule @daily --shell '[ -x /a ] && /a'", "schedule-mismatch"),
         ("# cronward: ignore no-lok\n@daily /bin/a", "unknown-rule"),
         pytest.param("A=" + "x" * 997, "value-too-long", id="value-too-long"),
         pytest.param("#\n" * 10_003 + "@daily /bin/a", "too-many-lines", id="too-many-lines"),

@@ -40,7 +40,7 @@ def find_guards(script: Script) -> list[Guard]:
         test, first = pieces[at], at
         while pieces[first].before == "|":
             first -= 1
-        if test.after != "&&" and _program(test) not in _GREPS:
+        if _program(test) not in _GREPS and not any(piece.words for piece in pieces[at + 1 :]):
             continue  # It guards nothing, so it is there to judge the job.
         if test.after != "&&" or not _stands_first(pieces[:first], pieces[first : at + 1]):
             raise CronwardError(

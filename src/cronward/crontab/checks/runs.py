@@ -20,7 +20,6 @@ from cronward.crontab.environment import expand
 from cronward.crontab.habits import script_files
 from cronward.crontab.jobs import WrappedJob
 from cronward.crontab.shell import ONLY_BUILTINS, Word
-from cronward.crontab.timing import read_timing
 from cronward.crontab.zones import Zone
 from cronward.host.zones import load_zone
 
@@ -142,7 +141,7 @@ def check_names(files: Iterable[tuple[str, Sequence[Job]]]) -> Iterator[tuple[st
             for run in (run for run in job.runs if run.job.name and run.job.certain and not run.problems):
                 by_name[job.user, run.settings.state_dir, run.job.name].append((file, job, run))
     for (first_file, first_job, first), *others in by_name.values():
-        if not others and (message := _mismatch(first_job, first.settings)):
+        if not others and (message := _mismatch(first_job, first)):
             yield first_file, first_job.finding(rules.SCHEDULE_MISMATCH, _place_of("--schedule", first), message)
         for file, job, run in others:
             if differs := _difference(first.settings, run.settings):
@@ -160,9 +159,10 @@ def _difference(one: Settings, other: Settings) -> str | None:
     )
 
 
-def _mismatch(job: Job, settings: Settings) -> str | None:
-    fires = read_timing(job.entry.schedule, job.scope.dialect).expression
-    if not settings.schedule or not fires or settings.waits_until_due or any(step.known.guarded for step in job.steps):
+def _mismatch(job: Job, run: Run) -> str | None:
+    settings, fires = run.settings, run.job.schedule
+    after_a_test = any(step.known.guarded for step in job.steps if step.command is run.job.command)
+    if not settings.schedule or not fires or settings.waits_until_due or after_a_test:
         return None
     expected, actual = parse_schedule(settings.schedule), parse_schedule(fires)
     if expected._replace(text=fires, wildcard=actual.wildcard) != actual:
