@@ -34,7 +34,10 @@ def check(evidence: Evidence, report: Report) -> None:
 
 def is_flapping(heard: Sequence[Alert], by: float) -> bool:
     """Whether people were told so by then, and rightly."""
-    recoveries = sum(alert.sort == "recovery" for alert in heard)
+    once = list(dict.fromkeys(heard))
+    # A recovery that newer trouble has overtaken is not sent. Then trouble follows trouble.
+    unsent = sum(one.is_trouble and other.is_trouble for one, other in pairwise(once))
+    recoveries = sum(alert.sort == "recovery" for alert in once) + unsent
     return recoveries >= _RECOVERIES_BEFORE_FLAPPING and any(a.starts_flapping and a.raised <= by for a in heard)
 
 
