@@ -66,7 +66,7 @@ def site(on_sqlite):
 def browser():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=OFFLINE)
+        yield playwright.chromium.launch(executable_path=need("chromium-headless-shell"), args=OFFLINE)
 
 
 @pytest.fixture

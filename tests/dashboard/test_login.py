@@ -1,4 +1,5 @@
 import re
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -141,6 +142,15 @@ def test_a_session_works_on_every_instance_until_the_password_is_rotated(tmp_pat
             assert visitor.get("/").status_code == elsewhere.get("/").status_code == 303
             assert elsewhere.log_in().status_code == 403
             assert elsewhere.log_in(re.search(r"\b[A-Za-z0-9]{32}\b", rotated.stdout)[0]).status_code == 303
+
+
+def test_a_form_that_breaks_off_leaves_no_traceback(site):
+    with socket.create_connection(("127.0.0.1", site.port)) as link:
+        kind = "Content-Type: application/x-www-form-urlencoded"
+        link.sendall(f"POST /login HTTP/1.1\r\nHost: x\r\n{kind}\r\nContent-Length: 99\r\n\r\nhalf".encode())
+        site.reader.read("/")
+    site.reader.read("/")
+    assert "Traceback" not in site.log()
 
 
 def test_an_oversized_form_is_refused(site):

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import time
 import uuid
@@ -6,6 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from cronward.monitor.rules.check import RANKS
+from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.schema import checks
 from tests.support.dashboard import Reader, text_of
 from tests.support.monitor import Monitor, add_checks
@@ -117,6 +119,33 @@ def test_misses_hangs_and_pauses_are_in_the_history(monitor, reader):
     assert outcomes("stuck") == ["hung"]
 
 
+def test_a_miss_after_a_failure_is_in_the_history_and_a_row_of_skips_is_one_line(monitor, reader):
+    check = monitor.create(name="backup", timeout=600, grace=60)
+    monitor.ping(check, "/fail")
+    for body in (b"held by 1", b"held by 2"):
+        monitor.ping(check, "/log", body, event="skip")
+    monitor.age(check, 660)
+    monitor.wait_for_alerts(check, 2)
+    page = reader.get(reader.page_of("backup")).text
+    assert sorted(re.findall(r'<tr id="([a-z]+)-', page)) == ["failed", "missed", "skipped"]
+    assert ("held by 1" in page, "held by 2" in page) == (False, True)
+    assert len(monitor.flips(check)) == 1
+
+
+def test_every_page_warns_while_deadlines_are_not_being_judged(site):
+    def warning():
+        return "The monitor is not watching deadlines" in site.reader.get("/").text
+
+    def ping_in_vain(_):
+        assert site.http.get(site.base + "backup").status_code == 503
+        assert warning()
+
+    assert not warning()
+    with contextlib.closing(Database(site.database)) as other_program:
+        other_program.write_now(ping_in_vain)
+    wait_for(lambda: not warning())
+
+
 def test_one_job_on_two_machines_can_be_told_apart(site):
     for host in ("web-1", "web-2"):
         site.http.get(f"{site.base}{host}--www--sync", params={"create": 1, "host": host})
@@ -127,6 +156,13 @@ def test_a_check_with_no_known_period_says_so(site):
     site.http.get(f"{site.base}mystery?create=1")
     assert "No known period" in site.reader.read("/")
     assert "No known period. The monitor assumes one run a day" in site.reader.read(site.reader.page_of("mystery"))
+
+
+@pytest.mark.parametrize("seconds", [0.0001, 9e8])
+def test_any_duration_that_a_ping_may_carry_can_be_shown(site, seconds):
+    details = dict.fromkeys(("grace", "limit", "remind_every"), seconds)
+    site.ping(site.create(name="backup"), schedule="@daily", **details)
+    assert [site.reader.get(site.reader.page_of("backup") + page).status_code for page in ("", "/edit")] == [200, 200]
 
 
 def test_output_that_is_not_text_is_shown_without_its_controls(monitor, reader):

@@ -84,7 +84,7 @@ def test_text_that_a_database_cannot_hold_is_replaced(monitor):
     assert response.json()["name"] == "a\ufffdb\ufffd"
     assert monitor.checks(tag="\0", slug="\0") == []
     assert monitor.api("GET", "checks/%00").status_code == monitor.api("DELETE", "checks/%00").status_code == 404
-    assert monitor.api("GET", f"checks/{response.json()['uuid']}/pings/{10**30}/body").status_code == 404
+    assert monitor.api("GET", f"checks/{response.json()['uuid']}/pings/{'9' * 5000}/body").status_code == 404
 
 
 def test_unique_updates_in_place_of_creating(monitor):

@@ -1,5 +1,6 @@
 """Real Healthchecks clients, and cronward's own."""
 
+import fcntl
 import json
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.system import need
+from tests.support.clock import shifted
+from tests.support.system import need, wait_for
 
 
 @pytest.fixture
@@ -97,3 +99,51 @@ def test_pausing_a_job_on_one_host_leaves_a_shared_check_running(monitor, cronwa
     cronward("pause", job)
     check = check_of(monitor, job)
     assert (check["status"], check["n_pings"]) == ("up", 3)
+
+
+def test_hosts_that_share_a_lock_but_not_a_check_report_their_skips(monitor, cronward, job, postgres):
+    options = ("--lock", postgres.url, "--lock-key", "{job}", "--schedule", "0 0 1 1 *", "--grace", "366d")
+    cronward("run", job, *options, "--", "true")
+    for name in (job, f"{job}-{{host}}"):
+        cronward("run", job, *options, "--monitor", monitor.base + name, "--", "true")
+    [check] = [check for check in monitor.checks() if check["name"].startswith(job)]
+    assert (check["name"] != job, [ping["type"] for ping in monitor.pings(check)]) == (True, ["log"])
+
+
+def test_a_worker_is_up_while_cron_finds_it_running_and_missed_when_that_stops(monitor, cronward, job):
+    options = ("--monitor", monitor.base, "--schedule", "* * * * *", "--warn-after", "never")
+    cronward.hold(job, *options)
+    [check] = wait_for(lambda: [check for check in monitor.checks() if check["name"] == job])
+    for ahead, status in ((0, "new"), (700, "up")):
+        monitor.age(check, 240)
+        cronward("run", job, *options, "--", "true", env=shifted(ahead))
+        assert (monitor.check(check)["status"], monitor.raised(check)) == (status, [])
+    monitor.age(check, 1200)
+    [alert] = monitor.wait_for_alerts(check, 1)
+    assert (alert.kind, "no sign of life" in alert.reason) == ("missed", True)
+
+
+def test_skips_for_another_programs_lock_alert_only_once_status_does(monitor, cronward, job):
+    options = ("--monitor", monitor.base, "--schedule", "* * * * *", "--lock-file", "db.lock")
+    with open(cronward.folder / "db.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for _ in range(2):
+            cronward("run", job, *options, "--", "true")
+            check = check_of(monitor, job)
+            monitor.age(check, 240)
+        cronward("run", job, *options, "--", "true", env=shifted(3700))
+    assert monitor.raised(check) == []
+    monitor.age(check, 180)
+    [alert] = monitor.wait_for_alerts(check, 1)
+    assert "was skipped. Every run has been skipped for 1h" in alert.reason
+    assert "db.lock is held by" in alert.reason
+
+
+def test_a_job_that_runs_at_boot_is_not_taken_for_a_daily_one(monitor, cronward, job):
+    cronward("run", job, "--monitor", monitor.base, "--schedule", "@reboot", "--", "true")
+    assert [check_of(monitor, job)[key] for key in ("status", "period_known", "next_ping")] == ["up", True, None]
+
+
+def test_jitter_lengthens_the_grace_of_a_job_that_does_not_say_its_schedule(monitor, cronward, job):
+    cronward("run", job, "--monitor", monitor.base, "--jitter", "10m", "--force", "--", "true")
+    assert check_of(monitor, job)["grace"] == 900

@@ -5,6 +5,7 @@ import time
 from sqlalchemy import select, update
 
 from cronward.monitor.storage.schema import channel_turns, deliveries
+from tests.support.dashboard import Reader
 from tests.support.monitor import Monitor, add_checks
 from tests.support.receivers import PagerDuty, Smtp, Webhook, hosted
 from tests.support.system import wait_for
@@ -58,6 +59,7 @@ def test_hundreds_that_go_down_together_are_a_digest_but_each_has_its_incident(t
             counted_from=time.time() - 2,
             channels=lambda n: "*" if n < 7 else ids["webhook"],
         )
+        monitor.api("POST", f"checks/{uuids[0]}")  # So that it looks at the deadlines now.
         wait_for(lambda: hook.alerts and len(pager.incidents) == 7)
         assert hook.titles == ["300 alerts: 300 missed"]
         monitor.api("POST", f"checks/{uuids[0]}", {"timeout": 3600})
@@ -84,6 +86,12 @@ def test_one_wrong_recipient_does_not_flood_the_others(tmp_path):
         monitor.wait_until_delivered()
         assert smtp.recipients == ["ops@example.com"]
         assert "only a part" in monitor.log()
+        [(attempts, error)] = monitor.sql(select(deliveries.c.attempts, deliveries.c.error))
+        assert (attempts, bool(error)) == (1, True)
+        assert monitor.sql(select(channel_turns.c.failures)) == [(0,)]
+        with Reader(monitor) as reader:
+            reader.log_in()
+            assert error in reader.read("/alerts")
 
 
 def test_a_stop_finishes_the_delivery_that_is_under_way(tmp_path):

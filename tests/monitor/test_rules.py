@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cronward.core.ping import Details
+from cronward.core.ping import SKIPS, Details
 from cronward.core.times import DAY, HOUR, MINUTE, NEVER
 from cronward.monitor.limits import MOST_OPEN_RUNS
 from cronward.monitor.rules import downtime, pauses, settings
@@ -83,7 +83,11 @@ def test_a_late_success_does_not_erase_the_miss():
     story = Story(period=60, grace=10)
     receive(story.change, Ping(Address(), MIDNIGHT + 500, "success"))
     assert story.told == [(500, "missed"), (500, "recovered")]
-    assert [(flip.at - MIDNIGHT, flip.status) for flip in story.change.flips] == [(70, "down"), (500, "up")]
+    assert [(flip.at - MIDNIGHT, flip.status) for flip in story.change.flips] == [
+        (70, "down"),
+        (70, "missed"),
+        (500, "up"),
+    ]
 
 
 def test_a_later_success_does_not_hide_a_run_that_hangs():
@@ -94,6 +98,14 @@ def test_a_later_success_does_not_hide_a_run_that_hangs():
     assert story.until(HOUR) == [(100, "hang"), (210, "recovered")]
     assert story.check.runs == []
     assert [(run.n, run.outcome) for run in story.change.abandoned] == [(1, "hung")]
+
+
+def test_a_client_that_uses_one_id_for_every_run_has_each_hang_reported():
+    story = Story(period=DAY, grace=100)
+    for second in (0, 300):
+        story.ping(second, "start", A)
+        story.ping(second + 200)
+    assert story.told == [(100, "hang"), (200, "recovered"), (400, "hang"), (500, "recovered")]
 
 
 def test_a_start_that_comes_after_its_own_end_is_ignored():
@@ -183,6 +195,64 @@ def test_a_lost_end_of_a_run_with_no_time_limit_does_not_silence_the_check():
     story.ping(300, "start", A, limit=NEVER)
     story.run(600, 610, limit=NEVER)
     assert story.until(HOUR) == [(960, "missed")]
+
+
+def test_a_worker_whose_machine_dies_is_missed_and_recovers_by_staying_up():
+    story = Story(**EVERY_FIVE)
+    story.ping(300, "start", A, limit=NEVER, host="web1")
+    for second in (600, 900, 1200):
+        story.ping(second, "log", event="skip")
+    story.ping(HOUR, "fail", A)
+    story.ping(HOUR, "start", B, limit=NEVER, host="web1")
+    story.ping(HOUR + 300, "log", event="skip")
+    story.ping(HOUR + 600, "log", event="alive")
+    assert story.told == [(1560, "missed"), (HOUR, "failed"), (HOUR + 600, "recovered")]
+    assert "no sign of life" in story.change.alerts[0].reason
+    assert [run.rid for run in story.check.runs] == [B]
+
+
+def test_a_worker_that_dies_before_any_skip_is_missed():
+    story = Story(**EVERY_FIVE)
+    story.ping(300, "start", A, limit=NEVER, host="web1")
+    assert story.until(HOUR) == [(660, "missed")]
+
+
+def test_a_worker_with_no_known_period_is_expected_only_once_cron_has_called_it_again():
+    at_boot, kept_alive = Story(), Story()
+    for story in (at_boot, kept_alive):
+        story.ping(0, "fail", B)
+        story.ping(1, "start", A, limit=NEVER, host="web1")
+    kept_alive.ping(60, "log", event="skip")
+    assert at_boot.until(30 * DAY) == [(0, "failed"), (601, "recovered")]
+    assert kept_alive.until(26 * HOUR)[-1] == (25 * HOUR + 60, "missed")
+
+
+def test_a_job_that_runs_at_boot_is_never_due_unless_it_has_a_schedule_too():
+    at_boot, also_daily, worker = Story(), Story(schedule="@daily", grace=MINUTE), Story()
+    for story in (at_boot, also_daily):
+        story.run(0, 1, schedule="@reboot", limit=HOUR)
+    worker.ping(0, "start", A, schedule="@reboot", limit=NEVER, host="web1")
+    assert at_boot.until(30 * DAY) == worker.until(30 * DAY) == []
+    assert worker.check.status == "up"
+    assert also_daily.until(DAY + HOUR) == [(DAY + MINUTE, "missed")]
+
+
+def test_skips_stand_for_their_slots_until_the_holder_is_overdue():
+    story = Story(**EVERY_FIVE)
+    for second in (300, 600, 900):
+        story.ping(second, "log", event="skip")
+    for second in (1200, 1500):
+        story.ping(second, "log", event="blocked", body=b"Every run has been skipped for 15m.")
+    assert story.told == [(1260, "missed")]
+    assert story.check.reason.endswith("was skipped. Every run has been skipped for 15m.")
+
+
+def test_an_open_run_keeps_its_own_deadline_whatever_the_skips_say():
+    story = Story(**EVERY_FIVE)
+    story.ping(300, "start", A, limit=20 * MINUTE)
+    for second in range(600, 3600, 300):
+        story.ping(second, "log", event="skip" if second % 600 else "blocked")
+    assert story.told == [(1560, "hang")]
 
 
 def test_open_runs_are_bounded():
@@ -315,13 +385,15 @@ def test_a_run_whose_end_may_have_been_lost_is_not_called_hung():
 
 
 STEP = st.tuples(
-    st.integers(0, 400), st.sampled_from(["start", "success", "fail", "log", "gap"]), st.sampled_from([None, A, B])
+    st.integers(0, 400),
+    st.sampled_from(["start", "success", "fail", "log", "gap", *SKIPS]),
+    st.sampled_from([None, A, B]),
 )
 
 
 @given(
     st.lists(STEP, max_size=30),
-    st.sampled_from([None, 100.0]),
+    st.sampled_from([None, 100.0, NEVER]),
     st.sampled_from([EVERY_FIVE, {"period": 300, "grace": 60}]),
 )
 def test_whatever_came_before_a_job_that_stops_is_reported_and_one_that_works_is_up(steps, limit, timing):
@@ -329,8 +401,10 @@ def test_whatever_came_before_a_job_that_stops_is_reported_and_one_that_works_is
     for delay, kind, rid in steps:
         if kind == "gap":
             story.gap(second, second + delay)
+        elif kind in SKIPS:
+            story.ping(second + delay, "log", event=kind)
         else:
-            story.ping(second + delay, kind, rid, limit=limit)
+            story.ping(second + delay, kind, rid, limit=limit, host="web1")
         second += delay
     story.until(second + HOUR)
     assert story.check.status == "down"

@@ -50,9 +50,12 @@ def test_a_kill_under_load_loses_no_acknowledged_ping_or_alert_and_the_downtime_
 
 
 def test_while_it_cannot_store_it_answers_503_and_stops_its_heartbeat(tmp_path, database):
+    waits = {"storage.database.PATIENCE": 1}
     with (
         PingEndpoint() as outside,
-        Monitor(tmp_path, database, args=["--heartbeat", outside.url, "--heartbeat-every", "1s"]) as monitor,
+        Monitor(
+            tmp_path, database, args=["--heartbeat", outside.url, "--heartbeat-every", "1s"], waits=waits
+        ) as monitor,
     ):
         check = monitor.create(timeout=3600, grace=1)
         outside.wait(1)
@@ -63,8 +66,9 @@ def test_while_it_cannot_store_it_answers_503_and_stops_its_heartbeat(tmp_path, 
                 connection.execute(text("LOCK TABLE server, pings IN EXCLUSIVE MODE"))
             assert monitor.http.get(check["ping_url"]).status_code == 503
             assert monitor.http.get("/health").status_code == 503
-            beats = len(outside.attempts)
-            assert monitor.http.get(check["ping_url"]).status_code == 503
+            beats, two_more_due = len(outside.attempts), time.monotonic() + 2.1
+            while time.monotonic() < two_more_due:
+                assert monitor.http.get(check["ping_url"]).status_code == 503
             assert len(outside.attempts) <= beats + 1  # One may have been on its way.
             # It fell due while its pings were being refused.
             due = time.time() - 2
@@ -79,8 +83,9 @@ def test_while_it_cannot_store_it_answers_503_and_stops_its_heartbeat(tmp_path, 
         assert check["uuid"] not in monitor.log()
 
 
-def test_a_frozen_database_is_answered_with_503_and_reported_without_it(tmp_path, postgres):
-    with Webhook() as hook, Monitor(tmp_path, postgres.new_database(), alerts=[hook.url]) as monitor:
+def test_a_frozen_database_is_answered_with_503_and_reported_without_it(tmp_path, postgres, postgres_database):
+    waits = {"keeper.STUCK": 3, "service.OUTAGE_REPORTED_AFTER": 1}
+    with Webhook() as hook, Monitor(tmp_path, postgres_database, alerts=[hook.url], waits=waits) as monitor:
         check = monitor.create()
         with postgres.frozen():
             assert monitor.http.get(check["ping_url"]).status_code == monitor.http.get("/health").status_code == 503
@@ -89,10 +94,9 @@ def test_a_frozen_database_is_answered_with_503_and_reported_without_it(tmp_path
         monitor.ping(check)
 
 
-def test_two_instances_send_each_alert_once_and_one_survives_the_other(tmp_path, postgres):
-    database = postgres.new_database()
+def test_two_instances_send_each_alert_once_and_one_survives_the_other(tmp_path, postgres_database):
     with Webhook() as hook, contextlib.ExitStack() as stack:
-        first, second = both = [Monitor(tmp_path, database, alerts=[hook.url]) for _ in range(2)]
+        first, second = both = [Monitor(tmp_path, postgres_database, alerts=[hook.url]) for _ in range(2)]
         for monitor in both:
             stack.push(monitor).launch()
         for monitor in both:
@@ -115,14 +119,14 @@ def test_two_instances_send_each_alert_once_and_one_survives_the_other(tmp_path,
         assert [title.split()[0] for title in hook.titles if "missed" in title] == ["seen-by-both", "left-behind"]
 
 
-def test_an_instance_takes_over_the_alert_that_another_died_sending(tmp_path, postgres):
-    database = postgres.new_database()
-    with Webhook() as hook, Monitor(tmp_path, database, alerts=[hook.url]) as first:
+def test_an_instance_takes_over_the_alert_that_another_died_sending(tmp_path, postgres_database):
+    waits = {"storage.outbox.TURN": 2}
+    with Webhook() as hook, Monitor(tmp_path, postgres_database, alerts=[hook.url], waits=waits) as first:
         hook.mode = "black hole"
         first.ping(first.create(name="sync"), "/fail")
         wait_for(lambda: hook.attempts)
         hook.mode = "up"
-        with Monitor(tmp_path, database, alerts=[hook.url]) as second:
+        with Monitor(tmp_path, postgres_database, alerts=[hook.url]) as second:
             first.kill()
             second.wait_until_delivered()
         assert hook.titles == ["sync failed: It reported a failure."]

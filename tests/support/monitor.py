@@ -3,28 +3,35 @@
 import contextlib
 import dataclasses
 import signal
+import subprocess
+import sys
 import time
 
 import httpx
 from sqlalchemy import insert, select, update
 
 from cronward.core.alert import Alert
+from cronward.monitor.rules.check import Check
 from cronward.monitor.storage import schema
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.ledger import new_check
-from tests.support.command import Cronward
+from tests.support.command import CRONWARD, Cronward
 from tests.support.system import free_port, wait_for
 
 
 class Monitor:
-    """`database` is a path or a URL; by default a file in `folder`. `alerts` are channel URLs."""
+    """`database` is a path or a URL; by default a file in `folder`. `alerts` are channel URLs.
+
+    `waits` shortens constants in the server's process, such as {"keeper.STUCK": 3}.
+    """
 
     ping_key = "pingKeyOfTheTests0123456789abcde"
     api_key = "apiKeyOfTheTests0123456789abcdef"
     read_key = "readKeyOfTheTests0123456789abcde"
     password = "the password of the tests"
 
-    def __init__(self, folder, database=None, alerts=(), args=(), env=None):
+    def __init__(self, folder, database=None, alerts=(), args=(), env=None, waits=None):
+        self.waits = waits or {}
         self.port = free_port()
         self.cronward = Cronward(folder / f"monitor-{self.port}")
         self.database = str(database or folder / "monitor.db")
@@ -51,13 +58,19 @@ class Monitor:
 
     def __exit__(self, *_):
         self.http.close()
+        if self.process:
+            self.kill()
         self.cronward.clean_up()
 
     def launch(self):
         with open(self.cronward.folder / "log", "a") as log, open(self.cronward.folder / "out", "w") as out:
-            listen = f"127.0.0.1:{self.port}"
-            self.process = self.cronward.start(
-                "serve", "--listen", listen, *self.args, env=self.env, stdout=out, stderr=log
+            self.process = subprocess.Popen(
+                [*_program(self.waits), "serve", "--listen", f"127.0.0.1:{self.port}", *self.args],
+                env=self.cronward.env | self.env,
+                cwd=self.cronward.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=log,
             )
 
     def start(self):
@@ -128,10 +141,36 @@ class Monitor:
     def wait_for_status(self, check, status):
         return wait_for(lambda: (found := self.check(check))["status"] == status and found)
 
+    def age(self, check, seconds):
+        """Let time pass for one check, by moving its past back: a jump of the monitor's clock would be downtime."""
+
+        def move(connection):
+            own = schema.checks.c.uuid == check["uuid"]
+            found = Check(*connection.execute(select(schema.checks).where(own).with_for_update()).one())
+            found.runs = [
+                run._replace(started_at=run.started_at - seconds, timed_from=run.timed_from - seconds)
+                for run in found.runs
+            ]
+            moved = {"counted_from": found.counted_from - seconds, "open_runs": found.open_runs}
+            connection.execute(update(schema.checks).where(own).values(moved))
+
+        with contextlib.closing(Database(self.database)) as database:
+            database.write_now(move)
+        self.api("POST", f"checks/{check['uuid']}")  # An edit has its deadline worked out again.
+
     def sql(self, statement):
         """The rows that a SQLAlchemy statement returns."""
         with contextlib.closing(Database(self.database)) as database:
             return database.write_now(lambda c: r.all() if (r := c.execute(statement)).returns_rows else None)
+
+
+def _program(waits):
+    lines = []
+    for path, seconds in waits.items():
+        module, _, name = path.rpartition(".")
+        lines.append(f"import cronward.monitor.{module} as m; assert m.{name} > {seconds}; m.{name} = {seconds}")
+    script = "\n".join([*lines, "from cronward.cli.main import main; main()"])
+    return [sys.executable, "-c", script] if waits else [CRONWARD]
 
 
 def add_checks(location, count, **fields):

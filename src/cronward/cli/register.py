@@ -23,6 +23,7 @@ from cronward.host.config_files import Sources
 from cronward.host.users import host_name, user_name
 from cronward.host.zones import load_zone, machine_zone
 from cronward.notify.pings import send_ping
+from cronward.runner.monitoring import details_of
 
 TIMEOUT = 10.0
 GIVE_UP_AFTER = 3  # Failures in a row at one monitor.
@@ -180,17 +181,8 @@ def _registration(job: Found, monitor: str | None) -> Registration | None:
     zone = (settings.cron_tz if settings.schedule else job.line_zone) or machine_zone().name
     load_zone(zone)
     url = ping.check_url(monitor, host=host_name(), user=job.user, job=job.name, lock_key=settings.shared_key)
-    details = ping.Details(
-        schedule=schedule,
-        tz=zone,
-        grace=settings.grace + settings.jitter,
-        limit=settings.timeout or settings.warn_after,
-        host=host_name(),
-        shared=bool(settings.shared_key),
-        alert_after=settings.given.get("alert_after"),
-        remind_every=settings.given.get("remind_every"),
-    )
-    return Registration(job, url, details)
+    limit = settings.timeout or settings.warn_after
+    return Registration(job, url, details_of(settings, monitor)._replace(schedule=schedule, tz=zone, limit=limit))
 
 
 def _send(planned: list[Registration]) -> int:

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from cronward.cli.arguments import Parser, checked
 from cronward.core.errors import CronwardError, install_extra
 from cronward.core.layers import table_layer
+from cronward.core.ping import UUID
 from cronward.core.settings import Settings
 from cronward.core.times import MINUTE, parse_duration
 from cronward.core.urls import ping_url_problem
@@ -185,7 +186,7 @@ def _given_credentials(environment: Mapping[str, str]) -> dict[str, str]:
             continue
         if name != "admin-password" and not re.fullmatch(r"[A-Za-z0-9_-]{1,200}", secret):
             raise CronwardError(f"{variable} may hold only letters, digits, - and _, and at most 200 of them.")
-        if name == "ping-key" and re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", secret):
+        if name == "ping-key" and UUID.fullmatch(secret):
             raise CronwardError(f"{variable} is a UUID, which in a ping URL names a check. Leave out its hyphens.")
         if secret in given.values():
             raise CronwardError(f"{variable} is the same as another key, which would open both. Give each its own.")

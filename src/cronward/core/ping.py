@@ -10,14 +10,17 @@ from urllib.parse import urlencode, urlsplit
 
 from cronward.core.errors import CronwardError
 from cronward.core.text import one_line, printable
-from cronward.core.times import LONGEST_DURATION, NEVER
+from cronward.core.times import LONGEST_DURATION, MINUTE, NEVER
 from cronward.core.urls import ping_url_problem
 
 BODY_LIMIT = 10_000
 SLUG_LIMIT = 100
-EVENTS = ("register", "pause", "resume", "stop")  # the last marks the end ping of a run that was stopped
+WORKER_IS_WELL_AFTER = 10 * MINUTE
+# Why a run was skipped: the lock's holder is within its time; is a worker that has stayed up; or is overdue.
+SKIPS = ("skip", "alive", "blocked")
+EVENTS = ("register", "pause", "resume", *SKIPS, "stop")  # the last marks the end ping of a run that was stopped
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LAST_TIME = 253_402_214_400  # the last day that every zone can write as a date
-_UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 class Details(NamedTuple):
@@ -102,6 +105,11 @@ def event_ping(check: str, event: str, details: Details, until: float | None = N
     return Ping(_url(check, "log", "", details), f"cronward: {event}".encode())
 
 
+def skip_ping(check: str, event: str, details: Details, reason: str) -> Ping:
+    """`event` is one of SKIPS. To Healthchecks this too is a log entry."""
+    return Ping(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
+
+
 def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:
     """The details in a ping's query, and the names of those that were left out as invalid. A ping counts either way.
 
@@ -145,7 +153,7 @@ def _rid(run_id: str) -> str:
 
 
 def _ends_in_uuid(path: str) -> bool:
-    return re.fullmatch(_UUID, path.rpartition("/")[2]) is not None
+    return UUID.fullmatch(path.rpartition("/")[2].lower()) is not None
 
 
 def _with_hash(plain: str, original: str) -> str:

@@ -1,5 +1,6 @@
 """How much the monitor accepts and keeps."""
 
+from cronward.core.ping import SLUG_LIMIT
 from cronward.core.times import DAY
 
 MOST_CHECKS = 250_000
@@ -20,7 +21,7 @@ LONGEST_PERIOD = 366 * DAY
 
 LONGEST_TEXT = {
     "name": 100,
-    "slug": 100,
+    "slug": SLUG_LIMIT,
     "tags": 500,
     "description": 10_000,
     "schedule": 1_000,

@@ -6,11 +6,15 @@ from collections.abc import Mapping
 
 from cronward.core import ping
 from cronward.core.errors import CronwardError
+from cronward.core.health import hang
 from cronward.core.run import Ending, Run
+from cronward.core.settings import Settings
+from cronward.core.times import NEVER
 from cronward.core.urls import url_label
 from cronward.host.processes import uptime
-from cronward.host.users import host_name, user_name
+from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.notify.pings import send_ping
+from cronward.records import runs
 from cronward.runner.job import Job
 
 # Checksums of the checks of the runs that this one is inside.
@@ -43,6 +47,21 @@ class Check:
         )
         self._send("end", request, deadline)
 
+    def skip(self, run: Run, deadline: float) -> None:
+        """Say that cron still calls the job, and what `status` makes of the lock's holder."""
+        details = self._details(None)._replace(slot=run.slot)
+        # The host that ran it speaks for a shared check. A call by hand says nothing about cron.
+        if (run.cause == "elsewhere" and details.shared) or started_by_hand():
+            return
+        running = self._job.history.read(lambda db: runs.on_shelf(db, run.job, "running", 1))
+        holder = running[0] if running and run.cause == "held" else run
+        event, reason = "skip", run.reason
+        if overdue := hang(holder, run.started_at):
+            event, reason = "blocked", overdue.reason
+        elif holder.overdue_after == NEVER and run.started_at - holder.started_at >= ping.WORKER_IS_WELL_AFTER:
+            event = "alive"
+        self._send("skip", ping.skip_ping(self._url, event, details, reason), deadline)
+
     def crashes(self, deadline: float) -> None:
         while self._job.crashes:
             self.end(self._job.crashes.pop(0), deadline)
@@ -52,16 +71,11 @@ class Check:
 
     def _details(self, run: Run | None) -> ping.Details:
         job, settings = self._job, self._job.settings
-        details = ping.Details(
-            host=host_name(),
-            shared=bool(settings.shared_key),
-            alert_after=settings.given.get("alert_after"),
-            remind_every=settings.given.get("remind_every"),
-            # A job that says nothing of its timing leaves alone a grace that was set at the monitor.
-            grace=settings.grace + settings.jitter if settings.schedule or "grace" in settings.given else None,
-        )
+        details = details_of(settings, settings.monitor or "")
+        if not (settings.schedule or settings.jitter or "grace" in settings.given):
+            details = details._replace(grace=None)  # It says nothing of its timing, so the monitor's grace stays.
         with contextlib.suppress(CronwardError):  # An unknown zone is the very failure that is being reported.
-            if job.timetable and settings.schedule != "@reboot":
+            if job.timetable:
                 details = details._replace(schedule=settings.schedule, tz=job.timetable.zone_name)
         if run:
             limit = settings.timeout or settings.warn_after or run.overdue_after
@@ -70,6 +84,17 @@ class Check:
 
     def _send(self, what: str, request: ping.Ping, deadline: float) -> bool:
         return _send(self._job, f"{what} ping", request, deadline)
+
+
+def details_of(settings: Settings, monitor: str) -> ping.Details:
+    """What a job's settings tell its check, but for its schedule and its time limit."""
+    return ping.Details(
+        grace=settings.grace + settings.jitter,
+        host=host_name(),
+        shared=bool(settings.shared_key) and "{host}" not in monitor,
+        alert_after=settings.given.get("alert_after"),
+        remind_every=settings.given.get("remind_every"),
+    )
 
 
 def find_check(job: Job, environment: Mapping[str, str]) -> Check | None:

@@ -96,7 +96,9 @@ class Notifier:
             check.crashes(deadline)
         if ending.run.outcome != "skipped":
             check.end(ending, deadline)
-        elif ending.run.cause == "paused":  # In case the monitor did not hear it from `pause`.
+        elif ending.run.cause != "paused":
+            check.skip(ending.run, deadline)
+        else:  # In case the monitor did not hear it from `pause`.
             from cronward.records.marks import read_pause
 
             if pause := read_pause(self._job.state, self._job.name):

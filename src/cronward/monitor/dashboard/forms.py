@@ -11,6 +11,7 @@ from cronward.host.zones import load_zone
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.dashboard.visit import Form
 from cronward.monitor.dashboard.wording import exact_duration
+from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import Check
 
 Errors = dict[str, str]
@@ -111,9 +112,9 @@ def _duration_or_never(text: str) -> float:
 
 
 def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
+    if not (count := whole_number(text)):
         raise CronwardError("Enter a whole number, 1 or more.")
-    return int(text)
+    return count
 
 
 def _schedule(text: str) -> str:

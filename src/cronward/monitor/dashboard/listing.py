@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Select, and_, func, select
 from starlette.datastructures import QueryParams
 
 from cronward.core.text import one_line
+from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import RANKS, Check
 from cronward.monitor.storage.schema import check_tags, checks, server
 
@@ -19,11 +20,6 @@ LONGEST_SEARCH = 200
 FEW_MATCHES = 500
 
 Condition = ColumnElement[bool]
-
-
-def whole_number(text: str) -> int | None:
-    """A number from an address, if any database could hold it."""
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 18 else None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import quote, urlencode
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from cronward.core.text import plural
@@ -99,7 +99,10 @@ def _form_page(request: Request, wanted: str, status: int = 200, error: str | No
 
 
 async def _read_form(request: Request) -> Form:
-    fields = await request.form(max_files=0)
+    try:
+        fields = await request.form(max_files=0)
+    except ClientDisconnect:
+        raise HTTPException(400, "The form did not arrive whole.") from None
     return Form([(name, value) for name, value in fields.multi_items() if isinstance(value, str)])
 
 

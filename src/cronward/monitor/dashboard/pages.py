@@ -10,6 +10,7 @@ from cronward.monitor.dashboard import chart, listing, queries
 from cronward.monitor.dashboard.queries import Event
 from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import PINGS_KEPT
+from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
 
 ALERTS_PER_PAGE = 50
@@ -46,7 +47,7 @@ async def show_check(visit: Visit) -> Response:
 
 async def show_ping(visit: Visit) -> Response:
     check = await visit.check()
-    n = listing.whole_number(visit.request.path_params["n"]) or 0
+    n = whole_number(visit.request.path_params["n"]) or 0
     ping = await visit.monitor.database.read(lambda connection: queries.find_ping(connection, check, n))
     if ping is None:
         raise HTTPException(404, f"That run is not on record. A check keeps its latest {PINGS_KEPT} pings.")
@@ -55,7 +56,7 @@ async def show_ping(visit: Visit) -> Response:
 
 async def list_alerts(visit: Visit) -> Response:
     query, read = visit.request.query_params, visit.monitor.database.read
-    before, waiting = listing.whole_number(query.get("before", "")), "undelivered" in query
+    before, waiting = whole_number(query.get("before", "")), "undelivered" in query
     check = await visit.check() if "key" in visit.request.path_params else None
     alerts = await read(
         lambda connection: queries.latest_alerts(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import UTC
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, LargeBinary, Row, func, select
@@ -56,11 +57,6 @@ class Backlog(NamedTuple):
     error: str | None
 
 
-def find_check(connection: Connection, key: str) -> Check | None:
-    row = connection.execute(select(checks).where(checks.c.unique_key == key)).first()
-    return Check(*row) if row else None
-
-
 def find_ping(connection: Connection, check: Check, n: int) -> Row[*tuple[Any, ...]] | None:
     return connection.execute(select(pings).where(pings.c.check_id == check.id, pings.c.n == n)).first()
 
@@ -71,26 +67,34 @@ def history(connection: Connection, check: Check) -> list[Event]:
     opening = func.substr(pings.c.body, 1, LOG_SHOWN, type_=LargeBinary).label("opening")
     query = select(*columns, opening).where(pings.c.check_id == check.id)
     rows = connection.execute(query.order_by(pings.c.n.desc()).limit(PINGS_KEPT)).all()
-    events = [_event(row) for row in rows if row.outcome or row.kind != "start"]
+    # A row of skips is one line, the latest.
+    shown = [row for newer, row in pairwise([None, *rows]) if row and not (_is_skip(row) and _is_skip(newer))]
+    events = [_event(row) for row in shown if row.outcome or row.kind != "start"]
     events += [Event("running", run.started_at, host=run.host) for run in check.runs]
     # Flips are kept longer than pings. Without the runs between them, older ones would look like a string of trouble.
     since = rows[-1].at if check.n_pings > len(rows) > 0 else 0
-    events += _changes(connection, check, since, {row.reason for row in rows})
+    events += _changes(connection, check, since)
     return sorted(events, key=lambda event: event.at, reverse=True)
+
+
+def _is_skip(ping: Row[*tuple[Any, ...]] | None) -> bool:
+    return ping is not None and ping.outcome is None and ping.reason is not None
 
 
 def _event(ping: Row[*tuple[Any, ...]]) -> Event:
     opening = ping.opening or b""
     reason = ping.reason or (one_line(opening.decode(errors="replace"), 100) if ping.kind == "log" else "")
+    if _is_skip(ping):
+        return Event("skipped", ping.at, reason, ping.n, host=ping.host or "")
     return Event(ping.outcome or ping.kind, ping.at, reason, ping.n, ping.duration, ping.host or "", bool(opening))
 
 
-def _changes(connection: Connection, check: Check, since: float, run_reasons: set[str]) -> list[Event]:
+def _changes(connection: Connection, check: Check, since: float) -> list[Event]:
     """The changes of state that no ping stands for."""
     query = select(flips).where(flips.c.check_id == check.id, flips.c.at >= since)
     events = []
     for flip in connection.execute(query.order_by(flips.c.at.desc()).limit(PINGS_KEPT)):
-        if flip.status == "down" and flip.reason not in run_reasons:
+        if flip.status == "missed":
             events.append(Event("missed", flip.at, flip.reason))
         elif flip.status in ("paused", "new"):
             events.append(Event("paused" if flip.status == "paused" else "resumed", flip.at))

@@ -7,12 +7,11 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cronward.core.text import one_line
 from cronward.monitor.dashboard import queries
 from cronward.monitor.dashboard.rendering import render
-from cronward.monitor.errors import NoSuchCheck
 from cronward.monitor.rules.check import Check
 from cronward.monitor.service import Monitor
+from cronward.monitor.storage.queries import check_where
 
 Form = ImmutableMultiDict[str, str]
 
@@ -27,11 +26,8 @@ class Visit:
 
     async def check(self) -> Check:
         """The check that the address names."""
-        key = one_line(self.request.path_params["key"])
-        check = await self.monitor.database.read(lambda connection: queries.find_check(connection, key))
-        if check is None:
-            raise NoSuchCheck
-        return check
+        key = self.request.path_params["key"]
+        return await self.monitor.database.read(lambda connection: check_where(connection, "unique_key", key))
 
     async def page(self, template: str, status: int = 200, **context: Any) -> Response:
         """A page, under the warnings that belong on every page."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from cronward.core.schedule import parse_expression
 from cronward.core.schedule_english import explain
 from cronward.core.text import plural
-from cronward.core.times import DAY, HOUR, MINUTE, NEVER, format_duration, parse_duration
+from cronward.core.times import DAY, HOUR, LONGEST_DURATION, MINUTE, NEVER, format_duration, parse_duration
 from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
 
 _OUTCOMES = {letter: outcome for outcome, letter in OUTCOME_LETTERS.items()}
@@ -26,6 +26,7 @@ LABELS = {
     "hung": "Hung",
     "missed": "Missed",
     "unknown": "Unknown",
+    "skipped": "Skipped",
     "log": "Log",
     "ign": "Ignored",
     "start": "Started",
@@ -107,7 +108,8 @@ def exact_duration(seconds: float | None) -> str:
     if seconds == NEVER:
         return "never"
     short = format_duration(seconds)
-    return short if parse_duration(short) == seconds else f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+    reads_back = seconds < LONGEST_DURATION and parse_duration(short) == seconds
+    return short if reads_back else f"{seconds:f}".rstrip("0").rstrip(".") + "s"
 
 
 def distance(seconds: float) -> str:

@@ -11,7 +11,7 @@ from cronward.monitor.rules.deadlines import policy
 
 class Flip(NamedTuple):
     at: float
-    status: str
+    status: str  # Or "missed", which is no flip: it dates a miss, for which there is no ping.
     reason: str
 
 
@@ -48,6 +48,15 @@ class Change:
             self.flip("up", at)
         else:
             self.flip("down", at, reason, outcome)
+        if outcome == "missed":
+            self.flips.append(Flip(at, "missed", reason))
+
+    def vouch_for_worker(self, now: float) -> None:
+        """Staying up is a worker's success."""
+        if self.check.status in ("down", "new"):
+            self.conclude("success", now)
+            self.report(Event("success", "It is running, and has stayed up."), now)
+            self.check.last_ping = self.check.last_success = now
 
     def note(self, outcome: str) -> None:
         self.check.recent = (self.check.recent + OUTCOME_LETTERS[outcome])[-OUTCOMES_KEPT:]

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cronward.core.times import DAY, HOUR
+from cronward.core.times import DAY, HOUR, NEVER
 
 ASSUMED_PERIOD = DAY
 RANKS = {"down": 0, "new": 1, "up": 2, "paused": 3}
@@ -21,6 +21,12 @@ class OpenRun(NamedTuple):
     limit: float | None  # Its own limit, which may be NEVER; None if the grace is all it has.
     host: str
     unseen: bool = False  # The monitor was down while it ran, so its end may have been lost.
+    skipped_for: bool = False  # Another run was skipped while it ran, so cron keeps calling the job.
+
+    @property
+    def is_worker(self) -> bool:
+        """A cronward run with no time limit."""
+        return self.limit == NEVER and bool(self.host)
 
 
 @dataclass(slots=True)
@@ -59,7 +65,7 @@ class Check:
 
     status: str = "new"  # A key of RANKS.
     trouble: str | None = None  # While down: failed, hung or missed.
-    reason: str = ""
+    reason: str = ""  # Why it is down or paused. Otherwise, what blocks its runs, if anything does.
     paused_by: str | None = None  # job or operator
     paused_until: float | None = None
     n_pings: int = 0
@@ -98,7 +104,15 @@ class Check:
     def runs(self, runs: list[OpenRun]) -> None:
         self.open_runs = json.dumps(runs) if runs else ""
 
+    def waits_for(self, run: OpenRun) -> bool:
+        """Whether no slot is missed while this run is open.
+
+        A worker has no deadline of its own, so the skips behind it must keep coming, if any are to be expected.
+        """
+        expects_skips = run.skipped_for or (self.period_known and self.due_at is not None)
+        return run.limit is not None and not (run.is_worker and expects_skips)
+
     def is_late(self, now: float) -> bool:
         """Due, but still within its grace."""
-        held = any(run.limit is not None for run in self.runs)
-        return self.status == "up" and self.due_at is not None and now >= self.due_at and not held
+        is_due = self.status == "up" and self.due_at is not None and now >= self.due_at
+        return is_due and not any(map(self.waits_for, self.runs))

@@ -1,6 +1,7 @@
 """When a check is due, and when the passing of time next changes something for it."""
 
 from cronward.core.alert_policy import PAUSE_RECALL, AlertState, Policy, next_tick
+from cronward.core.ping import WORKER_IS_WELL_AFTER
 from cronward.core.schedule import parse_expression
 from cronward.core.times import HOUR, MINUTE, NEVER
 from cronward.host.zones import load_zone
@@ -29,8 +30,7 @@ def expects_ping(check: Check) -> bool:
 
 
 def missed_at(check: Check) -> float:
-    """No slot is missed while a run is open that has a limit of its own."""
-    if check.due_at is None or not expects_ping(check) or any(run.limit is not None for run in check.runs):
+    if check.due_at is None or not expects_ping(check) or any(map(check.waits_for, check.runs)):
         return NEVER
     # A daily job that has not said so must still get through the day on which the clocks go back.
     return check.due_at + (check.grace if check.period_known else max(check.grace, HOUR))
@@ -38,6 +38,12 @@ def missed_at(check: Check) -> float:
 
 def hung_at(check: Check, run: OpenRun) -> float:
     return run.timed_from + (run.limit or 0.0) + check.grace
+
+
+def well_at(check: Check, run: OpenRun) -> float:
+    """When a worker counts as recovered, if no skip will come to say so."""
+    has_to_prove = run.is_worker and check.status in ("down", "new") and check.waits_for(run)
+    return run.started_at + WORKER_IS_WELL_AFTER if has_to_prove else NEVER
 
 
 def policy(check: Check) -> Policy:
@@ -57,7 +63,7 @@ def settle(check: Check) -> None:
     check.rank = RANKS[check.status]
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
     times = [missed_at(check), reminded_at(check), check.paused_until, check.doubt_at]
-    times += [hung_at(check, run) for run in check.runs]
+    times += [min(hung_at(check, run), well_at(check, run)) for run in check.runs]
     check.wake_at = _unless_never(min([at for at in times if at is not None]))
 
 

@@ -16,6 +16,8 @@ def pass_time(change: Change, now: float) -> None:
     for run in check.runs:
         if now >= deadlines.hung_at(check, run):
             give_up_on(change, run, now)
+        elif now >= deadlines.well_at(check, run):
+            change.vouch_for_worker(now)
     if now >= deadlines.missed_at(check):
         _miss(change, now)
     if check.doubt_at is not None and now >= check.doubt_at:
@@ -28,7 +30,10 @@ def pass_time(change: Change, now: float) -> None:
 
 def give_up_on(change: Change, run: OpenRun, now: float) -> None:
     """Report the run once, and close it."""
-    key, began = run.rid or f"ping-{run.n}", f"The run that started at {stamp(run.timed_from)} UTC"
+    # The policy passes over a key that it knows, and a client may use one id for every run.
+    is_new = run.rid not in AlertState.from_json(change.check.alert_state).keys
+    key = run.rid if run.rid and is_new else f"ping-{run.n}"
+    began = f"The run that started at {stamp(run.timed_from)} UTC"
     facts = {"run_id": run.rid or "", "started_at": run.started_at, "host": run.host}
     if run.unseen:
         reason = f"No end was seen of the run that started at {stamp(run.started_at)} UTC. {UNSEEN_END}"
@@ -52,13 +57,17 @@ def _miss(change: Change, now: float) -> None:
         others = max(len(state.recoveries) - check.recent.count(OUTCOME_LETTERS["missed"]), 0)
         check.alert_state = state._replace(recoveries=state.recoveries[others:]).to_json()
     change.conclude("missed", deadlines.missed_at(check), reason)
-    change.report(Event("missed", reason, repr(due)), now)
+    change.report(Event("missed", reason, f"{due} after ping {check.n_pings}"), now)
 
 
 def _why_missed(check: Check, due: float) -> str:
     period = format_duration(check.period or ASSUMED_PERIOD)
     expected = f"{check.schedule or f'every {period}'}; grace {format_duration(check.grace)}"
     when = f"due at {stamp(due)} UTC ({expected if check.period_known else f'no known period, so {period} is assumed'})"
+    if check.reason and check.status != "down":
+        return f"The run {when} was skipped. {check.reason}"
+    if any(run.is_worker for run in check.runs):
+        return f"It was running, but no sign of life came for the run {when}. Check its machine, cron and the crontab."
     if check.open_runs:
         return f"The run {when} has started, but has not ended in time."
     if not check.recent:

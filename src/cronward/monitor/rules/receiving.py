@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 from cronward.core.alert_policy import Event
-from cronward.core.ping import Details
+from cronward.core.ping import SKIPS, Details
+from cronward.core.schedule import REBOOT
+from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import MOST_OPEN_RUNS
@@ -40,6 +42,8 @@ def receive(change: Change, ping: Ping) -> Entry:
     entry = Entry(kind)
     if kind == "start":
         _start(change, ping)
+    elif kind == "log" and ping.details.event in SKIPS:
+        entry = _skip(change, ping)
     elif kind == "log":
         _obey(change, ping)
     elif ping.details.event == "stop":
@@ -66,14 +70,20 @@ def _learn(change: Change, ping: Ping) -> None:
     """Take the job's own settings. What it does not mention stays as it is."""
     check = change.check
     news = {field: value for field, value in _settings_in(ping.details).items() if getattr(check, field) != value}
+    if news.get("schedule") == REBOOT and check.period_known:  # Its other line is still expected.
+        news = _without_timetable(news)
     try:
         settings.validate({field: news[field] for field in ("schedule", "tz") if field in news})
     except InvalidSetting as error:
-        news = {field: value for field, value in news.items() if field not in ("schedule", "tz")}
+        news = _without_timetable(news)
         reason = f"The monitor cannot use the schedule that its pings carry, and keeps to the old one. {error}"
         change.report(Event("notice", reason, "schedule"), ping.at)
     if news:
         settings.apply(check, news, ping.at)
+
+
+def _without_timetable(news: dict[str, Any]) -> dict[str, Any]:
+    return {field: value for field, value in news.items() if field not in ("schedule", "tz")}
 
 
 def _settings_in(details: Details) -> dict[str, Any]:
@@ -103,8 +113,7 @@ def _start(change: Change, ping: Ping) -> None:
     check = change.check
     if pauses.is_muted(check):
         return
-    if check.paused_by == "job":
-        pauses.resume(change, ping.at)  # It runs, so the ping that said so was lost.
+    _note_call(change, ping)
     same = next((run for run in check.runs if run.rid == ping.rid and not run.unseen), None)
     if same and ping.rid:
         return
@@ -113,9 +122,38 @@ def _start(change: Change, ping: Ping) -> None:
     timed_from = same.timed_from if same and same.limit != NEVER else ping.at
     run = OpenRun(ping.rid, check.n_pings, ping.at, timed_from, check.run_limit, ping.details.host or "")
     check.runs = runs = [*(other for other in check.runs if other != same), run]
-    check.doubt_at = None
+    if run.is_worker:
+        _take_slot(check, ping)
     if len(runs) > MOST_OPEN_RUNS:
         give_up_on(change, runs[0], ping.at)
+
+
+def _skip(change: Change, ping: Ping) -> Entry:
+    """Cron called the job, and its lock was held. That stands for the slot, unless the holder is overdue."""
+    check, reason = change.check, one_line(ping.body.decode(errors="replace"))
+    _note_call(change, ping)
+    check.runs = [run._replace(skipped_for=True) for run in check.runs]
+    if ping.details.event != "blocked":
+        _take_slot(check, ping)
+    elif check.status in ("up", "new"):
+        check.reason = reason
+    if ping.details.event == "alive":
+        change.vouch_for_worker(ping.at)
+    return Entry("log", reason=reason)
+
+
+def _note_call(change: Change, ping: Ping) -> None:
+    check = change.check
+    if check.paused_by == "job":
+        pauses.resume(change, ping.at)  # It is not paused, so the ping that said so was lost.
+    if check.status in ("up", "new"):
+        check.reason = ""
+    check.doubt_at = None
+
+
+def _take_slot(check: Check, ping: Ping) -> None:
+    if check.status != "paused":
+        check.counted_from = deadlines.covered_until(check, ping.at, ping.details.slot)
 
 
 def _drop_superseded(change: Change, ping: Ping) -> None:
@@ -151,17 +189,15 @@ def _end(change: Change, ping: Ping, kind: str) -> Entry:
             )
     if kind == "success":
         check.last_success = ping.at
-    if check.status != "paused":
-        check.counted_from = deadlines.covered_until(check, ping.at, ping.details.slot)
+    _take_slot(check, ping)
     return Entry(kind, outcome, duration, reason or None)
 
 
 def _stop(change: Change, ping: Ping) -> Entry:
     """A person ended the run. It took its slot, and says nothing about the job's health."""
-    check, run = change.check, _close_run(change, ping)
+    run = _close_run(change, ping)
     change.note("unknown")
-    if check.status != "paused":
-        check.counted_from = deadlines.covered_until(check, ping.at, ping.details.slot)
+    _take_slot(change.check, ping)
     return Entry("log", "unknown", ping.at - run.started_at if run else None, "It was ended with cronward stop.")
 
 

@@ -55,14 +55,13 @@ def pings_of(connection: Connection, check: Check) -> Rows:
 
 
 def body_of(connection: Connection, check: Check, n: int) -> bytes | None:
-    if n > check.n_pings:
-        return None
     body: bytes | None = connection.scalar(select(pings.c.body).where(_kept(check), pings.c.n == n))
     return body
 
 
 def flips_of(connection: Connection, check: Check, start: float, end: float) -> Rows:
     query = select(flips).where(flips.c.check_id == check.id, flips.c.at >= start, flips.c.at < end)
+    query = query.where(flips.c.status != "missed")
     return connection.execute(query.order_by(flips.c.id.desc()).limit(MOST_FLIPS)).all()
 
 

@@ -14,6 +14,7 @@ from cronward.core.text import printable
 from cronward.core.times import NEVER
 from cronward.monitor.errors import InvalidSetting, NoSuchCheck, NotPaused, TooManyChecks
 from cronward.monitor.limits import LARGEST_REQUEST
+from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import Check
 from cronward.monitor.service import Monitor
 from cronward.monitor.storage import credentials, queries
@@ -102,7 +103,7 @@ async def list_pings(call: Call) -> Response:
 
 
 async def get_body(call: Call) -> Response:
-    check, n = await call.check(), call.request.path_params["n"]
+    check, n = await call.check(), whole_number(call.request.path_params["n"]) or 0
     body = await call.monitor.database.read(lambda connection: queries.body_of(connection, check, n))
     return PlainTextResponse(body) if body else PlainTextResponse("not found", 404)
 
@@ -110,7 +111,7 @@ async def get_body(call: Call) -> Response:
 async def list_flips(call: Call) -> Response:
     asked = {name: text for name, text in call.request.query_params.items() if name in ("start", "end", "seconds")}
     for name, text in asked.items():
-        if not (text.isascii() and text.isdigit() and len(text) <= 12):
+        if whole_number(text) is None:
             raise ApiError(400, f"{name} is not a whole number of seconds")
     start = max(float(asked.get("start", 0)), time.time() - float(asked.get("seconds", NEVER)))
     check, end = await call.check(), float(asked.get("end", NEVER))
@@ -134,7 +135,7 @@ _PATHS: dict[str, dict[str, Handler]] = {
     "checks/{code}/pause": {"POST": pause_check},
     "checks/{code}/resume": {"POST": resume_check},
     "checks/{code}/pings/": {"GET": list_pings},
-    "checks/{code}/pings/{n:int}/body": {"GET": get_body},
+    "checks/{code}/pings/{n}/body": {"GET": get_body},
     "checks/{code}/flips/": {"GET": list_flips},
     "channels/": {"GET": list_channels},
     "badges/": {"GET": list_badges},

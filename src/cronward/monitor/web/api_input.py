@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cronward.core.ping import UUID
 from cronward.core.times import NEVER
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting
-from cronward.monitor.web.pings import UUID
 
 _KINDS = {str: "a string", int: "a number", bool: "a boolean", list: "an array"}
 _TYPES = {

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
-from cronward.core.ping import decode_details
+from cronward.core.ping import UUID, decode_details
 from cronward.core.text import one_line
 from cronward.monitor.limits import BODY_KEPT, LARGEST_PING, LONGEST_TEXT
 from cronward.monitor.rules.ping import NO_DETAILS, Address, Ping, found_in, keywords
@@ -20,8 +20,6 @@ from cronward.monitor.storage.database import Unavailable
 from cronward.monitor.storage.intake import Reply
 
 PREFIX = "/ping/"
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-WORD = re.compile(r"[A-Za-z0-9_-]+")
 BODY_PATIENCE = 30.0
 KEYWORD_REACH = 4 * LONGEST_TEXT["failure_kw"]  # The most bytes that a keyword can have.
 
