@@ -126,6 +126,12 @@ def test_a_line_in_doubt_is_left_alone_with_the_reason(text, reason):
     assert reason in "".join(plan.left.values())
 
 
+def test_a_line_for_the_login_shell_that_busybox_uses_is_not_given_to_sh():
+    crontab = parse_crontab(b"@daily /bin/a\n@daily source /b\nSHELL=/bin/bash\n@daily source /c\n", BUSYBOX)
+    plan = plan_adoption(crontab, SITE._replace(default_shell="/bin/bash"))
+    assert (list(plan.changed), "SHELL=/bin/bash" in plan.left[2]) == ([1, 4], True)
+
+
 def test_a_script_that_counts_its_own_copies_is_left_alone(tmp_path):
     (tmp_path / "sync.sh").write_text('[ "$(pgrep -fc "$0")" -gt 2 ] && exit\n')
     assert jobs(f"@daily sh {tmp_path}/sync.sh") == []

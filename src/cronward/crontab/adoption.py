@@ -19,7 +19,7 @@ from cronward.crontab.jobs import cronward_arguments, line_zone, wrapped_jobs
 from cronward.crontab.naming import Clues, clues_to_name, unique_names
 from cronward.crontab.parser import BOM, Crontab, Entry, Malformed, encode
 from cronward.crontab.programs import SHELLS, shell_text
-from cronward.crontab.shell import parse_script
+from cronward.crontab.shell import like_bash, parse_script
 from cronward.crontab.steps import Step, line_steps
 from cronward.crontab.timing import Timing, read_timing
 from cronward.crontab.user_column import extra_user, lacks_user
@@ -34,6 +34,7 @@ class Site(NamedTuple):
     lock_file: Callable[[Entry, str], str]  # For a line and a name, where a lock of that name can be.
     taken: Iterable[str] = ()  # The names of jobs elsewhere.
     config_problems: Callable[[Entry], Sequence[str]] = lambda entry: ()  # Those that would stop any job on a line.
+    default_shell: str = "/bin/sh"  # What the daemon uses if the crontab sets no SHELL.
 
 
 @dataclass
@@ -115,6 +116,10 @@ def _study(entry: Entry, crontab: Crontab, site: Site) -> _Job | None:
     endless = entry.schedule == "@reboot" or habits.is_worker(steps, hourly=hourly)
     clues = clues_to_name(entry.command.script, steps, timing.schedule)
     parts = take_apart(entry, crontab.dialect, environment)
+    if like_bash(site.default_shell) and "SHELL" not in entry.variables and parts.command.startswith(entry.shell):
+        raise CronwardError(
+            f"Here {crontab.dialect.title} runs it with root's shell, not sh. Put SHELL={site.default_shell} above it."
+        )
     return _Job(entry, site.program(user), parts, timing, clues, overlaps, endless)
 
 

@@ -11,7 +11,7 @@ from cronward.core.layers import Layer, environment_layer
 from cronward.core.resolve import Resolved, resolve
 from cronward.crontab.access import denied
 from cronward.crontab.adoption import Site
-from cronward.crontab.dialects import Dialect
+from cronward.crontab.dialects import BUSYBOX, Dialect
 from cronward.crontab.environment import account, cron_environment
 from cronward.crontab.jobs import WrappedJob, job_configs, wrapped_jobs
 from cronward.crontab.parser import Entry
@@ -29,7 +29,9 @@ def this_site(source: Source, dialect: Dialect, program: str | None) -> Site:
         return [] if program else _usual(user, cron_environment(entry.variables, user, dialect)).problems
 
     taken = set(_taken_names(source, dialect))
-    return Site(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems)
+    root = account("root") if dialect is BUSYBOX and not program else None
+    shell = root.pw_shell if root else "/bin/sh"
+    return Site(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems, shell)
 
 
 @cache
