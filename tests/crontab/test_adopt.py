@@ -320,6 +320,11 @@ def test_a_guard_that_says_no_is_no_failure_but_all_else_is(stand_in, command, c
     assert undo(adopt(line)) == line != adopt(line)
 
 
+def test_a_disk_that_is_not_mounted_is_a_failure(stand_in):
+    _, (code, _) = stand_in(b"@daily mountpoint -q /nonexistent && echo backup\n")
+    assert code != 0
+
+
 def test_a_config_that_would_stop_every_job_stops_adopt(cronward):
     (cronward.folder / "config").write_text("[defaults]\ntimout = 5\n")
     result = cronward("adopt", "-", input=f"CRONWARD_CONFIG={cronward.folder}/config\n@daily /bin/a\n")

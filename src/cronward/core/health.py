@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 from cronward.core.alert_policy import AlertState, Event, default_warn_after
 from cronward.core.run import Run
 from cronward.core.settings import Settings
-from cronward.core.times import NEVER, format_duration, stamp
+from cronward.core.times import MINUTE, NEVER, format_duration, stamp
 
 State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]
 NEEDS_ATTENTION = ("failing", "overdue", "missed")
+WORKER_IS_WELL_AFTER = 10 * MINUTE  # A worker never ends well, so staying up this long is its recovery.
 _TIME_TO_DIE = 45.0  # after SIGKILL, and after the longest that a busy history delays a start
 
 

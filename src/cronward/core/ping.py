@@ -10,12 +10,11 @@ from urllib.parse import urlencode, urlsplit
 
 from cronward.core.errors import CronwardError
 from cronward.core.text import one_line, printable
-from cronward.core.times import LONGEST_DURATION, MINUTE, NEVER
+from cronward.core.times import LONGEST_DURATION, NEVER
 from cronward.core.urls import ping_url_problem
 
 BODY_LIMIT = 10_000
 SLUG_LIMIT = 100
-WORKER_IS_WELL_AFTER = 10 * MINUTE
 # Why a run was skipped: the lock's holder is within its time; is a worker that has stayed up; or is overdue.
 SKIPS = ("skip", "alive", "blocked")
 EVENTS = ("register", "pause", "resume", *SKIPS, "stop")  # the last marks the end ping of a run that was stopped

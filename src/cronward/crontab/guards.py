@@ -15,7 +15,8 @@ from cronward.crontab.shell import Script, Simple
 _GREPS = ("grep", "egrep", "fgrep", "zgrep")
 # These say no with 1, and with more if they could not tell, which stays a failure.
 _EXACT_TESTS = ("[", "[[", "test", "pgrep", "pidof", "cmp", *_GREPS)
-_OTHER_TESTS = ("command", "type", "hash", "which", "mountpoint", "findmnt", "on_ac_power", "systemd-detect-virt")
+# Not mountpoint: a backup that never runs, because its disk is not mounted, must not be a success.
+_OTHER_TESTS = ("command", "type", "hash", "which", "on_ac_power", "systemd-detect-virt")
 _PREPARATIONS = ("", "cd", "sleep", ".", "source", "export", "umask", "ulimit", "set", "mkdir")
 _OPENERS = ("(", "{", "if", "while", "until", "for")
 _CLOSERS = (")", "}", "fi", "done")

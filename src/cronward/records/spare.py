@@ -11,25 +11,26 @@ _LETTER = "alert_id, job, channel, alert, sent, tries, tried_at, claimed_at, err
 
 
 def seed(spare: sqlite3.Connection, history_path: str) -> None:
-    """Give an empty spare what decisions depend on, if the history can at least be read.
+    """Give the spare what decisions depend on, if the history can at least be read.
 
-    Not the waiting alerts: they could not be marked as sent.
+    Each time: on a disk that is nearly full some writes still reach the history, and a run that ended there must
+    not pass for a crashed one here. Not the waiting alerts: they could not be marked as sent.
     """
-    if not _is_empty(spare, "main"):
-        return
     with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(history_path, timeout=0.2)) as history:
-        known = history.execute("SELECT * FROM jobs").fetchall()
-        latest = history.execute(
-            f"SELECT {_RUN} FROM runs WHERE outcome = 'running'"
-            " OR position IN (SELECT max(position) FROM runs GROUP BY job, shelf) ORDER BY position"
-        ).fetchall()
+        running = [run_id for (run_id,) in spare.execute("SELECT id FROM runs WHERE outcome = 'running'")]
+        wanted = f"outcome = 'running' OR id IN ({', '.join('?' * len(running))})"
+        if _is_empty(spare, "main"):
+            wanted += " OR position IN (SELECT max(position) FROM runs GROUP BY job, shelf)"
+        known = [jobs.Known(*row) for row in history.execute("SELECT * FROM jobs")]
+        rows = history.execute(f"SELECT {_RUN} FROM runs WHERE {wanted} ORDER BY position", running).fetchall()
         with spare:
             spare.execute("BEGIN IMMEDIATE")
-            for row in known:
-                if not jobs.find(spare, row[0]):
-                    jobs.store(spare, jobs.Known(*row))
-            for row in latest:
-                runs.store(spare, Run(*row))
+            for job in known:
+                if not (here := jobs.find(spare, job.job)) or here.changed_at < job.changed_at:
+                    jobs.store(spare, job)
+            for run in map(Run._make, rows):
+                if run.outcome != "running" or run.id not in running:
+                    runs.store(spare, run)
 
 
 def move_over(spare_path: str, history: sqlite3.Connection) -> None:

@@ -4,9 +4,9 @@ import signal
 from collections.abc import Callable
 
 from cronward.core.alert_policy import Event
-from cronward.core.health import hang, overdue_after_timeout
+from cronward.core.health import WORKER_IS_WELL_AFTER, hang, overdue_after_timeout
 from cronward.core.run import Run, own_failure
-from cronward.core.times import MINUTE, NEVER, format_duration
+from cronward.core.times import NEVER, format_duration
 from cronward.host.processes import all_processes, uptime, with_descendants
 from cronward.records import runs
 from cronward.runner.alerting import observe
@@ -14,8 +14,6 @@ from cronward.runner.job import Job
 from cronward.runner.locking import Locks
 from cronward.runner.notifier import Notifier
 
-# A worker never ends well, so staying up this long is its recovery.
-WORKER_IS_WELL_AFTER = 10 * MINUTE
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
 

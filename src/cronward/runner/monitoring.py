@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cronward.core import ping
 from cronward.core.errors import CronwardError
-from cronward.core.health import hang
+from cronward.core.health import WORKER_IS_WELL_AFTER, hang
 from cronward.core.run import Ending, Run
 from cronward.core.settings import Settings
 from cronward.core.times import NEVER
@@ -58,7 +58,7 @@ class Check:
         event, reason = "skip", run.reason
         if overdue := hang(holder, run.started_at):
             event, reason = "blocked", overdue.reason
-        elif holder.overdue_after == NEVER and run.started_at - holder.started_at >= ping.WORKER_IS_WELL_AFTER:
+        elif holder.overdue_after == NEVER and run.started_at - holder.started_at >= WORKER_IS_WELL_AFTER:
             event = "alive"
         self._send("skip", ping.skip_ping(self._url, event, details, reason), deadline)
 
