@@ -36,5 +36,5 @@ def main(argv: list[str]) -> int:
     shutil.rmtree(job.state.job_dir(job.name))
     print(f"Forgot {job.name}.")
     if job.settings.monitor:
-        print("Its check is still at the monitor, which will report it as missed until you delete it there.")
+        print("Its check is still at the monitor. Delete it there, or it may be reported as missed.")
     return 0
