@@ -96,20 +96,20 @@ def start(folder):
 
 
 def output(folder):
-    sources = {
-        "lines": f"yes 'Synced order 123456 for the customer, in 12 ms, with no change to make' | head -c {GIGABYTE}",
-        "one endless line": f"head -c {GIGABYTE} /dev/zero | tr '\\0' x",
-    }
+    """The sources are as fast as a source can be, so that they do not hide the cost."""
+    line = b"Synced order 123456 for the customer, in 12 ms, with no change to make\n"
+    (folder / "text").write_bytes(line * (GIGABYTE // 20 // len(line)))
+    sources = {"lines": "cat" + f" {folder}/text" * 20, "one endless line": f"head -c {GIGABYTE} /dev/zero"}
     for name, source in sources.items():
         env = environment(folder / name.replace(" ", "-"))
-        wrapped = f'{CRONWARD} run j --shell "{source} || true"'
-        cases = {"cat": f"{source} | cat | cat > /dev/null", "cronward": f"{wrapped} | cat > /dev/null"}
-        found = medians({key: (["sh", "-c", line], env) for key, line in cases.items()}, 5)
-        print(f"  {name}: {1000 / found['cronward']:.0f} MB/s, through cat {1000 / found['cat']:.0f} MB/s")
-        judge(f"{name}: rate / cat's", found["cat"] / found["cronward"], 0.6, at_least=True)
-        judge(f"{name}: resident MiB, both processes", peak_resident(source, env), 40)
+        for place, sink in {"/dev/null": "> /dev/null", "a pipe": "| cat > /dev/null"}.items():
+            cases = {"cat": f"{source} | cat {sink}", "cronward": f"{CRONWARD} run j --keep-runs 1 -- {source} {sink}"}
+            found = medians({key: (["sh", "-c", line], env) for key, line in cases.items()}, 9)
+            print(f"  {1000 / found['cronward']:.0f} MB/s, through cat {1000 / found['cat']:.0f} MB/s")
+            judge(f"{name} to {place}: rate / cat's", found["cat"] / found["cronward"], 0.6, at_least=True)
         stored = sum(path.stat().st_size for path in Path(env["CRONWARD_STATE_DIR"]).rglob("*"))
-        judge(f"{name}: stored MB for each run", stored / 6e6, 5)
+        judge(f"{name}: stored MB", stored / 1e6, 5)
+        judge(f"{name}: resident MiB, both processes", peak_resident(source, env), 40)
 
 
 def peak_resident(source, env):
