@@ -1,8 +1,9 @@
 """Ways to reach a store, and what a person is told when one does not work."""
 
-import os
 import re
 import socket
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -271,8 +272,13 @@ def test_a_key_that_a_store_could_mangle_is_refused(redis, key):
 
 
 def test_no_thread_is_left_for_a_fork_to_inherit_its_locks(postgres, key):
-    before = set(os.listdir("/proc/self/task"))
-    for _ in range(20):
-        lease = take(postgres.url, key, slot=None)
-        assert set(os.listdir("/proc/self/task")) <= before
-        lease.release(succeeded=True)
+    """In a process of its own, since other tests leave threads in this one."""
+    script = """if True:
+        import os, sys, time
+        from cronward.locks.lease import take_lease
+        for _ in range(20):
+            lease = take_lease(*sys.argv[1:], lease=60, slot=None, force=False, now=time.time(), holder="a")
+            print(len(os.listdir("/proc/self/task")))
+            lease.release(succeeded=True)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script, postgres.url, key], text=True).split() == ["1"] * 20
