@@ -165,6 +165,7 @@ COMMANDS = [
     "env PGPASSWORD=«hunter2» pg_dump shop",
     "docker run --env=API_TOKEN=«abcdef» -p 80:80 --user 1000:1000 app",
     "mysqldump -uroot -p«hunter2» shop",
+    "mysqldump -p«my_secret» shop",
     "nice /usr/bin/mariadb-dump -p«x» shop",
     "docker exec db mysql -p«hunter2»",
     "curl -u bob:«hunter2» https://a.test",

@@ -48,7 +48,7 @@ def hide_arguments(argv: Sequence[str], expanded: Container[str] = (), depth: in
             program = "" if program == "sshpass" else program  # The command that follows has its own -p.
         hidden.append(shown)
         program = "" if argument in _OPERATORS else _known_program(argument) or program
-        previous = argument
+        previous = "" if secret else argument  # `-pMyPassword` is no option that marks the next word.
     return hidden, found
 
 
