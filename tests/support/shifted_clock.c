@@ -1,5 +1,7 @@
 /* Preloaded by clock.py: adds TEST_CLOCK_SHIFT seconds to the wall clock, and leaves every other clock alone. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -37,4 +39,11 @@ time_t time(time_t *copy) {
     clock_gettime(CLOCK_REALTIME, &now);
     if (copy) *copy = now.tv_sec;
     return now.tv_sec;
+}
+
+/* Portable builds of Python time their waits by the wall clock, so the kernel must get the deadline unshifted. */
+int sem_timedwait(sem_t *semaphore, const struct timespec *deadline) {
+    int (*real)(sem_t *, const struct timespec *) = dlsym(RTLD_NEXT, "sem_timedwait");
+    long long nanoseconds = deadline->tv_sec * BILLION + deadline->tv_nsec - shift;
+    return real(semaphore, &(struct timespec){nanoseconds / BILLION, nanoseconds % BILLION});
 }
