@@ -22,6 +22,13 @@ def boot_time() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
+def wait_until_gone(thread: threading.Thread) -> None:
+    """`join` returns while a thread still runs its destructors. OpenSSL's holds a lock that a fork would inherit."""
+    thread.join()
+    while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+        time.sleep(0.0005)
+
+
 class Call(Generic[T]):
     """Work in a thread of its own, which the caller may stop waiting for."""
 
@@ -44,9 +51,7 @@ class Call(Generic[T]):
         self._thread.join(patience)
         if self._thread.is_alive():
             raise StoreError(self._url, Fault.UNREACHABLE, f"no answer within {format_duration(patience)}")
-        # `join` returns while the thread still runs its destructors. OpenSSL's holds a lock that a fork would inherit.
-        while os.path.exists(f"/proc/self/task/{self._thread.native_id}"):
-            time.sleep(0.0005)
+        wait_until_gone(self._thread)
         if self._error:
             raise self._error
         return self._result

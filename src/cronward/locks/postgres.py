@@ -12,6 +12,7 @@ import psycopg
 from psycopg import sql
 
 from cronward.core.store_url import StoreUrl
+from cronward.locks.calls import wait_until_gone
 from cronward.locks.protocol import FORMAT
 from cronward.locks.sql import COLUMNS, Reply, SqlConnection
 from cronward.locks.store import TIMEOUT, Fault, StoreError
@@ -107,7 +108,7 @@ class Connection(SqlConnection):
                 raise
             finally:
                 watchdog.cancel()
-                watchdog.join()
+                wait_until_gone(watchdog)
 
 
 def _options(url: StoreUrl) -> dict[str, Any]:
