@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from cronward.core.store_url import parse_store_url
-from cronward.locks.lease import Lease, Refusal, boot_time
+from cronward.host.processes import uptime
+from cronward.locks.lease import Lease, Refusal
 from cronward.locks.protocol import Entry
 from cronward.locks.store import load_driver
 from tests.support.leases import at_once, failure, in_clear, take
@@ -137,7 +138,7 @@ def test_a_newer_format_is_left_alone(server, store, key):
 def test_an_unrenewed_lease_expires_by_the_stores_clock_and_its_holder_cannot_free_the_next(server, key):
     first = take(server.url, key, lease=0.5, ahead=86400)
     second = wait_for(lambda: isinstance(got := take(server.url, key, holder="web2"), Lease) and got)
-    assert boot_time() >= first.deadline
+    assert uptime() >= first.deadline
     assert second.fence > first.fence
     assert "no longer this run's" in first.release(True)
     refusal = take(server.url, key)
@@ -181,8 +182,8 @@ def test_a_kept_lease_outlasts_its_length_a_dropped_connection_and_a_silent_one(
     for fault in (proxy.cut, proxy.strand):
         wait_for(lambda seen=lease.deadline: lease.deadline > seen)
         fault()
-        wait_for(lambda since=boot_time(): lease.deadline > since + 2)  # noqa: B008
-    wait_for(lambda: boot_time() > first_deadline + 0.05)
+        wait_for(lambda since=uptime(): lease.deadline > since + 2)  # noqa: B008
+    wait_for(lambda: uptime() > first_deadline + 0.05)
     assert take(server.url, key).held
     assert (lease.release(True), lease.lost, woken.is_set()) == (None, None, False)
 

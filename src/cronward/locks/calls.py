@@ -10,16 +10,12 @@ from typing import Generic, TypeVar
 from cronward.core.errors import CronwardError
 from cronward.core.store_url import StoreUrl
 from cronward.core.times import format_duration
+from cronward.host.processes import uptime
 from cronward.locks.store import Fault, Store, StoreError, load_driver
 
 T = TypeVar("T")
 
 _PAUSES = (0.05, 0.2, 0.5, 1)
-
-
-def boot_time() -> float:
-    """A clock that nobody sets, and that goes on while the machine is suspended."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def wait_until_gone(thread: threading.Thread) -> None:
@@ -59,7 +55,7 @@ class Call(Generic[T]):
 
 def ask(url: StoreUrl, step: Callable[[Store], T], *, within: float) -> T:
     """Run a step that is safe to repeat, on a new connection for each try. Success leaves no thread or socket."""
-    started = boot_time()
+    started = uptime()
     connect = load_driver(url)
 
     def once() -> T:
@@ -71,10 +67,10 @@ def ask(url: StoreUrl, step: Callable[[Store], T], *, within: float) -> T:
             try:
                 return once()
             except StoreError as error:
-                if not error.may_pass or boot_time() + pause > started + within * 0.6:
+                if not error.may_pass or uptime() + pause > started + within * 0.6:
                     raise
             time.sleep(pause)
         return once()
 
     # On a machine so loaded that importing the driver used up the time, the store still gets its chance.
-    return Call(url, persist).result(max(started + within - boot_time(), within / 2))
+    return Call(url, persist).result(max(started + within - uptime(), within / 2))

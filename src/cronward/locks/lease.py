@@ -10,7 +10,8 @@ from cronward.core.errors import CronwardError
 from cronward.core.store_url import StoreUrl, parse_store_url
 from cronward.core.text import one_line
 from cronward.core.times import format_duration, stamp
-from cronward.locks.calls import Call, ask, boot_time
+from cronward.host.processes import uptime
+from cronward.locks.calls import Call, ask
 from cronward.locks.protocol import (
     CLOCK_TOLERANCE,
     FORMAT,
@@ -24,7 +25,7 @@ from cronward.locks.protocol import (
 )
 from cronward.locks.store import TIMEOUT, Fault, Store, StoreError, load_driver
 
-__all__ = ["Lease", "Refusal", "StopTimes", "boot_time", "stop_times", "take_lease"]
+__all__ = ["Lease", "Refusal", "StopTimes", "stop_times", "take_lease"]
 
 LONGEST_KEY = 255
 TAKE_WITHIN = 9
@@ -55,7 +56,7 @@ class Lease:
 
     @property
     def deadline(self) -> float:
-        """By `boot_time`. Until then, no other host can have the lease."""
+        """By `uptime`. Until then, no other host can have the lease."""
         return self._deadline[0]
 
     @property
@@ -75,7 +76,7 @@ class Lease:
             idle, self._idle = self._idle, []
         for store in idle:
             store.close()
-        in_time, tries = boot_time() < self.deadline, 0
+        in_time, tries = uptime() < self.deadline, 0
 
         def release(store: Store) -> bool:
             nonlocal tries
@@ -87,7 +88,7 @@ class Lease:
         except CronwardError as error:
             return f"{error} The lock frees itself within {format_duration(self.length)}."
         # A new owner is no loss if it came after the job: after a try whose reply was lost, or during a slow one.
-        came_after = in_time and (tries > 1 or boot_time() >= self.deadline)
+        came_after = in_time and (tries > 1 or uptime() >= self.deadline)
         if not (ours or came_after):
             self.lost = self.lost or self._loss()
         return self.lost
@@ -95,8 +96,8 @@ class Lease:
     def _keep(self, wake: Callable[[], None]) -> None:
         interval = renewal_interval(self.length)
         due = self.deadline - self.length + interval
-        while not self._over.wait(due - boot_time()):
-            started = boot_time()
+        while not self._over.wait(due - uptime()):
+            started = uptime()
             try:
                 # A try that is given up on goes on in its thread, and still counts if it succeeds.
                 Call(self._url, lambda: self._renew(wake)).result(min(interval, TIMEOUT))
@@ -111,7 +112,7 @@ class Lease:
         store = idle or self._connect(self._url)
         reused = False
         try:
-            asked = boot_time()
+            asked = uptime()
             ours = store.renew(self._key, self._request.owner, self._request.lease_ms)
             with self._mutex:
                 if self._over.is_set():
@@ -143,7 +144,7 @@ def take_lease(
 
     `now` is this host's clock at the call. With no `slot`, only the lock is taken.
     """
-    clock_offset = now - boot_time()
+    clock_offset = now - uptime()
     store_url = parse_store_url(url)
     _check_key(key)
     _check_files(store_url)
@@ -160,9 +161,9 @@ def take_lease(
     def take(store: Store) -> Lease | Refusal:
         nonlocal in_doubt
         for _ in range(_ROUNDS):
-            asked = boot_time()
+            asked = uptime()
             entry, store_now = store.read(key)
-            host_now = boot_time() + clock_offset
+            host_now = uptime() + clock_offset
             _check_format(store_url, key, entry)
             if slot is not None:
                 _check_clocks(store_url, key, entry, request, store_now / 1000, max(slot, asked + clock_offset))
@@ -173,7 +174,7 @@ def take_lease(
             # A write that the network delays must not take effect after we have given up on it.
             written = store.replace(key, entry, verdict, before=store_now + TIMEOUT * 1000)
             # A grant that came so slowly that little of it is left is asked for again.
-            if written and boot_time() - asked < lease / 2:
+            if written and uptime() - asked < lease / 2:
                 return Lease(store_url, key, request, length=lease, fence=verdict.fence, asked=asked)
         raise StoreError(store_url, Fault.BUSY, f"it did not grant a --lease of {format_duration(lease)} in time")
 
