@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cronward.crontab.adoption import plan_adoption, plan_undo
-from cronward.crontab.dialects import DEBIAN
-from cronward.crontab.parser import parse_crontab
-from cronward.crontab.site import this_site
+from cronward.crontab.rewrite.adoption import plan_adoption, plan_undo
+from cronward.crontab.rewrite.local_machine import this_site
 from cronward.crontab.sources import find_source
+from cronward.crontab.syntax.dialects import DEBIAN
+from cronward.crontab.syntax.parser import parse_crontab
 
 CRONWARD = Path(sys.executable).parent / "cronward"
 COMMANDS = (

@@ -11,14 +11,14 @@ import contextlib
 import sys
 import time
 
-from cronward.core.env_file import parse_env_file
 from cronward.core.errors import CronwardError
-from cronward.core.masking import Masker, find_secrets
-from cronward.core.reason import error_message, last_meaningful_line
-from cronward.core.schedule import LONGEST_EXPRESSION, parse_schedule
+from cronward.core.output.masking import Masker, find_secrets
+from cronward.core.output.reason import error_message, last_meaningful_line
+from cronward.core.schedule.arithmetic import LONGEST_EXPRESSION, parse_schedule
+from cronward.core.settings.env_file import parse_env_file
+from cronward.core.shell.syntax import parse_script
 from cronward.core.times import parse_duration
-from cronward.crontab.parser import parse_crontab
-from cronward.crontab.shell import parse_script
+from cronward.crontab.syntax.parser import parse_crontab
 
 FACTOR = 8
 WORST_GROWTH = 3

@@ -6,7 +6,7 @@ A search that walked minute by minute would need one conversion for each minute 
 import time
 from datetime import datetime
 
-from cronward.core.schedule import parse_schedule
+from cronward.core.schedule.arithmetic import parse_schedule
 from cronward.host.zones import load_zone
 
 ZONE = load_zone("Europe/Berlin")

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cronward.cli.declarations import Command, declared
+from cronward.cli.help.declarations import Command, declared
+from cronward.cli.help.topics import TOPICS
 from cronward.cli.main import COMMANDS
-from cronward.cli.topics import TOPICS
-from cronward.core.settings import OPTIONS, Option, Settings
+from cronward.core.settings.options import OPTIONS, Option, Settings
 from cronward.crontab.checks.reference import rules_page
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 INTRODUCTION = """\
 # Commands
 
-<!-- Written by scripts/generate, from each command's parser and src/cronward/cli/topics.py. -->
+<!-- Written by scripts/generate, from each command's parser and src/cronward/cli/help/topics.py. -->
 
 Every command takes `--help`. After the commands come the [config keys](#config-keys), the [environment](#environment),
 the [exit status](#exit-status) and the [files](#files). What the commands print is in [Formats](formats.md)."""

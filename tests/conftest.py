@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from tests.support.command import Cronward
 from tests.support.wheel import install_wheel
 
+pytest_plugins = ["tests.support.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 

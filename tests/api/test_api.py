@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from cronward.api.keywords import JobKeywords
-from cronward.core.settings import OPTIONS
+from cronward.core.settings.options import OPTIONS
 from tests.support.command import CRONWARD
 from tests.support.runs import note_alerts
 from tests.support.system import wait_for

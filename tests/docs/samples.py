@@ -8,19 +8,19 @@ import importlib
 import json
 import re
 
-from cronward.cli.declarations import declared
+from cronward.cli.help.declarations import declared
 from cronward.cli.main import COMMANDS
-from cronward.core.config import parse_config
 from cronward.core.errors import CronwardError
-from cronward.core.flags import parse_run_line
-from cronward.core.layers import table_layer
-from cronward.core.resolve import resolve
-from cronward.core.schedule import parse_schedule
-from cronward.core.settings import Settings
-from cronward.crontab.dialects import DEBIAN
-from cronward.crontab.parser import Entry, Malformed, parse_crontab
-from cronward.crontab.programs import launched, shell_text
-from cronward.crontab.shell import parse_script
+from cronward.core.schedule.arithmetic import parse_schedule
+from cronward.core.settings.config import parse_config
+from cronward.core.settings.flags import parse_run_line
+from cronward.core.settings.layers import table_layer
+from cronward.core.settings.options import Settings
+from cronward.core.settings.resolve import resolve
+from cronward.core.shell.programs import launched, shell_text
+from cronward.core.shell.syntax import parse_script
+from cronward.crontab.syntax.dialects import DEBIAN
+from cronward.crontab.syntax.parser import Entry, Malformed, parse_crontab
 from cronward.host.zones import load_zone
 
 CRONTAB_LINE = re.compile(r"\s*(@[a-z]+|([\d*][\d*/,-]*\s+){3}\S+\s+\S+)\s+(?P<user>(root|www-data)\s)?")

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cronward.cli.topics import TOPICS
+from cronward.cli.help.topics import TOPICS
 from cronward.core.health import NEEDS_ATTENTION, State
 from cronward.core.run import Outcome
 from scripts.reference import pages

@@ -4,32 +4,6 @@ import pytest
 
 from tests.support.hosts import Host
 from tests.support.proxy import Proxy
-from tests.support.receivers import pings, webhook  # noqa: F401
-from tests.support.servers import MariaDB, PgBouncer, Postgres, Redis
-
-
-@pytest.fixture(scope="session")
-def redis():
-    with Redis(tls=True) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres(tls=True) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def pgbouncer(postgres):
-    with PgBouncer(postgres) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    with MariaDB(tls=True) as server:
-        yield server
 
 
 @pytest.fixture

@@ -1,15 +1,9 @@
 import pytest
 
 from tests.support.monitor import Monitor
-from tests.support.servers import USER, Postgres
+from tests.support.servers import USER
 
 DATABASES = ("sqlite", "postgresql")
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres() as server:
-        yield server
 
 
 @pytest.fixture(scope="session")

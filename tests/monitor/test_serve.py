@@ -12,8 +12,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cronward.monitor.rules.check import Check
+from cronward.monitor.storage.check_transaction import COLUMNS
 from cronward.monitor.storage.database import Database
-from cronward.monitor.storage.ledger import COLUMNS
 from cronward.monitor.storage.schema import metadata
 from cronward.monitor.storage.setup import NEWEST_REVISION, migrate
 from tests.support.monitor import Monitor

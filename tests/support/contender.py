@@ -11,11 +11,11 @@ import random
 import sys
 import time
 
-import cronward.cli.run
-import cronward.runner.shared  # noqa: F401
+import cronward.cli.commands.run
+import cronward.runner.shared_lock  # noqa: F401
 from cronward.cli.main import main
-from cronward.core.store_url import parse_store_url
-from cronward.locks.store import load_driver
+from cronward.core.settings.store_url import parse_store_url
+from cronward.locks.stores.store import load_driver
 
 # A job that finds LEDGER.linger stays, and writes that it is alive, until LEDGER.FENCE is deleted.
 JOB = """

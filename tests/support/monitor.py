@@ -10,11 +10,11 @@ import time
 import httpx
 from sqlalchemy import insert, select, update
 
-from cronward.core.alert import Alert
+from cronward.core.alerts.alert import Alert
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage import schema
+from cronward.monitor.storage.check_transaction import new_check
 from cronward.monitor.storage.database import Database
-from cronward.monitor.storage.ledger import new_check
 from tests.support.command import CRONWARD, Cronward
 from tests.support.system import free_port, wait_for
 

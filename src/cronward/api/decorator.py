@@ -11,10 +11,10 @@ from typing import ParamSpec, Unpack
 from cronward.api.function_process import call_here, flush_open_files, function_body
 from cronward.api.keywords import JobKeywords
 from cronward.core.errors import CronwardError
-from cronward.core.layers import table_layer
-from cronward.core.values import job_name
-from cronward.runner.checklist import run_job
-from cronward.runner.inside import is_inside_run_of
+from cronward.core.settings.layers import table_layer
+from cronward.core.settings.values import job_name
+from cronward.jobs.enclosing_run import is_inside_run_of
+from cronward.runner.run_job import run_job
 
 P = ParamSpec("P")
 

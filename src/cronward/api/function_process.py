@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from types import TracebackType
 from typing import NoReturn
 
-from cronward.runner.launch import Body
+from cronward.runner.process.launch import Body
 
 
 def function_body(call: Callable[[], object]) -> Body:

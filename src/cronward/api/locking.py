@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Unpack
 
 from cronward.api.keywords import LockKeywords
 from cronward.core.errors import CronwardError, did_you_mean
-from cronward.core.layers import table_layer
-from cronward.core.settings import Settings
-from cronward.core.values import job_name
+from cronward.core.settings.layers import table_layer
+from cronward.core.settings.options import Settings
+from cronward.core.settings.values import job_name
 from cronward.host.config_files import Sources
 from cronward.host.processes import uptime
 from cronward.host.users import host_name
+from cronward.jobs.enclosing_run import is_inside_run_of
 from cronward.locks.file import FileLock
 from cronward.records.state_dir import StateDir
-from cronward.runner.inside import is_inside_run_of
 
 if TYPE_CHECKING:
     from cronward.locks.lease import Lease
@@ -73,7 +73,7 @@ def _settings(name: str, options: LockKeywords) -> Settings:
 @contextlib.contextmanager
 def _shared(settings: Settings) -> Iterator[int]:
     from cronward.locks.lease import Refusal, take_lease
-    from cronward.runner.shared import UNSUPERVISED
+    from cronward.runner.shared_lock import UNSUPERVISED
 
     lease = take_lease(
         settings.lock or "",

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 from cronward.cli.main import COMMANDS
 from cronward.core.errors import CronwardError, did_you_mean
-from cronward.core.layers import Layer, table_layer
+from cronward.core.settings.layers import Layer, table_layer
 
 T = TypeVar("T")
 

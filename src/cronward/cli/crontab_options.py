@@ -5,16 +5,16 @@ import os
 
 from cronward.cli.arguments import Parser, checked
 from cronward.core.errors import CronwardError
-from cronward.core.layers import Layer
-from cronward.core.settings import Settings
+from cronward.core.settings.layers import Layer
+from cronward.core.settings.options import Settings
 from cronward.core.text import printable
-from cronward.crontab.dialects import DIALECTS, Dialect, installed_dialect
 from cronward.crontab.display import diff
-from cronward.crontab.jobs import wrapped_jobs
-from cronward.crontab.parser import parse_crontab
-from cronward.crontab.saving import save
-from cronward.crontab.site import provide_state_dirs
+from cronward.crontab.rewrite.local_machine import provide_state_dirs
+from cronward.crontab.rewrite.saving import save
 from cronward.crontab.sources import Source
+from cronward.crontab.syntax.dialects import DIALECTS, Dialect, installed_dialect
+from cronward.crontab.syntax.parser import parse_crontab
+from cronward.crontab.wrapped_jobs import wrapped_jobs
 from cronward.host.config_files import Sources
 from cronward.records.state_dir import StateDir
 

@@ -1,4 +1,4 @@
-"""What the commands about jobs share: their roster, and how they show things to a person."""
+"""What the commands about jobs share: their catalog, and how they show things to a person."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from cronward.cli.arguments import place_flags
 from cronward.core.text import printable
 from cronward.core.times import iso
-from cronward.runner.roster import Roster
+from cronward.jobs.catalog import Catalog
 
 # A mark as well as a colour, so that nothing depends on colour alone.
 OUTCOME_MARKS = {
@@ -27,12 +27,12 @@ def warn(message: str) -> None:
     print(f"cronward: {printable(message)}", file=sys.stderr)
 
 
-def open_roster(arguments: argparse.Namespace) -> Roster:
+def open_catalog(arguments: argparse.Namespace) -> Catalog:
     """A config that cannot be read may name another state directory, so it is never passed over in silence."""
-    roster = Roster(place_flags(arguments), warn)
-    for problem in roster.config_problems:
+    catalog = Catalog(place_flags(arguments), warn)
+    for problem in catalog.config_problems:
         warn(problem)
-    return roster
+    return catalog
 
 
 def local_time(at: float) -> str:

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from cronward.core.alert_policy import AlertState, Event, default_warn_after
+from cronward.core.alerts.policy import AlertState, Event, default_warn_after
 from cronward.core.run import Run
-from cronward.core.settings import Settings
+from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, NEVER, format_duration, stamp
 
 State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]

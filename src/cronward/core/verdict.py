@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cronward.core.run import OWN_FAILURE, Verdict
-from cronward.core.settings import Settings
+from cronward.core.settings.options import Settings
 from cronward.core.text import one_line
 from cronward.core.times import format_duration
 
@@ -62,7 +62,7 @@ def _killed(number: int) -> str:
 
 
 def _bad_exit(attempt: Attempt) -> Verdict:
-    from cronward.core.reason import error_message, last_meaningful_line
+    from cronward.core.output.reason import error_message, last_meaningful_line
 
     verdict = Verdict("failed", attempt.status or 1, f"Exited with code {attempt.status}.")
     if quoted := _quoting(verdict, attempt, error_message):
@@ -95,7 +95,7 @@ def _broken_rule(attempt: Attempt, settings: Settings) -> Verdict | None:
     reason = _unmet(attempt, settings)
     if not reason:
         return None
-    from cronward.core.reason import error_message, last_meaningful_line
+    from cronward.core.output.reason import error_message, last_meaningful_line
 
     verdict = Verdict("failed", 1, f"{reason}.")
     said = _quoting(verdict, attempt, error_message) or _quoting(verdict, attempt, last_meaningful_line)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from cronward.core.masking import MASK, Masker, find_secrets
+from cronward.core.output.masking import MASK, Masker, find_secrets
 from cronward.core.text import printable
 from cronward.crontab.sources import MOST_LINES
 

@@ -7,8 +7,8 @@ from collections import ChainMap
 from collections.abc import Mapping
 from functools import cache
 
-from cronward.crontab.dialects import DEBIAN, Dialect
-from cronward.crontab.shell import Word
+from cronward.core.shell.syntax import Word
+from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 
 _PAM_FILES = ("/etc/environment", "/etc/default/locale")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.crontab.dialects import BUSYBOX, DIALECTS, Dialect, installed_dialect
-from cronward.crontab.parser import Crontab, parse_crontab
-from cronward.host.files import why_not
+from cronward.crontab.syntax.dialects import BUSYBOX, DIALECTS, Dialect, installed_dialect
+from cronward.crontab.syntax.parser import Crontab, parse_crontab
+from cronward.host.files import explain_os_error
 from cronward.host.users import user_name
 
 LARGEST_CRONTAB = 10 * 1024 * 1024
@@ -70,7 +70,7 @@ def sources_in(folder: str, dialect: Dialect, *, system: bool = False, user: str
     try:
         names = sorted(os.listdir(folder))
     except OSError as error:
-        raise CronwardError(f"Cannot list {folder}: {why_not(folder, error)}.") from None
+        raise CronwardError(f"Cannot list {folder}: {explain_os_error(folder, error)}.") from None
     wanted = (name for name in names if dialect.reads_name(name) or not _LEFTOVER.search(name))
     paths = (os.path.join(folder, name) for name in wanted)
     return [find_source(path, system=system, user=user) for path in paths if os.path.isfile(path)]
@@ -125,7 +125,7 @@ def _read_file(path: str) -> bytes:
         with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
             return file.read(LARGEST_CRONTAB + 1)
     except OSError as error:
-        raise CronwardError(f"Cannot read {path}: {why_not(path, error)}.") from None
+        raise CronwardError(f"Cannot read {path}: {explain_os_error(path, error)}.") from None
 
 
 def _list_crontab(user: str) -> bytes:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cronward.core.settings import Settings
+from cronward.core.settings.options import Settings
+from cronward.core.shell.programs import launched, script_index, shell_text
+from cronward.core.shell.syntax import BUILTINS, Redirect, Script, Simple, Word, like_bash, parse_script
 from cronward.crontab.environment import expand
-from cronward.crontab.parser import Entry
-from cronward.crontab.programs import launched, script_index, shell_text
-from cronward.crontab.shell import BUILTINS, Redirect, Script, Simple, Word, like_bash, parse_script
+from cronward.crontab.syntax.parser import Entry
 
 _DEEPEST = 8
 _TESTS = ("[", "[[", "test", "command", "which", "type", "hash", "mountpoint", "for", "case")

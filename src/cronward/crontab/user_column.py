@@ -2,11 +2,11 @@
 
 import re
 
+from cronward.core.shell.programs import SHELLS
+from cronward.core.shell.syntax import BUILTINS
 from cronward.crontab.access import find_program
 from cronward.crontab.environment import account
-from cronward.crontab.parser import Entry
-from cronward.crontab.programs import SHELLS
-from cronward.crontab.shell import BUILTINS
+from cronward.crontab.syntax.parser import Entry
 
 _USUAL_USERS = ("root", "www-data", "www", "apache", "nobody", "daemon", "ubuntu", "ec2-user", "deploy", "forge")
 _USUAL_PROGRAMS = re.compile(r"php[0-9.]*|python[0-9.]*|perl|curl|wget|flock|nice|ionice|sleep|find|rsync|env|cronward")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from cronward.core.clock_changes import offset_at
+from cronward.core.schedule.clock_changes import offset_at
 from cronward.core.times import DAY
 from cronward.host.zones import load_zone, machine_zone
 

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from cronward.core.config import Config, parse_config, unreadable_config
-from cronward.core.layers import Layer, environment_layer
-from cronward.core.resolve import Resolved, resolve
-from cronward.host.files import read_small_file, why_not
+from cronward.core.settings.config import Config, parse_config, unreadable_config
+from cronward.core.settings.layers import Layer, environment_layer
+from cronward.core.settings.resolve import Resolved, resolve
+from cronward.host.files import explain_os_error, read_small_file
 from cronward.host.users import home
 
 SYSTEM_CONFIG = "/etc/cronward/config.toml"
@@ -54,7 +54,7 @@ def _load(path: str) -> Config:
     try:
         return parse_config(read_small_file(path).decode().removeprefix("\ufeff"), path)
     except OSError as error:
-        return unreadable_config(path, f"Cannot read the config file {path}: {why_not(path, error)}.")
+        return unreadable_config(path, f"Cannot read the config file {path}: {explain_os_error(path, error)}.")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         return unreadable_config(path, f"Line {line} of {path} is not UTF-8. Save the file as UTF-8.")

@@ -23,7 +23,7 @@ def working_directory() -> str:
         return "/"
 
 
-def why_not(path: str, error: OSError) -> str:
+def explain_os_error(path: str, error: OSError) -> str:
     """The system's reason and, where permission was refused, who owns the path: the usual cause is a run as root."""
     reason = error.strerror or str(error)
     if not isinstance(error, PermissionError):

@@ -10,8 +10,8 @@ from functools import cache
 from typing import NamedTuple
 from zoneinfo import TZPATH, ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from cronward.core.clock_changes import clock_changes, offset_at
 from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.schedule.clock_changes import clock_changes, offset_at
 from cronward.core.times import DAY
 
 LOCALTIME = "/etc/localtime"

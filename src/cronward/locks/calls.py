@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from cronward.core.errors import CronwardError
-from cronward.core.store_url import StoreUrl
+from cronward.core.settings.store_url import StoreUrl
 from cronward.core.times import format_duration
 from cronward.host.processes import uptime
-from cronward.locks.store import Fault, Store, StoreError, load_driver
+from cronward.locks.stores.store import Fault, Store, StoreError, load_driver
 
 T = TypeVar("T")
 

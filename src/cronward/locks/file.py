@@ -6,7 +6,7 @@ import os
 
 from cronward.core.errors import CronwardError
 from cronward.core.times import format_duration
-from cronward.host.files import why_not
+from cronward.host.files import explain_os_error
 from cronward.host.processes import Process, all_processes
 
 
@@ -30,8 +30,8 @@ class FileLock:
             raise OSError(errno.ESTALE, "It keeps being replaced")
         except OSError as error:
             raise CronwardError(
-                f"Cannot take the lock {self.path}: {why_not(self.path, error)}. Its directory must exist, and the"
-                " job's user must be able to open or create it."
+                f"Cannot take the lock {self.path}: {explain_os_error(self.path, error)}. Its directory must exist,"
+                " and the job's user must be able to open or create it."
             ) from None
 
     def release(self) -> None:

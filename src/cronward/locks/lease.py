@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from cronward.core.errors import CronwardError
-from cronward.core.store_url import StoreUrl, parse_store_url
+from cronward.core.settings.store_url import StoreUrl, parse_store_url
 from cronward.core.text import one_line
 from cronward.core.times import format_duration, stamp
 from cronward.host.processes import uptime
@@ -23,7 +23,7 @@ from cronward.locks.protocol import (
     renewal_interval,
     stop_times,
 )
-from cronward.locks.store import TIMEOUT, Fault, Store, StoreError, load_driver
+from cronward.locks.stores.store import TIMEOUT, Fault, Store, StoreError, load_driver
 
 __all__ = ["Lease", "Refusal", "StopTimes", "stop_times", "take_lease"]
 

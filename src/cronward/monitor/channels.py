@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from cronward.core.alert import Alert
+from cronward.core.alerts.alert import Alert
 from cronward.core.errors import CronwardError
 from cronward.core.text import sentence
 from cronward.notify.channels import Channel, Malformed, Partial, send

@@ -1,6 +1,6 @@
 """How much the monitor accepts and keeps."""
 
-from cronward.core.ping import SLUG_LIMIT
+from cronward.core.alerts.ping import SLUG_LIMIT
 from cronward.core.times import DAY
 
 MOST_CHECKS = 250_000

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 from starlette.requests import HTTPConnection
 
-from cronward.core.alert import Alert
-from cronward.core.ping import heartbeat_ping
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.ping import heartbeat_ping
+from cronward.core.alerts.urls import url_label
 from cronward.core.times import LONGEST_DURATION, MINUTE
-from cronward.core.urls import url_label
 from cronward.host.users import host_name
+from cronward.monitor.channel_worker import Courier
 from cronward.monitor.channels import NamedChannel, is_sent
-from cronward.monitor.courier import Courier
 from cronward.monitor.errors import InvalidSetting, NotPaused
-from cronward.monitor.keeper import Keeper
 from cronward.monitor.rules import pauses, settings
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage import credentials, outbox
+from cronward.monitor.storage.check_transaction import LOCKING, Ledger
 from cronward.monitor.storage.database import Database
-from cronward.monitor.storage.ledger import LOCKING, Ledger
 from cronward.monitor.storage.schema import checks
+from cronward.monitor.writer_loop import Keeper
 from cronward.notify.channels import Channel
 from cronward.notify.pings import send_ping
 

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from datetime import UTC, tzinfo
 from typing import NamedTuple, Self
 
-from cronward.core.alert import Alert
-from cronward.core.alert_wording import digest, variables, word
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.urls import channel_url_problem, url_label
+from cronward.core.alerts.wording import digest, variables, word
 from cronward.core.times import format_duration
-from cronward.core.urls import channel_url_problem, url_label
 
 # Services that keep an incident open until the recovery closes it.
 _INCIDENT_SCHEMES = ("pagerduty", "firehydrant", "goalert", "goalerts", "ilert", "incidentio", "squadcast")

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from cronward import __version__
-from cronward.core.ping import Ping
+from cronward.core.alerts.ping import Ping
+from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.times import format_duration
-from cronward.core.urls import ping_url_problem
 from cronward.notify.causes import describe_error, describe_status
 
 _PAUSES = (0.25, 0.75, 2.0)  # between tries

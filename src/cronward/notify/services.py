@@ -12,7 +12,7 @@ from apprise.conversion import convert_between
 from apprise.plugins import N_MGR
 from apprise.plugins.pagerduty import NotifyPagerDuty
 
-from cronward.core.alert_wording import Message
+from cronward.core.alerts.wording import Message
 from cronward.core.errors import did_you_mean
 from cronward.notify.causes import describe_error, describe_status
 

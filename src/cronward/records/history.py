@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from typing import TypeVar
 
-from cronward.host.files import why_not
+from cronward.host.files import explain_os_error
 from cronward.records.schema import migrate
 from cronward.records.state_dir import StateDir
 
@@ -99,7 +99,7 @@ class History:
         db = self._idle_on(file) or _connect(self._state.history, self._patience)
         try:
             if self._has_spare():
-                from cronward.records.spare import move_over
+                from cronward.records.fallback_db import move_over
 
                 move_over(f"{self._spare}/history.db", db)
             with db:
@@ -121,7 +121,7 @@ class History:
         return None
 
     def _in_spare(self, work: Work[T], begin: str) -> T:
-        from cronward.records.spare import seed
+        from cronward.records.fallback_db import seed
 
         with contextlib.suppress(FileExistsError):
             os.mkdir(self._spare, 0o700)
@@ -164,7 +164,7 @@ class History:
 
     def _explain(self, error: sqlite3.Error | OSError) -> str:
         if isinstance(error, OSError):
-            return f"{why_not(self._state.history, error)}."
+            return f"{explain_os_error(self._state.history, error)}."
         remedy = {
             sqlite3.SQLITE_BUSY: " Another process holds it: look for an open sqlite3 shell or a stopped cronward.",
             sqlite3.SQLITE_FULL: " Free some space.",

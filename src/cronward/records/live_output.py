@@ -5,8 +5,8 @@ import os
 import time
 from io import BufferedReader
 
-from cronward.core.excerpt import HEAD, TAIL, Excerpt, Output, shortened
-from cronward.core.masking import Masker
+from cronward.core.output.excerpt import HEAD, TAIL, Excerpt, Output, shortened
+from cronward.core.output.masking import Masker
 from cronward.records.state_dir import StateDir
 
 # A stream's file is named for what it holds. Only "data" must not leave the machine.

@@ -6,11 +6,11 @@ import os
 import select
 import time
 
-from cronward.core.masking import Masker
-from cronward.core.settings import Settings
+from cronward.core.output.masking import Masker
+from cronward.core.settings.options import Settings
 from cronward.core.text import one_line
 from cronward.core.times import iso, stamp
-from cronward.host.files import why_not
+from cronward.host.files import explain_os_error
 from cronward.host.users import at_terminal
 from cronward.records.state_dir import StateDir
 
@@ -45,7 +45,9 @@ class Log:
         self._write("ERROR", event, message, output)
 
     def lost(self, what: str, path: str, error: OSError) -> None:
-        self.trouble("write_lost", f"Cannot write the {what} {path}: {why_not(path, error)}. The job is not affected.")
+        self.trouble(
+            "write_lost", f"Cannot write the {what} {path}: {explain_os_error(path, error)}. The job is not affected."
+        )
 
     def trouble(self, event: str, message: str) -> None:
         """An error that does not fail the run. It is logged once, and kept for a notice."""

@@ -9,7 +9,7 @@ import os
 
 from cronward.core.errors import CronwardError
 from cronward.core.health import Pause
-from cronward.host.files import why_not
+from cronward.host.files import explain_os_error
 from cronward.records.state_dir import StateDir
 
 _FORMAT = b"1"
@@ -24,7 +24,9 @@ def read_pause(state: StateDir, job: str) -> Pause | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise CronwardError(f"Cannot tell whether the job is paused, from {path}: {why_not(path, error)}.") from None
+        raise CronwardError(
+            f"Cannot tell whether the job is paused, from {path}: {explain_os_error(path, error)}."
+        ) from None
 
 
 def write_pause(state: StateDir, job: str, pause: Pause) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from cronward.core.alert import ASIDES, Alert, merge
-from cronward.core.alert_policy import retry_is_due
+from cronward.core.alerts.alert import ASIDES, Alert, merge
+from cronward.core.alerts.policy import retry_is_due
 from cronward.core.errors import CronwardError
-from cronward.records import jobs, runs
+from cronward.records import job_rows, runs
 
 LETTERS_KEPT = 20  # for one job and channel; beyond that the oldest are merged
 CLAIM_LASTS = 20.0  # longer than any send, so a letter is sent again only if its sender died
@@ -108,7 +108,7 @@ def _is_overtaken(db: Connection, letter: Letter, now: float) -> bool:
 
     So a recovery is dropped if the job is in trouble again, and a trouble that is over gets a recovery behind it.
     """
-    alert, known = letter.read(), jobs.find(db, letter.job)
+    alert, known = letter.read(), job_rows.find(db, letter.job)
     later = (
         other.read()
         for other in waiting(db, letter.job)

@@ -11,7 +11,7 @@ import os
 import stat
 
 from cronward.core.errors import CronwardError
-from cronward.host.files import why_not
+from cronward.host.files import explain_os_error
 from cronward.host.users import home, user_name
 
 
@@ -47,7 +47,7 @@ class StateDir:
             _make_private(self.job_dir(job) if job else f"{self.path}/jobs")
         except OSError as error:
             raise CronwardError(
-                f"Cannot use the state directory {self.path}: {why_not(error.filename, error)}."
+                f"Cannot use the state directory {self.path}: {explain_os_error(error.filename, error)}."
                 f" Make it writable for {user_name()}, or choose another with --state-dir."
             ) from None
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 
 from cronward.core.errors import CronwardError
-from cronward.core.settings import Settings
-from cronward.host.files import read_small_file, why_not
+from cronward.core.settings.options import Settings
+from cronward.host.files import explain_os_error, read_small_file
 
-_PHP_INI = os.path.join(os.path.dirname(os.path.abspath(__file__)), "php")
+_PHP_INI = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "php")
 # A job that is started by another job must not take these for its own.
 _OF_ONE_RUN = ("CRONWARD_FENCE",)
 
@@ -40,9 +40,11 @@ def _scan_dirs(environment: Mapping[str, str]) -> str:
 
 
 def _read_env_file(path: str, environment: Mapping[str, str]) -> dict[str, str]:
-    from cronward.core.env_file import parse_env_file
+    from cronward.core.settings.env_file import parse_env_file
 
     try:
         return parse_env_file(read_small_file(path), path, environment)
     except OSError as error:
-        raise CronwardError(f"Cannot read --env-file {os.path.abspath(path)}: {why_not(path, error)}.") from None
+        raise CronwardError(
+            f"Cannot read --env-file {os.path.abspath(path)}: {explain_os_error(path, error)}."
+        ) from None

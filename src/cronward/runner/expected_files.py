@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from cronward.core.settings import Settings
+from cronward.core.settings.options import Settings
 
 
 class ExpectedFiles:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from cronward.core.errors import CronwardError
 from cronward.core.run import Ending, Run
-from cronward.core.settings import Settings
+from cronward.core.settings.options import Settings
 from cronward.host.processes import uptime
-from cronward.records import jobs
-from cronward.runner.alerting import channels_of
-from cronward.runner.job import Job
-from cronward.runner.threads import Background
+from cronward.host.threads import Background
+from cronward.jobs.job import Job
+from cronward.jobs.reporting.alerts import channels_of
+from cronward.records import job_rows
 
 if TYPE_CHECKING:
-    from cronward.runner.monitoring import Check
+    from cronward.jobs.reporting.pings import Check
 
 AFTER_THE_END = 10.0  # With the shared lock's release, cronward still exits within 15 seconds of the job.
 _FOR_THE_START = 5.0
@@ -33,7 +33,7 @@ class Notifier:
         """Report malformed URLs. Returns the variables that tell a job inside this one which checks are taken."""
         job, settings = self._job, self._job.settings
         if settings.alert or settings.heartbeat:
-            from cronward.core.urls import channel_url_problem, ping_url_problem, url_label
+            from cronward.core.alerts.urls import channel_url_problem, ping_url_problem, url_label
 
             found = [("alert channel", url, channel_url_problem(url)) for url in settings.alert]
             for what, url, problem in found + [("heartbeat", url, ping_url_problem(url)) for url in settings.heartbeat]:
@@ -41,7 +41,7 @@ class Notifier:
                     job.log.trouble("bad_url", f"One {what} ({url_label(url)}) cannot work: {problem}. Correct it.")
         if not settings.monitor or settings.trial:
             return {}
-        from cronward.runner.monitoring import ENCLOSING_CHECKS, find_check
+        from cronward.jobs.reporting.pings import ENCLOSING_CHECKS, find_check
 
         self._check = find_check(job, self._environment)
         marks = [self._environment.get(ENCLOSING_CHECKS, ""), self._check.mark if self._check else ""]
@@ -70,7 +70,7 @@ class Notifier:
         if ending and self._check:
             tasks.append(partial(self._ping_end, self._check, ending, deadline))
         if ending and ending.run.outcome == "success" and self._job.settings.heartbeat and not ending.run.trial:
-            from cronward.runner.monitoring import send_heartbeat
+            from cronward.jobs.reporting.pings import send_heartbeat
 
             tasks += [partial(send_heartbeat, self._job, url, deadline) for url in self._job.settings.heartbeat]
         if self._alerts_wait():
@@ -82,7 +82,7 @@ class Notifier:
             self._begin(partial(self._deliver, deadline)).result(deadline + 1 - uptime())
 
     def _alerts_wait(self) -> bool:
-        return not self._job.settings.trial and self._job.history.read(jobs.any_alert_waits)
+        return not self._job.settings.trial and self._job.history.read(job_rows.any_alert_waits)
 
     def _ping_start(self, check: "Check", run: Run) -> None:
         deadline = uptime() + _FOR_THE_START
@@ -105,16 +105,16 @@ class Notifier:
                 check.event("pause", deadline, pause.until)
 
     def _deliver(self, deadline: float) -> None:
-        from cronward.runner.delivery import deliver
+        from cronward.jobs.reporting.delivery import deliver
 
         deliver(self._job.history, self._job.log, self._settings_of, deadline)
 
     def _settings_of(self, name: str) -> Settings:
-        from cronward.runner.roster import current_settings
+        from cronward.jobs.catalog import current_settings
 
         if name == self._job.name and channels_of(self._job.settings):
             return self._job.settings
-        known = self._job.history.read(lambda db: jobs.find(db, name))
+        known = self._job.history.read(lambda db: job_rows.find(db, name))
         return current_settings(known) if known else Settings(name, {})
 
     def _begin(self, task: Callable[[], None]) -> Background:

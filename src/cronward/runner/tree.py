@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 from cronward.host.processes import Process, end_processes, uptime
-from cronward.runner.job import Job
-from cronward.runner.locking import Locks
+from cronward.jobs.job import Job
+from cronward.runner.run_locks import Locks
 
 
 def end_tree(job: Job, find: Callable[[], list[Process]], locks: Locks) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from cronward.core.settings import Settings
-from cronward.crontab import habits
+from cronward.core.settings.options import Settings
+from cronward.crontab import job_traits as habits
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Job
 from cronward.crontab.checks.variables import has_mailer
-from cronward.crontab.jobs import cronward_arguments
 from cronward.crontab.steps import Step
+from cronward.crontab.wrapped_jobs import cronward_arguments
 
 _MAIL = "mail"
 

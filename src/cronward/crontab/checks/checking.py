@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from cronward.core.errors import did_you_mean
+from cronward.core.shell.programs import SHELLS
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.advice import advise
 from cronward.crontab.checks.commands import check_command
@@ -18,12 +19,11 @@ from cronward.crontab.checks.schedules import check_schedule
 from cronward.crontab.checks.variables import check_variables
 from cronward.crontab.display import masked
 from cronward.crontab.environment import cron_environment
-from cronward.crontab.habits import work_of
-from cronward.crontab.jobs import jobs_of
-from cronward.crontab.parser import Crontab, Entry, Line, Malformed, parse_crontab
-from cronward.crontab.programs import SHELLS
+from cronward.crontab.job_traits import work_of
 from cronward.crontab.sources import Source
 from cronward.crontab.steps import line_steps
+from cronward.crontab.syntax.parser import Crontab, Entry, Line, Malformed, parse_crontab
+from cronward.crontab.wrapped_jobs import jobs_of
 
 _SILENCER = re.compile(r"[ \t]*#[ \t]*cronward:[ \t]*ignore[ \t=:]+([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)", re.IGNORECASE)
 _MOST_ALIKE = 3  # Findings of one rule on one line.

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cronward.core.masking import find_secrets
+from cronward.core.output.masking import find_secrets
+from cronward.core.shell.syntax import Word
 from cronward.crontab.access import is_missing
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Job
-from cronward.crontab.dialects import DEBIAN
-from cronward.crontab.shell import Word
 from cronward.crontab.steps import Step
+from cronward.crontab.syntax.dialects import DEBIAN
 
 _BASH_COMMANDS = {"source": "Write . for source", "[[": "Write [ … ]"} | dict.fromkeys(
     ("declare", "let", "shopt", "pushd", "popd", "disown", "function"), "Do without it"

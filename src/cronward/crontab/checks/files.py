@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from cronward.core.text import plural
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
-from cronward.crontab.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
 from cronward.crontab.environment import account
-from cronward.crontab.parser import BOM, Assignment, Crontab, Entry, Line, Malformed
 from cronward.crontab.sources import Source
+from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
+from cronward.crontab.syntax.parser import BOM, Assignment, Crontab, Entry, Line, Malformed
 from cronward.host.users import user_name
 
 _MOST_LINES_ON_DEBIAN = 10_003  # With the three that crontab(1) adds.

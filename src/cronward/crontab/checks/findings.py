@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cronward.core.config import Config
-from cronward.core.settings import Settings
+from cronward.core.settings.config import Config
+from cronward.core.settings.options import Settings
+from cronward.core.shell.syntax import Redirect, Word
 from cronward.crontab.checks.rules import Rule
-from cronward.crontab.dialects import Dialect
-from cronward.crontab.jobs import WrappedJob
-from cronward.crontab.parser import Entry, Line
-from cronward.crontab.shell import Redirect, Word
 from cronward.crontab.steps import Step
+from cronward.crontab.syntax.dialects import Dialect
+from cronward.crontab.syntax.parser import Entry, Line
+from cronward.crontab.wrapped_jobs import WrappedJob
 from cronward.crontab.zones import Zone
 
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from cronward.core.shell.syntax import like_bash, parse_script
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
-from cronward.crontab.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
 from cronward.crontab.environment import account
-from cronward.crontab.parser import Entry, Malformed, encode
-from cronward.crontab.shell import like_bash, parse_script
-from cronward.crontab.timing import read_timing, why_not_strict
+from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
+from cronward.crontab.syntax.parser import Entry, Malformed, encode
+from cronward.crontab.syntax.timing import read_timing, why_not_strict
 from cronward.crontab.user_column import extra_user, lacks_user
 
 _LIKE_A_FIELD = re.compile(r"(\?|\*|[0-9][0-9,/*-]*|(?i:(mon|tue|wed|thu|fri|sat|sun)[,-]?)+)(?=[ \t])")

@@ -6,15 +6,15 @@ import shutil
 from collections.abc import Iterator
 from functools import cache
 
+from cronward.core.shell.programs import language
+from cronward.core.shell.syntax import BASH_BUILTINS, ONLY_BUILTINS, Redirect, Word
 from cronward.crontab.access import denied, find_program, is_missing, read_start
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Job
-from cronward.crontab.dialects import CRONIE
 from cronward.crontab.environment import expand
-from cronward.crontab.parser import BOM
-from cronward.crontab.programs import language
-from cronward.crontab.shell import BASH_BUILTINS, ONLY_BUILTINS, Redirect, Word
 from cronward.crontab.steps import Step
+from cronward.crontab.syntax.dialects import CRONIE
+from cronward.crontab.syntax.parser import BOM
 
 _SYSTEM_FOLDERS = ("/usr/", "/bin/", "/sbin/")
 _ENOUGH_TO_TELL = 4096  # Bytes of a script that show its language.

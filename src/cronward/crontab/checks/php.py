@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from cronward.core.errors import CronwardError
+from cronward.core.shell.programs import language
 from cronward.crontab.access import find_program, read_start
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Job
 from cronward.crontab.checks.schedules import zone_of
-from cronward.crontab.programs import language
 from cronward.crontab.zones import Zone
 
 _SETTING = re.compile(r"""^[ \t]*date\.timezone[ \t]*=[ \t]*["']?([\w/+-]*)""", re.MULTILINE)

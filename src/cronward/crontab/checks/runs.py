@@ -5,21 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from cronward.core.config import Config
+from cronward.core.alerts.urls import channel_url_problem, ping_url_problem
 from cronward.core.errors import CronwardError
-from cronward.core.layers import Layer, environment_layer
-from cronward.core.resolve import resolve
-from cronward.core.schedule import parse_schedule
-from cronward.core.settings import Settings
-from cronward.core.urls import channel_url_problem, ping_url_problem
+from cronward.core.schedule.arithmetic import parse_schedule
+from cronward.core.settings.config import Config
+from cronward.core.settings.layers import Layer, environment_layer
+from cronward.core.settings.options import Settings
+from cronward.core.settings.resolve import resolve
+from cronward.core.shell.syntax import ONLY_BUILTINS, Word
 from cronward.crontab.access import read_start
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Job, Run, Scope
 from cronward.crontab.checks.schedules import zone_of
 from cronward.crontab.environment import expand
-from cronward.crontab.habits import script_files
-from cronward.crontab.jobs import WrappedJob
-from cronward.crontab.shell import ONLY_BUILTINS, Word
+from cronward.crontab.job_traits import script_files
+from cronward.crontab.wrapped_jobs import WrappedJob
 from cronward.crontab.zones import Zone
 from cronward.host.zones import load_zone
 

@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Iterator
 
 from cronward.core.errors import CronwardError
-from cronward.core.schedule import Schedule
-from cronward.core.schedule_firings import clock_effects
-from cronward.core.schedule_surprises import surprises
+from cronward.core.schedule.arithmetic import Schedule
+from cronward.core.schedule.firings import clock_effects
+from cronward.core.schedule.surprises import surprises
 from cronward.core.times import DAY
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
-from cronward.crontab.jobs import line_zone
-from cronward.crontab.parser import Entry
-from cronward.crontab.timing import read_timing, why_not_strict
+from cronward.crontab.syntax.parser import Entry
+from cronward.crontab.syntax.timing import read_timing, why_not_strict
+from cronward.crontab.wrapped_jobs import line_zone
 from cronward.crontab.zones import Zone
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 from cronward.core.errors import CronwardError
-from cronward.core.schedule import parse_expression
+from cronward.core.schedule.arithmetic import parse_expression
 from cronward.core.times import LONGEST_DURATION, NEVER, parse_duration
 from cronward.host.zones import load_zone
 from cronward.monitor.channels import NamedChannel

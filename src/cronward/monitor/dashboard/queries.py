@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, LargeBinary, Row, func, select
 
-from cronward.core.alert import Alert
-from cronward.core.alert_wording import word
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.wording import word
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE
 from cronward.monitor.limits import PINGS_KEPT

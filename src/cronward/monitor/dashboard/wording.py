@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from functools import lru_cache
 
-from cronward.core.schedule import parse_expression
-from cronward.core.schedule_english import explain
+from cronward.core.schedule.arithmetic import parse_expression
+from cronward.core.schedule.english import explain
 from cronward.core.text import plural
 from cronward.core.times import DAY, HOUR, LONGEST_DURATION, MINUTE, NEVER, format_duration, parse_duration
 from cronward.monitor.rules.check import OUTCOME_LETTERS, Check

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from cronward.core.alert import Alert
-from cronward.core.alert_policy import AlertState, Event, decide
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.policy import AlertState, Event, decide
 from cronward.monitor.limits import OUTCOMES_KEPT
 from cronward.monitor.rules.check import OUTCOME_LETTERS, Check, OpenRun
 from cronward.monitor.rules.deadlines import policy

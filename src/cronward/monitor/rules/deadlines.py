@@ -1,8 +1,8 @@
 """When a check is due, and when the passing of time next changes something for it."""
 
-from cronward.core.alert_policy import PAUSE_RECALL, AlertState, Policy, next_tick
+from cronward.core.alerts.policy import PAUSE_RECALL, AlertState, Policy, next_tick
 from cronward.core.health import WORKER_IS_WELL_AFTER
-from cronward.core.schedule import parse_expression
+from cronward.core.schedule.arithmetic import parse_expression
 from cronward.core.times import HOUR, MINUTE, NEVER
 from cronward.host.zones import load_zone
 from cronward.monitor.rules.check import ASSUMED_PERIOD, RANKS, Check, OpenRun

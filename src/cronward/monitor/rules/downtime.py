@@ -1,6 +1,6 @@
 """What the monitor's own downtime means for a check, and how it says so."""
 
-from cronward.core.alert import Alert
+from cronward.core.alerts.alert import Alert
 from cronward.core.text import plural
 from cronward.core.times import HOUR, MINUTE, format_duration, stamp
 from cronward.monitor.rules import deadlines

@@ -1,6 +1,6 @@
 """What happens to a check when a deadline passes."""
 
-from cronward.core.alert_policy import AlertState, Event
+from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.times import format_duration, stamp
 from cronward.monitor.rules import deadlines, pauses
 from cronward.monitor.rules.change import Change

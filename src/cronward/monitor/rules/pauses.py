@@ -1,6 +1,6 @@
 """Pausing and resuming a check."""
 
-from cronward.core.alert_policy import AlertState
+from cronward.core.alerts.policy import AlertState
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.deadlines import settle

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cronward.core.alert_wording import OUTPUT_LIMIT
-from cronward.core.masking import Masker
-from cronward.core.ping import Details, split_body
-from cronward.core.reason import error_message, last_meaningful_line
-from cronward.core.settings import Settings
+from cronward.core.alerts.ping import Details, split_body
+from cronward.core.alerts.wording import OUTPUT_LIMIT
+from cronward.core.output.masking import Masker
+from cronward.core.output.reason import error_message, last_meaningful_line
+from cronward.core.settings.options import Settings
 from cronward.core.text import one_line, printable
 from cronward.monitor.rules.check import Check
 

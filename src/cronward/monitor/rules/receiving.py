@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from cronward.core.alert_policy import Event
-from cronward.core.ping import SKIPS, Details
-from cronward.core.schedule import REBOOT
+from cronward.core.alerts.ping import SKIPS, Details
+from cronward.core.alerts.policy import Event
+from cronward.core.schedule.arithmetic import REBOOT
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting

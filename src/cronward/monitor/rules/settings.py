@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cronward.core.errors import CronwardError
-from cronward.core.schedule import parse_expression
+from cronward.core.schedule.arithmetic import parse_expression
 from cronward.core.text import printable
 from cronward.core.times import NEVER, format_duration
 from cronward.host.zones import load_zone

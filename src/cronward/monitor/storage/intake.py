@@ -14,7 +14,7 @@ from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.ping import Address, Ping, first_settings
 from cronward.monitor.rules.receiving import Entry, receive
 from cronward.monitor.storage import credentials
-from cronward.monitor.storage.ledger import LOCKING, Ledger
+from cronward.monitor.storage.check_transaction import LOCKING, Ledger
 from cronward.monitor.storage.schema import checks, pings
 
 PRUNE_EVERY = 20

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, literal, select, update
 
-from cronward.core.alert import Alert
-from cronward.core.alert_policy import retry_delay
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.policy import retry_delay
 from cronward.core.text import one_line
 from cronward.monitor.channels import NamedChannel, chosen, is_sent
 from cronward.monitor.rules.check import Check

@@ -9,7 +9,7 @@ from cronward.monitor.limits import HISTORY_KEPT
 from cronward.monitor.rules import deadlines, downtime
 from cronward.monitor.rules.passing_time import pass_time
 from cronward.monitor.storage import outbox
-from cronward.monitor.storage.ledger import LOCKING, Ledger
+from cronward.monitor.storage.check_transaction import LOCKING, Ledger
 from cronward.monitor.storage.schema import checks, flips, server
 
 PAGE = 500

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cronward.core.ping import UUID
+from cronward.core.alerts.ping import UUID
 from cronward.core.times import NEVER
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting

@@ -1,0 +1,59 @@
+"""`cronward pause`."""
+
+import time
+
+from cronward.cli.arguments import Parser, checked
+from cronward.cli.terminal import local_time, open_catalog, warn
+from cronward.core.errors import CronwardError
+from cronward.core.health import Pause
+from cronward.core.settings import values
+from cronward.core.times import NEVER
+from cronward.jobs.reporting.pings import tell_monitor
+from cronward.records import job_rows, runs
+from cronward.records.marks import write_pause
+
+
+def parser() -> Parser:
+    result = Parser(
+        "pause",
+        ["cronward pause sync-orders --for 2h", "cronward pause sync-orders"],
+        "A run in progress goes on. A pause with no end is recalled through the job's channels every week.",
+    )
+    result.add_argument("job", metavar="NAME", help="the job")
+    result.add_argument(
+        "--for",
+        dest="length",
+        metavar="D",
+        type=checked(values.duration(0.01)),
+        help="resume by itself after this long",
+    )
+    result.add_places()
+    return result
+
+
+def main(argv: list[str]) -> int:
+    arguments = parser().read(argv)
+    catalog = open_catalog(arguments)
+    job = catalog.job(arguments.job)
+    if job.name not in catalog.names:
+        # A job can be held before its first run, but a slip of the finger must not leave the real one running.
+        if hint := catalog.hint(job.name):
+            raise CronwardError(f"There is no job {job.name!r}.{hint}")
+        warn(f"No job {job.name!r} has run yet.")
+    now = time.time()
+    pause = Pause(now, now + (arguments.length or NEVER))
+    job.state.prepare(job.name)
+    try:
+        write_pause(job.state, job.name, pause)
+    except OSError as error:
+        raise CronwardError(f"{job.name} is not paused: cannot write in {job.state.path}: {error.strerror}.") from None
+    job.history.write(lambda db: job_rows.introduce(db, job.name, now))
+    end = "" if pause.until == NEVER else f" until {local_time(pause.until)}"
+    print(f"Paused {job.name}{end}. To let it run again: cronward resume {job.name}")
+    if job.history.read(lambda db: runs.on_shelf(db, job.name, "running")):
+        print(f"Its current run goes on. To end that: cronward stop {job.name}")
+    if job.settings.shared_key:
+        print("Other hosts that share its lock still run it.")
+    if not tell_monitor(job, "pause", pause.until):
+        warn("The monitor could not be told. Each skipped run tries again.")
+    return 0

@@ -1,0 +1,1 @@
+"""Completion and the man page, both made from the commands' parsers."""

@@ -1,0 +1,207 @@
+"""How cronward talks to a monitor: the Healthchecks ping protocol, and query parameters that Healthchecks ignores."""
+
+import hashlib
+import math
+import re
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+from cronward.core.alerts.urls import ping_url_problem
+from cronward.core.errors import CronwardError
+from cronward.core.text import one_line, printable
+from cronward.core.times import LONGEST_DURATION, NEVER
+
+BODY_LIMIT = 10_000
+SLUG_LIMIT = 100
+# Why a run was skipped: the lock's holder is within its time; is a worker that has stayed up; or is overdue.
+SKIPS = ("skip", "alive", "blocked")
+EVENTS = ("register", "pause", "resume", *SKIPS, "stop")  # the last marks the end ping of a run that was stopped
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_LAST_TIME = 253_402_214_400  # the last day that every zone can write as a date
+
+
+class Details(NamedTuple):
+    """What a ping says about its job. None is "not said"; `limit` and `remind_every` may be NEVER."""
+
+    schedule: str | None = None
+    tz: str | None = None
+    grace: float | None = None
+    limit: float | None = None
+    slot: float | None = None
+    host: str | None = None
+    shared: bool = False
+    alert_after: int | None = None
+    remind_every: float | None = None
+    event: str | None = None
+    until: float | None = None
+
+
+class Ping(NamedTuple):
+    """A request to make: a POST, or a GET if it has no body at all."""
+
+    url: str
+    body: bytes | None = None
+
+    def __repr__(self) -> str:
+        return "Ping(…)"
+
+
+def check_url(monitor: str, *, host: str, user: str, job: str, lock_key: str | None = None) -> str:
+    """The ping URL of this job's check, from the value of `--monitor`. `lock_key` has its `{job}` filled in."""
+    url = monitor
+    for name, value in (("host", host), ("user", user), ("job", job)):
+        url = url.replace(f"{{{name}}}", slug(value))
+    if problem := ping_url_problem(url):
+        raise CronwardError(f"The monitor URL is malformed: {problem}.")
+    if "{" in url or "}" in url:
+        raise CronwardError("The monitor URL has an unknown placeholder. Use {host}, {user} or {job}.")
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise CronwardError("The monitor URL is malformed: it has no valid host name.") from None
+    path = parts.path.rstrip("/")
+    if not path or (path == "/ping"):
+        raise CronwardError("The monitor URL has no ping key. Write https://HOST/ping/KEY/, or a check's ping URL.")
+    names_a_check = "{" in monitor.partition("?")[0].rstrip("/").rpartition("/")[2] or _ends_in_uuid(path)
+    if path == parts.path or names_a_check:
+        folder, _, name = path.rpartition("/")
+    else:
+        folder, name = path, slug(lock_key) if lock_key else "--".join(map(slug, (host, user, job)))
+    if len(name) > SLUG_LIMIT:
+        name = _with_hash(name, name)
+    return parts._replace(path=f"{folder}/{name}", fragment="").geturl()
+
+
+def slug(text: str) -> str:
+    """Text as a part of a slug. Whatever has to change gains a hash, so `a.b`, `A-b` and `a-b` stay apart."""
+    plain = re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")
+    return text if text and plain == text else _with_hash(plain, text)
+
+
+def heartbeat_ping(url: str) -> Ping:
+    return Ping(url)
+
+
+def start_ping(check: str, run_id: str, details: Details) -> Ping:
+    return Ping(_url(check, "start", run_id, details), b"")
+
+
+def end_ping(
+    check: str, run_id: str, details: Details, *, succeeded: bool, exit_code: int | None, reason: str, output: str
+) -> Ping:
+    """The outcome decides, not the exit code: 24 may be a success, and 0 a failure. The text is masked already."""
+    failure = str(exit_code) if exit_code and 0 < exit_code < 256 else "fail"
+    head = b"" if succeeded else f"{one_line(reason)}\n\n".encode()
+    tail = printable(output).encode()[len(head) - BODY_LIMIT :].decode(errors="ignore").encode()
+    return Ping(_url(check, "0" if succeeded else failure, run_id, details), head + tail)
+
+
+def event_ping(check: str, event: str, details: Details, until: float | None = None) -> Ping:
+    """Register, pause or resume. To Healthchecks it is a log entry, which changes nothing."""
+    details = details._replace(event=event, until=None if until == NEVER else until)
+    return Ping(_url(check, "log", "", details), f"cronward: {event}".encode())
+
+
+def skip_ping(check: str, event: str, details: Details, reason: str) -> Ping:
+    """`event` is one of SKIPS. To Healthchecks this too is a log entry."""
+    return Ping(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
+
+
+def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:
+    """The details in a ping's query, and the names of those that were left out as invalid. A ping counts either way.
+
+    The schedule and the zone are only checked to be short lines of text.
+    """
+    values: dict[str, Any] = {}
+    invalid = []
+    for name, read in _READERS.items():
+        if name in query:
+            try:
+                values[name] = read(query[name])
+            except ValueError:
+                invalid.append(name)
+    return Details(**values), invalid
+
+
+def split_body(body: str) -> tuple[str, str]:
+    """The reason and the output in the body of a failure that cronward reported."""
+    reason, found, output = body.partition("\n\n")
+    return (reason, output) if found and "\n" not in reason else ("", body)
+
+
+def _url(check: str, suffix: str, run_id: str, details: Details) -> str:
+    address, _, own_query = check.partition("?")
+    query = {"rid": _rid(run_id)} if run_id else {}
+    if not _ends_in_uuid(address) and not re.search(r"(^|&)create=", own_query):
+        query["create"] = "1"
+    query |= {name: _write(value) for name, value in details._asdict().items() if value is not None}
+    if not details.shared:
+        del query["shared"]
+    both = "&".join(filter(None, (own_query, urlencode(query, errors="replace"))))
+    return f"{address}/{suffix}?{both}".removesuffix("?")
+
+
+def _rid(run_id: str) -> str:
+    """Healthchecks refuses a ping whose run id is not a hyphenated UUID."""
+    try:
+        return str(uuid.UUID(run_id))
+    except ValueError:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, run_id))
+
+
+def _ends_in_uuid(path: str) -> bool:
+    return UUID.fullmatch(path.rpartition("/")[2].lower()) is not None
+
+
+def _with_hash(plain: str, original: str) -> str:
+    digest = hashlib.sha256(original.encode(errors="backslashreplace")).hexdigest()[:8]
+    return f"{plain[: SLUG_LIMIT - 9].rstrip('-')}-{digest}".lstrip("-")
+
+
+def _write(value: str | float) -> str:
+    if isinstance(value, str):
+        return " ".join(value.split())
+    return "never" if value == NEVER else f"{value:.3f}".rstrip("0").removesuffix(".")
+
+
+def _text(text: str) -> str:
+    if not (0 < len(text) <= 1000 and text.isprintable()):
+        raise ValueError(text)
+    return text
+
+
+def _number(text: str, most: float) -> float:
+    number = float(text)
+    if not (math.isfinite(number) and 0 <= number <= most):
+        raise ValueError(text)
+    return number
+
+
+def _duration_or_never(text: str) -> float:
+    seconds = NEVER if text == "never" else _number(text, 3 * LONGEST_DURATION)
+    if not seconds:
+        raise ValueError(text)
+    return seconds
+
+
+def _count(text: str) -> int:
+    if not 1 <= int(text) < 2**31:
+        raise ValueError(text)
+    return int(text)
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "schedule": _text,
+    "tz": _text,
+    "grace": lambda text: _number(text, 3 * LONGEST_DURATION),
+    "limit": _duration_or_never,
+    "slot": lambda text: _number(text, _LAST_TIME),
+    "host": lambda text: _text(text)[:255],
+    "shared": lambda text: bool(("0", "1").index(text)),
+    "alert_after": _count,
+    "remind_every": _duration_or_never,
+    "event": lambda text: EVENTS[EVENTS.index(text)],
+    "until": lambda text: _number(text, _LAST_TIME),
+}

@@ -1,0 +1,245 @@
+"""When a job's trouble is worth a message. Every run imports this, so it stays light."""
+
+from typing import Any, Literal, NamedTuple, Self
+
+from cronward.core.errors import CronwardError
+from cronward.core.times import DAY, HOUR, MINUTE, NEVER, format_duration
+
+FLAPPING_RECOVERIES = 3
+FLAPPING_WINDOW = HOUR
+PAUSE_RECALL = 7 * DAY
+_KEYS_KEPT = 20
+_FORMAT = 1
+
+Failure = Literal["failed", "timeout", "crashed", "interrupted"]
+Trouble = Literal[Failure, "hang", "missed"]
+Kind = Literal[Trouble, "flapping", "recovered", "paused", "notice", "test"]
+
+
+class Policy(NamedTuple):
+    alert_after: int = 1
+    remind_every: float = DAY
+
+
+class Event(NamedTuple):
+    """Something that was observed about a job.
+
+    success   A run succeeded, on this host or (say so in `reason`) on another that shares the job.
+    failed, timeout, crashed, interrupted
+              A run ended so. Report each run once. With the `key` of its hang, it is not counted twice.
+    hang, missed
+              May be reported any number of times. `key` names this very hang or slot, and never a later one.
+    tick      Only time has passed. Leave it out while the job is paused.
+    paused    The job has been paused, with no end, from `since`.
+    notice    Worth knowing, but no failure: no recovery follows. The same `key` waits for `remind_every`.
+    """
+
+    kind: Literal[Trouble, "success", "tick", "paused", "notice"]
+    reason: str = ""
+    key: str = ""
+    since: float = 0.0
+
+
+class Decision(NamedTuple):
+    """An alert is due. `Alert.of` adds whose it is."""
+
+    kind: Kind
+    reason: str
+    raised_at: float
+    failures: int = 0
+    repeats: int = 0
+    reminder: bool = False
+    since: float | None = None
+
+
+class AlertState(NamedTuple):
+    """What has gone wrong with one job, and what people have been told. False when there is nothing to store."""
+
+    trouble: Trouble | None = None  # the latest since the last success
+    reason: str = ""
+    failures: int = 0  # in a row
+    since: float | None = None  # the first trouble of this spell
+    troubled_at: float | None = None  # and its latest
+    told: tuple[str, ...] = ()  # which of "failed", "hang" and "missed" people know of
+    told_at: float | None = None  # the last alert that no recovery has followed
+    repeats: int = 0  # troubles since then
+    flapping: bool = False
+    recoveries: tuple[float, ...] = ()
+    keys: tuple[str, ...] = ()  # hangs and slots that have been counted
+    keys_at: float | None = None  # when one last mattered, once the trouble is over
+    notices: tuple[tuple[str, float], ...] = ()
+    recalled_at: float | None = None  # the last recall of a pause
+
+    def __bool__(self) -> bool:
+        return self != HEALTHY
+
+    def to_json(self) -> str:
+        import json
+
+        return json.dumps({"format": _FORMAT, **self._asdict()})
+
+    @classmethod
+    def from_json(cls, text: str | None) -> Self:
+        if not text:
+            return cls()
+        import json
+
+        try:
+            fields = json.loads(text)
+            if fields.pop("format") == _FORMAT:
+                return cls(**{name: _frozen(value) for name, value in fields.items()})
+        except (ValueError, TypeError, KeyError, AttributeError):
+            pass
+        raise CronwardError("The stored alert state is damaged, or was written by a newer cronward.")
+
+
+HEALTHY = AlertState()
+Step = tuple[AlertState, Decision | None]
+
+
+def decide(state: AlertState, event: Event, now: float, policy: Policy) -> Step:
+    """The job's next state, and the alert that is due, if any. Store both in one transaction."""
+    state = _forget_old(_not_after(state, now), now, policy)
+    match event.kind:
+        case "success":
+            return _succeed(state, event.reason, now, policy)
+        case "tick":
+            return _tick(state, now, policy)
+        case "paused":
+            return _recall_pause(state, event, now)
+        case "notice":
+            return _notice(state, event, now)
+        case "hang" | "missed" if event.key in state.keys:
+            return _tick(state if state.trouble else state._replace(keys_at=now), now, policy)
+        case trouble:
+            return _on_trouble(state, trouble, event, now, policy)
+
+
+def next_tick(state: AlertState, policy: Policy) -> float:
+    """When a tick would next send something: a reminder, or the recovery that ends flapping. NEVER if not at all."""
+    if state.told_at is None:
+        return NEVER
+    if not state.trouble and not state.flapping:
+        return state.told_at  # The run that succeeded had no channel to send its recovery to.
+    return min(state.told_at + policy.remind_every, NEVER if state.trouble else _calm_at(state))
+
+
+def retry_delay(attempts: int) -> float:
+    """How long an alert waits after this many failed deliveries: not at all, then 30s, doubling up to 15m."""
+    return 0.0 if attempts <= 1 else min(30.0 * (1 << min(attempts - 2, 10)), 15 * MINUTE)
+
+
+def retry_is_due(attempts: int, tried_at: float, now: float) -> bool:
+    """A try that lies in the future means that the clock stepped back, which must not hold an alert up."""
+    return not tried_at <= now < tried_at + retry_delay(attempts)
+
+
+def default_warn_after(longest_recent_success: float | None) -> float:
+    return max(HOUR, 3 * (longest_recent_success or 0.0))
+
+
+def _on_trouble(state: AlertState, trouble: Trouble, event: Event, now: float, policy: Policy) -> Step:
+    if now >= _calm_at(state):
+        state = state._replace(flapping=False, told=())
+    sort = trouble if trouble in ("hang", "missed") else "failed"
+    state = state._replace(
+        trouble=trouble,
+        reason=event.reason,
+        failures=state.failures + (sort == "failed"),
+        since=now if state.since is None else state.since,
+        troubled_at=now,
+        repeats=state.repeats + (event.key not in state.keys),
+        keys=state.keys if sort == "failed" else (*state.keys, event.key)[-_KEYS_KEPT:],
+        keys_at=None,
+    )
+    if sort in state.told or (sort == "failed" and state.failures < policy.alert_after):
+        return _tick(state, now, policy)
+
+    starts_flapping = state.told_at is None and len(state.recoveries) >= FLAPPING_RECOVERIES
+    # The timeout that ends a hang is no news, and neither is any failure of a job that is known to flap.
+    told = {*state.told, sort, "failed"} if sort == "hang" or starts_flapping else {*state.told, sort}
+    repeats = 0 if state.told_at is None else max(state.repeats - 1, 0)
+    decision = Decision("flapping" if starts_flapping else trouble, event.reason, now, state.failures, repeats)
+    flapping = state.flapping or starts_flapping
+    return state._replace(told=tuple(sorted(told)), told_at=now, repeats=0, flapping=flapping), decision
+
+
+def _succeed(state: AlertState, reason: str, now: float, policy: Policy) -> Step:
+    failures = state.failures
+    if state.trouble:
+        state = state._replace(trouble=None, failures=0, keys_at=now if state.keys else None)
+    if state.flapping:
+        return _tick(state, now, policy)
+    if state.told_at is None:
+        return _end_spell(state), None
+    decision = Decision("recovered", reason, now, failures, state.repeats, since=state.since)
+    return _end_spell(state)._replace(recoveries=(*state.recoveries, now)), decision
+
+
+def _tick(state: AlertState, now: float, policy: Policy) -> Step:
+    if now < next_tick(state, policy):
+        return state, None
+    if not state.trouble and not state.flapping:
+        return _succeed(state, "", now, policy)
+    if not state.trouble and now >= _calm_at(state):
+        reason = f"No failure for {format_duration(FLAPPING_WINDOW)}."
+        return _end_spell(state), Decision("recovered", reason, now, 0, state.repeats, since=state.since)
+    # A job that flapped and has now failed twice running is better described by its trouble.
+    kind = state.trouble if state.trouble and (not state.flapping or state.failures != 1) else "flapping"
+    reminder = Decision(kind, state.reason, now, state.failures, state.repeats, reminder=True, since=state.since)
+    return state._replace(told_at=now, repeats=0), reminder
+
+
+def _recall_pause(state: AlertState, event: Event, now: float) -> Step:
+    if state.recalled_at is not None or now < event.since + PAUSE_RECALL:
+        return state, None
+    return state._replace(recalled_at=now), Decision("paused", event.reason, now, since=event.since)
+
+
+def _notice(state: AlertState, event: Event, now: float) -> Step:
+    if any(key == event.key for key, _ in state.notices):
+        return state, None
+    notices = (*state.notices, (event.key, now))[-_KEYS_KEPT:]
+    return state._replace(notices=notices), Decision("notice", event.reason, now)
+
+
+def _calm_at(state: AlertState) -> float:
+    """When the job stops counting as flapping."""
+    return state.troubled_at + FLAPPING_WINDOW if state.flapping and state.troubled_at is not None else NEVER
+
+
+def _end_spell(state: AlertState) -> AlertState:
+    return state._replace(reason="", since=None, troubled_at=None, told=(), told_at=None, repeats=0, flapping=False)
+
+
+def _not_after(state: AlertState, now: float) -> AlertState:
+    """After the clock stepped back, waits start again from now. Otherwise they would last as long as the step."""
+
+    def clamp(at: float | None) -> float | None:
+        return None if at is None else min(at, now)
+
+    return state._replace(
+        since=clamp(state.since),
+        troubled_at=clamp(state.troubled_at),
+        told_at=clamp(state.told_at),
+        keys_at=clamp(state.keys_at),
+        recalled_at=clamp(state.recalled_at),
+        recoveries=tuple(min(at, now) for at in state.recoveries),
+        notices=tuple((key, min(at, now)) for key, at in state.notices),
+    )
+
+
+def _forget_old(state: AlertState, now: float, policy: Policy) -> AlertState:
+    """Drop what can no longer change a decision, so that a healthy job ends up with nothing stored."""
+    if state.keys_at is not None and now >= state.keys_at + HOUR:
+        state = state._replace(keys=(), keys_at=None)
+    if state.recalled_at is not None and now >= state.recalled_at + PAUSE_RECALL:
+        state = state._replace(recalled_at=None)
+    return state._replace(
+        recoveries=tuple(at for at in state.recoveries if now < at + FLAPPING_WINDOW),
+        notices=tuple((key, at) for key, at in state.notices if now < at + policy.remind_every),
+    )
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""Cron expressions, and when they fire."""

@@ -1,0 +1,112 @@
+"""A config file's text, read into layers."""
+
+from typing import Any, NamedTuple
+
+from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.settings.layers import Layer, table_layer
+from cronward.core.settings.options import OPTIONS, Settings
+from cronward.core.settings.values import job_name
+
+
+class Config(NamedTuple):
+    """A fault of the whole file is a problem of `defaults`, so it fails every job. One in a job's table fails that."""
+
+    path: str
+    defaults: Layer
+    tables: dict[str, Any]
+    syntax_errors: tuple[tuple[str | None, str], ...] = ()  # with the job whose table holds each
+
+    @property
+    def jobs(self) -> list[str]:
+        return [name for name in self.tables if not _name_problem(name)]
+
+    @property
+    def misnamed(self) -> list[str]:
+        """Problems of tables that no run can ever name."""
+        return [f"In {self.path}: {problem}" for name in self.tables if (problem := _name_problem(name))]
+
+    def job_layer(self, job: str) -> Layer:
+        """Read only when asked for, so that a run costs the same however many jobs there are."""
+        table, place = self.tables.get(job, {}), f"in [jobs.{job}] of {self.path}"
+        if not isinstance(table, dict):
+            return _faulty(f"jobs.{job} in {self.path} must be a table: write [jobs.{job}] above its keys.")
+        head, _, rest = job.partition(".")
+        if rest and isinstance(self.tables.get(head), dict) and rest.partition(".")[0] in self.tables[head]:
+            return _faulty(f'A name with a dot needs quotes in {self.path}: write [jobs."{job}"].')
+        layer = _table(table, place)
+        layer.problems[:0] = [problem for owner, problem in self.syntax_errors if owner == job][:1]
+        return layer
+
+
+def unreadable_config(path: str, problem: str) -> Config:
+    return Config(path, _faulty(problem), {})
+
+
+def parse_config(text: str, path: str) -> Config:
+    """Never raises: see the layers' `problems`."""
+    if not text.strip():
+        return Config(path, Layer(path), {})
+    document, errors = _read_toml(text, path)
+    sections: dict[str, dict[str, Any]] = {}
+    problems = [problem for job, problem in errors if job is None][:1]
+    for key, value in document.items():
+        if key.lower() in sections:
+            problems.append(f"[{key}] is in {path} in two spellings. Keep one.")
+        elif key.lower() in ("defaults", "jobs") and isinstance(value, dict):
+            sections[key.lower()] = value
+        else:
+            problems.append(_stray(key, path))
+    misplaced = sections.get("jobs", {}).get("defaults")
+    if isinstance(misplaced, dict) and not {"command", "shell"} & misplaced.keys():
+        problems.append(f"[jobs.defaults] in {path} would be a job of that name. Write [defaults].")
+    defaults = _table(sections.get("defaults", {}), f"in [defaults] of {path}")
+    defaults.problems[:0] = problems
+    return Config(path, defaults, sections.get("jobs", {}), errors)
+
+
+def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple[str | None, str], ...]]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text), ()
+    except (ValueError, RecursionError):
+        from cronward.core.settings.toml_repair import read_around_errors
+
+        document, errors = read_around_errors(text)
+        return document, tuple((job, f"{path} is not valid TOML: {error}") for job, error in errors)
+
+
+def _table(table: dict[str, Any], place: str) -> Layer:
+    layer = table_layer(table, place)
+    for option in (Settings.state_dir, Settings.lock_file):
+        if not layer.given.get(option.name, "/").startswith("/"):
+            del layer.given[option.name]
+            layer.problems.append(
+                f"{option.key} {place}: Write the full path, or runs from two directories would take two locks."
+            )
+    if layer.given.pop("trial", None):
+        layer.problems.append(f"trial {place}: This would turn off every alert. Use: cronward try NAME")
+    if layer.given.pop("config", None):
+        layer.problems.append(f"config {place}: One config file cannot name another. Use --config or CRONWARD_CONFIG.")
+    return layer
+
+
+def _stray(key: str, path: str) -> str:
+    if key.lower().replace("-", "_") in OPTIONS:
+        return f"{key} in {path} is outside any table. Put it under [defaults] or [jobs.NAME]."
+    hint = did_you_mean(key, ["defaults", "jobs"]) if key.lower() not in ("defaults", "jobs") else ""
+    return f"Unexpected {key[:40]!r} in {path}.{hint} The tables are [defaults] and [jobs.NAME], in single brackets."
+
+
+def _faulty(problem: str) -> Layer:
+    layer = Layer("")
+    layer.problems.append(problem)
+    return layer
+
+
+def _name_problem(name: str) -> str | None:
+    try:
+        job_name(name)
+    except CronwardError as error:
+        return str(error)
+    return None

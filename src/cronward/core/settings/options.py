@@ -1,0 +1,202 @@
+"""Each option of `run`, declared once. Flags, config keys, keywords, help and the reference come from here."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, Self, TypeVar, overload
+
+from cronward.core.settings import values
+from cronward.core.times import DAY, MINUTE, format_duration
+
+T = TypeVar("T")
+TRIAL_SKIPPED = 75  # EX_TEMPFAIL: a trial that did not run has proved nothing.
+
+
+class Option(Generic[T]):
+    """`usage` is what follows the flag: nothing for a switch, and a final `+` if the option repeats."""
+
+    def __init__(self, group: str, usage: str, read: Callable[[object], T], default: T, summary: str) -> None:
+        self.group = group
+        self.metavar = usage.removesuffix("+")
+        self.repeats = usage.endswith("+")
+        self.read = read
+        self.default = default
+        self.summary = summary
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        self.key = name.replace("_", "-")
+        self.flag = f"--{self.key}"
+
+    @property
+    def help(self) -> str:
+        """The summary, with the default and whether it repeats."""
+        default: object = self.default
+        if isinstance(default, float):
+            default = format_duration(default) if default != MINUTE else "60s"
+        elif isinstance(default, tuple):
+            default = ",".join(map(str, default))
+        shown = self.metavar and default not in (None, "", "0s")
+        return f"{self.summary}{f' Default: {default}.' if shown else ''}{' Repeats.' if self.repeats else ''}"
+
+    @overload
+    def __get__(self, settings: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, settings: "Settings", owner: type) -> T: ...
+    def __get__(self, settings: "Settings | None", owner: type) -> Any:
+        return self if settings is None else settings.given.get(self.name, self.default)
+
+
+def _switch(group: str, summary: str) -> Option[bool]:
+    return Option(group, "", values.switch, False, summary)
+
+
+def _optional(group: str, usage: str, read: Callable[[object], T], summary: str) -> Option[T | None]:
+    return Option(group, usage, read, None, summary)
+
+
+def _repeated(group: str, usage: str, read: Callable[[object], str], summary: str) -> Option[tuple[str, ...]]:
+    return Option(group, f"{usage}+", values.each(read), (), summary)
+
+
+COMMAND, LOCK, LIMITS, SUCCESS = "Command", "Lock", "Time limits", "Success"
+RECORDS, ALERTS, HEARTBEATS, SCHEDULE = "Records", "Alerts", "Heartbeats", "Schedule"
+_ANY, _SOME = values.duration(), values.duration(0.01)
+
+
+class Settings:
+    """One job's settings. `given` holds what was set, by option name; the rest have their defaults."""
+
+    def __init__(self, job: str, given: Mapping[str, Any]) -> None:
+        self.job = job
+        self.given = given
+
+    # fmt: off
+    command: Option[tuple[str, ...]] = Option(COMMAND, "ARGUMENTS", values.command, (),
+        "The command and its arguments: what follows -- on the command line.")
+    shell = _optional(COMMAND, "TEXT", values.text,
+        "Run this with bash and pipefail, instead of a command.")
+    cwd = _optional(COMMAND, "DIR", values.path,
+        "Start the job in this directory. Relative --env-file and --expect-file paths are read from there.")
+    env: Option[tuple[str, ...]] = Option(COMMAND, "KEY=VALUE+", values.variables, (),
+        "Set a variable for the job. Wins over --env-file.")
+    env_file = _repeated(COMMAND, "FILE", values.path,
+        "Set the variables of a .env file, with no shell involved.")
+    tz = _optional(COMMAND, "ZONE", values.text,
+        "The job's own time zone, for PHP too. It does not move the schedule.")
+
+    lock_file = _optional(LOCK, "PATH", values.path,
+        "Also lock this file, as flock(1) and PHP's flock() do.")
+    no_lock = _switch(LOCK,
+        "Take no lock at all: runs may overlap.")
+    skip_exit_code = Option(LOCK, "N", values.integer(0, 255), 0,
+        "Exit with this code when the run is skipped.")
+    lock = _optional(LOCK, "URL", values.store_url,
+        "Also take a lock that several machines share: redis://, rediss://, postgresql:// or mysql://.")
+    lock_key = _optional(LOCK, "KEY", values.text,
+        "The shared lock's key, such as shop-prod/{job}. Required with --lock.")
+    lease = Option(LOCK, "D", values.duration(1), 60.0,
+        "How long a shared lock outlives a holder that has stopped renewing it.")
+
+    timeout = _optional(LIMITS, "D", _SOME,
+        "End the job and all that it started after this long, retries included.")
+    kill_after = Option(LIMITS, "D", _ANY, 10.0,
+        "How long a job has between SIGTERM and SIGKILL.")
+    warn_after = _optional(LIMITS, "D|never", values.duration(0.01, or_never=True),
+        "Alert when a run lasts this long. Without it or --timeout: an hour, or three times the longest recent"
+        " success if that is more.")
+    leftovers = Option(LIMITS, "leave|wait|kill", values.choice("leave", "wait", "kill"), "leave",
+        "What to do with processes that a finished job leaves running.")
+
+    ok_exit_codes: Option[tuple[int, ...]] = Option(SUCCESS, "N,N", values.exit_codes, (0,),
+        "The exit codes that mean success, such as 0,24.")
+    fail_on_stderr = _switch(SUCCESS,
+        "Fail if the job writes to stderr.")
+    fail_on_output = _repeated(SUCCESS, "REGEX", values.pattern,
+        "Fail if a line of output matches.")
+    expect_output = _repeated(SUCCESS, "REGEX", values.pattern,
+        "Fail unless a line of output matches.")
+    expect_file = _repeated(SUCCESS, "PATH", values.path,
+        "Fail unless the run wrote this file, and it is not empty. May hold * and ?.")
+    min_duration = _optional(SUCCESS, "D", _ANY,
+        "Fail if the job ends sooner than this.")
+    retries = Option(SUCCESS, "N", values.integer(0, 1000), 0,
+        "Try a failed job again this many times, under the same lock.")
+    retry_delay = Option(SUCCESS, "D", _ANY, 1.0,
+        "How long to wait before each retry.")
+
+    log_file = _optional(RECORDS, "PATH", values.path,
+        "Append log lines here, instead of to cronward.log in the state directory.")
+    log_format = Option(RECORDS, "text|json", values.choice("text", "json"), "text",
+        "The form of log lines.")
+    quiet = _switch(RECORDS,
+        "Hold the job's output back unless the run fails.")
+    keep_runs = Option(RECORDS, "N", values.integer(1, 1_000_000), 200,
+        "Keep this many of the job's successes, and as many again of its skips and of its failures.")
+    state_dir = _optional(RECORDS, "DIR", values.path,
+        "Keep the history, locks and log here.")
+    config = _optional(RECORDS, "FILE", values.path,
+        "Read this config file instead of the usual two.")
+
+    alert: Option[tuple[str, ...]] = Option(ALERTS, "URL+", values.urls, (),
+        "Send alerts to this Apprise URL.")
+    alert_command = _repeated(ALERTS, "TEXT", lambda value: values.channel(values.text(value)),
+        "Send alerts to this shell command: the message on stdin, the fields in CRONWARD_ variables.")
+    alert_after = Option(ALERTS, "N", values.integer(1, 100_000), 1,
+        "Alert on this many failures in a row.")
+    remind_every = Option(ALERTS, "D|never", values.duration(0.01, or_never=True), float(DAY),
+        "Remind this often while a job stays in trouble.")
+    no_alert_output = _switch(ALERTS,
+        "Leave all of the job's own text out of alerts and pings.")
+
+    heartbeat: Option[tuple[str, ...]] = Option(HEARTBEATS, "URL+", values.urls, (),
+        "GET this URL after each success.")
+    heartbeat_file = _optional(HEARTBEATS, "PATH", values.path,
+        "Append a line to this file after each success.")
+    monitor = _optional(HEARTBEATS, "URL", values.channel,
+        "Report each start and end to a monitor: a check's ping URL, which may hold {host}, {user} and {job}, or a"
+        " base that ends in the ping key and /.")
+
+    schedule = _optional(SCHEDULE, "EXPRESSION", values.schedule,
+        "When the job is expected, as in a crontab. A slot with no run is then reported as missed.")
+    cron_tz = _optional(SCHEDULE, "ZONE", values.text,
+        "The zone that the schedule is read in, if not the machine's.")
+    grace = Option(SCHEDULE, "D", _ANY, 5.0 * MINUTE,
+        "How late a run may start before its slot counts as missed.")
+    only_when_due = _switch(SCHEDULE,
+        "Do nothing unless a slot is due, so that cron can call every minute.")
+    catch_up = Option(SCHEDULE, "D", _SOME, 5.0 * MINUTE,
+        "Still run a slot that is this old. Giving it implies --only-when-due.")
+    jitter = Option(SCHEDULE, "D", _ANY, 0.0,
+        "First wait a part of this time, always the same for this host and job.")
+    force = _switch(SCHEDULE,
+        "Run even if not due, paused, or the slot has run. Never overrides a lock.")
+    trial = _switch(SCHEDULE,
+        "Run now, as `try` does: under the lock, but with no slot, alert, ping or heartbeat. A skip exits 75.")
+    # fmt: on
+
+    @property
+    def waits_until_due(self) -> bool:
+        return bool(self.schedule) and (self.only_when_due or "catch_up" in self.given)
+
+    @property
+    def exit_code_of_skip(self) -> int:
+        return TRIAL_SKIPPED if self.trial else self.skip_exit_code
+
+    @property
+    def shared_key(self) -> str | None:
+        """The key of this job's shared lock, if it takes one."""
+        if self.lock and self.lock_key and not self.no_lock:
+            return self.lock_key.replace("{job}", self.job)
+        return None
+
+    @property
+    def argv(self) -> tuple[str, ...]:
+        return ("bash", "-o", "pipefail", "-c", self.shell) if self.shell else self.command
+
+    @property
+    def urls(self) -> list[str]:
+        """Those that are secrets."""
+        return [url for url in (*self.alert, *self.heartbeat, self.monitor, self.lock) if url]
+
+
+OPTIONS: dict[str, Option[Any]] = {name: item for name, item in vars(Settings).items() if isinstance(item, Option)}
+FLAGS = {option.flag: option for option in OPTIONS.values() if option is not Settings.command}

@@ -1,0 +1,66 @@
+"""Layers, put together into one job's settings."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from cronward.core.settings.config import Config
+from cronward.core.settings.layers import Layer
+from cronward.core.settings.options import OPTIONS, Settings
+
+# A later variable of the same name wins, so `env` too follows precedence, one variable at a time.
+_ADD_UP = ("alert", "alert_command", "env")
+# Setting one of these drops its rivals from the layers below. In one layer they contradict each other.
+_RIVALS = {
+    "command": ("shell",),
+    "shell": ("command",),
+    "no_lock": ("lock", "lock_file"),
+    "lock": ("no_lock",),
+    "lock_file": ("no_lock",),
+}
+
+
+class Resolved(NamedTuple):
+    settings: Settings  # All that could be read, even if there are problems.
+    problems: list[str]
+
+
+def resolve(job: str, configs: Sequence[Config], *above: Layer) -> Resolved:
+    """Lowest precedence first: each config's defaults, each config's table for the job, then `above`."""
+    own = [*(config.job_layer(job) for config in configs), *above]
+    given: dict[str, Any] = {}
+    problems: list[str] = []
+    for layer in (*(config.defaults for config in configs), *own):
+        problems += [*layer.problems, *_contradictions(layer)]
+        rivals = [rival for name in layer.given for rival in _RIVALS.get(name, ())]
+        for name in (*layer.dropped, *rivals):
+            given.pop(name, None)
+        for name, value in layer.given.items():
+            given[name] = given.get(name, ()) + value if name in _ADD_UP else value
+    settings = Settings(job, given)
+    return Resolved(settings, problems or list(_omissions(settings, own)))
+
+
+def _contradictions(layer: Layer) -> Iterator[str]:
+    for name in ("command", "no_lock"):
+        for rival in _RIVALS[name]:
+            if name in layer.given and rival in layer.given:
+                yield f"Both {OPTIONS[name].key} and {OPTIONS[rival].key} are given {layer.place}. Keep one."
+
+
+def _omissions(settings: Settings, own: list[Layer]) -> Iterator[str]:
+    if settings.lock and not settings.lock_key:
+        yield (
+            "--lock needs --lock-key, such as shop-prod/{job}, so that two sites that share a store never take each"
+            " other's turns."
+        )
+    declined = settings.no_lock or any("lock" in layer.dropped for layer in own)
+    if not settings.lock and not declined and any("lock_key" in layer.given for layer in own):
+        yield "--lock-key needs --lock, or this host would run beside the others. Is its config file missing?"
+    if settings.shared_key and "{" in settings.shared_key:
+        yield f"--lock-key {settings.lock_key!r} has an unknown placeholder. The only one is {{job}}."
+    # Under [defaults] these two are for the jobs that have a schedule.
+    for option in (Settings.only_when_due, Settings.catch_up):
+        if not settings.schedule and any(option.name in layer.given for layer in own):
+            yield f"{option.flag} needs --schedule, to say when the job is due."
+    if settings.waits_until_due and settings.schedule == "@reboot":
+        yield "@reboot is never due by the clock. Drop --only-when-due and --catch-up."

@@ -1,0 +1,1 @@
+"""Shell text, for both `run` and the crontab commands. Nothing is expanded or run."""

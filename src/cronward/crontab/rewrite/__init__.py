@@ -1,0 +1,1 @@
+"""How `adopt` and `install` change a crontab."""

@@ -1,0 +1,66 @@
+"""What a crontab's wrapped jobs still lack before they are safe to leave."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from cronward.core.shell.programs import shell_text
+from cronward.core.shell.syntax import parse_script
+from cronward.core.text import plural
+from cronward.crontab.checks.advice import tells_somebody
+from cronward.crontab.checks.checking import check_crontabs
+from cronward.crontab.checks.findings import Scope
+from cronward.crontab.sources import Source, readable_crontabs
+from cronward.crontab.syntax.dialects import Dialect
+from cronward.crontab.syntax.parser import Crontab, parse_crontab
+from cronward.crontab.wrapped_jobs import WrappedJob, cronward_arguments, wrapped_jobs
+from cronward.host.config_files import SYSTEM_CONFIG
+
+
+def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str]) -> Iterator[str]:
+    findings = check_crontabs({source: data}, Scope(dialect, None, False, time.time()))[source.name]
+    if errors := [finding for finding in findings if finding.rule.severity == "error"]:
+        where = f"Line {errors[0].line.number}: " if errors[0].line else ""
+        yield f"A fix for {plural(len(errors), 'error')}; see cronward check. {where}{errors[0].message}"
+    crontab = parse_crontab(data, dialect, system=source.system)
+    jobs = [(job, job.resolve().settings) for job in wrapped_jobs(crontab, source.user)]
+    if silent := sum(not tells_somebody(settings) for _, settings in jobs):
+        unseen = [name for name in ("CRONWARD_ALERT", "CRONWARD_MONITOR", "CRONWARD_CONFIG") if name in caller]
+        yield (
+            f"An alert channel for {plural(silent, 'job')}: a failure is recorded, but nobody is told. Set alert under"
+            f" [defaults] in {SYSTEM_CONFIG}, then run cronward test-alert."
+            + (f" Cron does not see your shell's {unseen[0]}." if unseen else "")
+        )
+    unwatched = {job.user for job, settings in jobs if not (settings.monitor or settings.heartbeat)}
+    if unwatched and (unwatched := _without_watcher(unwatched, crontab, source)):
+        first = next(job for job, _ in jobs if job.user in unwatched)
+        program = first.command.words[-len(first.words) - 1].text
+        user = f"{first.user} " if crontab.system else ""
+        yield f"Something to notice a job that stops firing. Set a monitor, or add: */5 * * * * {user}{program} watch"
+    if unlimited := sum(not (settings.timeout or settings.warn_after) for _, settings in jobs):
+        yield f"A time limit for {plural(unlimited, 'job')}: a hung run is reported, but not ended. Add --timeout."
+    yield from _hidden_by_the_shell([job for job, _ in jobs])
+
+
+def _hidden_by_the_shell(jobs: Sequence[WrappedJob]) -> Iterator[str]:
+    texts = [text.value for job in jobs if len(job.words) > 3 and (text := shell_text(job.words[-3:]))]
+    pipes = (parse_script(text, "bash").commands for text in texts if "|" in text and "pipefail" not in text)
+    if piped := sum(any(command.after == "|" for command in commands) for commands in pipes):
+        yield (
+            f"The exit code of {plural(piped, 'job')} with a pipe: in dump | gzip, sh overlooks a dump that fails."
+            " Write --shell '…' for -- /bin/sh -c '…'."
+        )
+    if hidden := sum("2>" in text for text in texts):
+        yield (
+            f"The error messages of {plural(hidden, 'job')}: a redirect inside the quotes hides them from alerts."
+            " Move an appending one after the closing quote."
+        )
+
+
+def _without_watcher(users: set[str], crontab: Crontab, source: Source) -> set[str]:
+    for where, each in ((source, crontab), *readable_crontabs(crontab.dialect)):
+        for entry in (entry for entry in each.entries if "watch" in entry.text):
+            for command in entry.script.commands:
+                arguments = [word.value for word in cronward_arguments(command.words, entry.variables)]
+                if arguments[:1] == ["watch"]:
+                    users = set() if "--all-users" in arguments else users - {entry.user or where.user}
+    return users

@@ -1,0 +1,1 @@
+"""A crontab's text, read the way each cron daemon reads it."""

@@ -1,0 +1,1 @@
+"""`try`: runs one line now, the way cron would."""

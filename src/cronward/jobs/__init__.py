@@ -1,0 +1,1 @@
+"""Looking after jobs: what `run`, the Python API and the other commands share."""

@@ -1,0 +1,107 @@
+"""The jobs that this user has, from the config files and from their last runs, for commands other than `run`."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+
+from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.output.masking import Masker
+from cronward.core.settings.config import Config
+from cronward.core.settings.layers import Layer
+from cronward.core.settings.options import Settings
+from cronward.core.settings.remembered import Remembered
+from cronward.core.settings.values import job_name
+from cronward.host.config_files import SYSTEM_CONFIG, Sources, load_configs
+from cronward.jobs.job import Job
+from cronward.records import job_rows
+from cronward.records.history import History
+from cronward.records.state_dir import StateDir, other_owner
+
+
+def current_settings(known: job_rows.JobRow, load: Callable[[str | None], list[Config]] = load_configs) -> Settings:
+    """What the job would run with now: the options of its last run, over its config files as they are today."""
+    remembered = Remembered.from_json(known.settings)
+    return remembered.current(known.job, load(remembered.own.get("config")))
+
+
+class Catalog:
+    """`for_root` is a pass that root makes on this user's behalf."""
+
+    def __init__(self, flags: Layer, complain: Callable[[str], None], *, for_root: bool = False) -> None:
+        self.sources = Sources(flags, os.environ)
+        self.defaults = self.sources.resolve("").settings
+        self._complain = complain
+        self._for_root = for_root
+        self._histories: dict[str, History] = {}
+        self._configs: dict[str | None, list[Config]] = {}
+        self._masker = Masker(os.environ)
+
+    @property
+    def config_problems(self) -> list[str]:
+        """Those that fail every job, or that no job will ever report."""
+        return [problem for config in self.sources.configs for problem in (*config.defaults.problems, *config.misnamed)]
+
+    @property
+    def histories(self) -> list[History]:
+        return list(self._histories.values())
+
+    @cached_property
+    def names(self) -> list[str]:
+        known = {job.job: job for job in self.history_in(StateDir(self.defaults.state_dir)).read(job_rows.every)}
+        configured = {name for name in self.sources.jobs if name not in known and self._may_be_ours(name)}
+        return sorted(configured.union(name for name, job in known.items() if not job.forgotten))
+
+    def job(self, name: str) -> Job:
+        """Whether or not it has ever run."""
+        settings = self.sources.resolve(job_name(name)).settings
+        state = StateDir(settings.state_dir)
+        history = self.history_in(state)
+        known = history.read(lambda db: job_rows.find(db, name))
+        if known and known.settings:
+            settings = current_settings(known, lambda path: self._configs_for(name, path))
+        masker = Masker(os.environ, urls=settings.urls) if settings.urls else self._masker
+        return Job(settings, state, masker, history)
+
+    def existing(self, name: str) -> Job:
+        job = self.job(name)
+        if name not in self.names and name not in self.sources.jobs:
+            hint = self.hint(name) or f" Nothing of that name has run with its records in {job.state.path}."
+            raise CronwardError(f"There is no job {name!r}.{hint}")
+        return job
+
+    def problems_of(self, name: str) -> list[str]:
+        """Mistakes in the job's own table of a config file."""
+        return [problem for config in self.sources.configs for problem in config.job_layer(name).problems]
+
+    def close(self) -> None:
+        for history in self._histories.values():
+            history.close()
+
+    def hint(self, name: str) -> str:
+        """What may have been meant by a name that this user has no job of."""
+        if not self.defaults.state_dir and (owner := other_owner(name)):
+            return f" {owner} has one, and names are per user. Put this in front: sudo -u {owner}"
+        return did_you_mean(name, self.names)
+
+    def history_in(self, state: StateDir) -> History:
+        if state.path not in self._histories:
+            state.verify()
+            self._histories[state.path] = History(state, self._complain)
+        return self._histories[state.path]
+
+    def _configs_for(self, name: str, path: str | None) -> list[Config]:
+        if not path and name in self._configured:
+            return self.sources.configs
+        if path not in self._configs:
+            self._configs[path] = load_configs(path)
+        return self._configs[path]
+
+    @cached_property
+    def _configured(self) -> set[str]:
+        return set(self.sources.jobs)
+
+    def _may_be_ours(self, name: str) -> bool:
+        """All users read the system's config, but each of its jobs is run by one. Root answers for the unclaimed."""
+        if any(name in config.tables for config in self.sources.configs if config.path != SYSTEM_CONFIG):
+            return True
+        return not self._for_root and (bool(self.defaults.state_dir) or not other_owner(name))

@@ -1,0 +1,98 @@
+"""Records the end of a run: in the history, with the alert that it calls for, and in the log."""
+
+import time
+from collections.abc import Sequence
+from sqlite3 import Connection
+
+from cronward.core.alerts.policy import Event
+from cronward.core.output.excerpt import Output, last_lines
+from cronward.core.run import Ending, Run, Verdict, public_reason
+from cronward.core.text import one_line, sentence
+from cronward.core.times import format_duration, stamp
+from cronward.jobs.job import Job
+from cronward.jobs.reporting.alerts import observe, observe_for_all_jobs, public_output
+from cronward.records import runs
+from cronward.records.live_output import drop_run_files
+from cronward.records.log import append
+
+_LONGEST_REASON = 1000
+
+
+def finish(
+    job: Job,
+    run: Run,
+    verdict: Verdict,
+    output: Output,
+    *,
+    duration: float | None,
+    events: Sequence[Event] = (),
+    about: Run | None = None,
+) -> Ending | None:
+    """None if another process has recorded an end first. `events` were seen on the way, and concern `about`."""
+    verdict = verdict._replace(reason=_clean(job, verdict.reason), quote=_clean(job, verdict.quote))
+    run = run.ended(verdict, time.time(), duration)
+    reason = public_reason(verdict, no_job_text=job.settings.no_alert_output)
+    ending = Ending(run, reason, public_output(job, output))
+
+    def record(db: Connection) -> bool:
+        """One transaction, so that no failure is ever on record without its alert."""
+        if not runs.store(db, run, output.kept, job.settings.keep_runs):
+            return False
+        if not run.trial:
+            for event in events:
+                observe(db, job, event, about)
+            if run.cause != "paused":  # No reminders while the job is held on purpose.
+                observe(db, job, _event(run, reason), run if run.outcome != "skipped" else None, ending.output)
+        return True
+
+    if not job.history.write(record):
+        return None
+    drop_run_files(job.state, job.name, run.id)
+    _log(job, run, output)
+    if run.outcome == "success" and not run.trial:
+        _beat(job)
+        _mention_troubles(job)
+    return ending
+
+
+def _clean(job: Job, text: str) -> str:
+    return one_line(job.mask(text), _LONGEST_REASON)
+
+
+def _event(run: Run, reason: str) -> Event:
+    if run.outcome == "success":
+        return Event("success")
+    if run.outcome in ("running", "skipped") or run.cause == "stopped":
+        return Event("tick")
+    return Event(run.outcome, reason, key=run.id)
+
+
+def _log(job: Job, run: Run, output: Output) -> None:
+    log = job.log.of_run(run.id)
+    took = format_duration(run.duration or 0)
+    tries = f", in {run.attempts} attempts" if run.attempts > 1 else ""
+    if run.outcome == "success":
+        log.info("success", f"Run completed successfully. Took {took}{tries}.")
+    elif run.outcome == "skipped":
+        log.warning("skipped", f"Skipped: {run.reason}")
+    elif run.cause == "stopped":
+        log.warning("interrupted", f"Run stopped with cronward stop, after {took}.")
+    else:
+        code = "" if f"code {run.exit_code}" in run.reason or not run.exit_code else f" Exit code {run.exit_code}."
+        details = f"{code} Took {took}{tries}." if run.attempts and run.duration else ""
+        log.error(run.outcome, f"Run failed: {sentence(run.reason)}{details}", last_lines(output.public, 15, 1500))
+
+
+def _beat(job: Job) -> None:
+    if path := job.settings.heartbeat_file:
+        try:
+            append(path, f"{stamp(time.time())} {job.name} OK\n".encode(), 0o666)
+        except OSError as error:
+            job.log.lost("heartbeat file", path, error)
+
+
+def _mention_troubles(job: Job) -> None:
+    """The job is well, so no other alert will make anyone look."""
+    if troubles := [*job.history.troubles, *job.log.troubles]:
+        notice = Event("notice", _clean(job, " ".join(troubles)), key="records")
+        job.history.write(lambda db: observe_for_all_jobs(db, job, notice))

@@ -1,0 +1,1 @@
+"""What a job tells people and monitors: alerts, their delivery, and pings."""

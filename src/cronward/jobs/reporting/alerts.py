@@ -1,0 +1,98 @@
+"""Puts what was observed of a job before the alert policy, and posts the alert that is due."""
+
+import os
+import time
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+
+from cronward.core.alerts.policy import AlertState, Decision, Event, Policy, decide
+from cronward.core.output.excerpt import Output, last_lines
+from cronward.core.run import Run
+from cronward.core.settings.options import Settings
+from cronward.core.text import printable
+from cronward.host.users import host_name, user_name
+from cronward.jobs.job import Job
+from cronward.records import job_rows, runs
+from cronward.records.live_output import read_live
+
+if TYPE_CHECKING:
+    from cronward.notify.channels import Channel
+
+
+def observe(db: Connection, job: Job, event: Event, run: Run | None = None, output: str = "") -> None:
+    """Within the caller's transaction. `run` is the one that the event concerns."""
+    now = time.time()
+    known = job_rows.find(db, job.name) or job_rows.JobRow(job.name, now)
+    if event.kind == "tick" and known.alerts.trouble in ("hang", "missed"):
+        return  # These are recalled by being seen again. A hang that was stopped is not still overdue.
+    state, decision = decide(known.alerts, event, now, Policy(job.settings.alert_after, job.settings.remind_every))
+    has_channels = job.settings.alert or job.settings.alert_command
+    if not has_channels:
+        state = _as_told_before(state, known.alerts)
+    if state != known.alerts:
+        job_rows.store(db, known._replace(alert_state=state.to_json() if state else "", changed_at=now))
+    if decision and has_channels:
+        _post(db, job, decision, run, output)
+
+
+def observe_for_all_jobs(db: Connection, job: Job, notice: Event) -> None:
+    """A trouble that many jobs may share, such as a full disk, is told through the first that meets it."""
+    if not (job.settings.alert or job.settings.alert_command):
+        return
+    now = time.time()
+    shared = job_rows.find(db, job_rows.ALL) or job_rows.JobRow(job_rows.ALL, now, forgotten=True)
+    state, is_news = decide(
+        shared.alerts, notice._replace(key=notice.reason), now, Policy(1, job.settings.remind_every)
+    )
+    if is_news:
+        job_rows.store(db, shared._replace(alert_state=state.to_json(), changed_at=now))
+        observe(db, job, notice)
+
+
+def channels_of(settings: Settings) -> list["Channel"]:
+    from cronward.notify.channels import Channel
+
+    commands = [Channel(text, is_command=True) for text in settings.alert_command]
+    return list(dict.fromkeys([*map(Channel, settings.alert), *commands]))
+
+
+def public_output(job: Job, output: Output) -> str:
+    return "" if job.settings.no_alert_output else printable(last_lines(output.public, 100, 8000))
+
+
+def command_line(job: Job, *words: str) -> str:
+    """A cronward command about this job that works when root pastes it."""
+    import shlex
+
+    become = ["sudo", "-u", user_name()] if os.geteuid() else []
+    place = ["--state-dir", job.state.path] if job.state.is_named else []
+    return shlex.join([*become, "cronward", *words, *place])
+
+
+def _as_told_before(state: AlertState, before: AlertState) -> AlertState:
+    """With no channel nobody has heard, so a channel that is added later must still be told."""
+    heard = ("told", "told_at", "flapping", "recoveries", "keys", "notices", "recalled_at")
+    return state._replace(**{field: getattr(before, field) for field in heard})
+
+
+def _post(db: Connection, job: Job, decision: Decision, run: Run | None, output: str) -> None:
+    from cronward.core.alerts.alert import Alert
+    from cronward.records import outbox
+
+    alert = Alert.of(decision, job.name, host_name(), user_name())._replace(
+        last_success=runs.last_success(db, job.name), more=command_line(job, "status", job.name)
+    )
+    if run and decision.kind not in ("notice", "paused"):
+        running = run.outcome == "running"
+        alert = alert._replace(
+            run_id=run.id,
+            exit_code=run.exit_code,
+            started_at=run.started_at,
+            duration=decision.raised_at - run.started_at if running else run.duration,
+            more=command_line(job, "logs", job.name, "--run", run.short_id),
+        )
+        if run.outcome != "success":
+            alert = alert._replace(
+                output=public_output(job, read_live(job.state, job.name, run.id)) if running else output
+            )
+    outbox.post(db, alert, [channel.stored for channel in channels_of(job.settings)])

@@ -1,0 +1,129 @@
+"""What a job tells its monitor and its heartbeat URLs."""
+
+import contextlib
+import zlib
+from collections.abc import Mapping
+
+from cronward.core.alerts import ping
+from cronward.core.alerts.urls import url_label
+from cronward.core.errors import CronwardError
+from cronward.core.health import WORKER_IS_WELL_AFTER, hang
+from cronward.core.run import Ending, Run
+from cronward.core.settings.options import Settings
+from cronward.core.times import NEVER
+from cronward.host.processes import uptime
+from cronward.host.users import host_name, started_by_hand, user_name
+from cronward.jobs.job import Job
+from cronward.notify.pings import send_ping
+from cronward.records import runs
+
+# Checksums of the checks of the runs that this one is inside.
+ENCLOSING_CHECKS = "CRONWARD_CHECKS"
+
+
+class Check:
+    """A job's check at the monitor."""
+
+    def __init__(self, job: Job, url: str) -> None:
+        self._job = job
+        self._url = url
+        self.mark = f"{zlib.crc32(url.partition('?')[0].encode(errors='replace')):08x}"
+
+    def start(self, run: Run, deadline: float) -> None:
+        self._send("start", ping.start_ping(self._url, run.id, self._details(run)), deadline)
+
+    def end(self, ending: Ending, deadline: float) -> None:
+        run = ending.run
+        details = self._details(run)._replace(event="stop" if run.cause == "stopped" else None)
+        succeeded = run.outcome == "success"
+        request = ping.end_ping(
+            self._url,
+            run.id,
+            details,
+            succeeded=succeeded,
+            exit_code=run.exit_code,
+            reason=ending.reason,
+            output=ending.output,
+        )
+        self._send("end", request, deadline)
+
+    def skip(self, run: Run, deadline: float) -> None:
+        """Say that cron still calls the job, and what `status` makes of the lock's holder."""
+        details = self._details(None)._replace(slot=run.slot)
+        # The host that ran it speaks for a shared check. A call by hand says nothing about cron.
+        if (run.cause == "elsewhere" and details.shared) or started_by_hand():
+            return
+        running = self._job.history.read(lambda db: runs.on_shelf(db, run.job, "running", 1))
+        holder = running[0] if running and run.cause == "held" else run
+        event, reason = "skip", run.reason
+        if overdue := hang(holder, run.started_at):
+            event, reason = "blocked", overdue.reason
+        elif holder.overdue_after == NEVER and run.started_at - holder.started_at >= WORKER_IS_WELL_AFTER:
+            event = "alive"
+        self._send("skip", ping.skip_ping(self._url, event, details, reason), deadline)
+
+    def crashes(self, deadline: float) -> None:
+        while self._job.crashes:
+            self.end(self._job.crashes.pop(0), deadline)
+
+    def event(self, event: str, deadline: float, until: float | None = None) -> bool:
+        return self._send(event, ping.event_ping(self._url, event, self._details(None), until), deadline)
+
+    def _details(self, run: Run | None) -> ping.Details:
+        job, settings = self._job, self._job.settings
+        details = details_of(settings, settings.monitor or "")
+        if not (settings.schedule or settings.jitter or "grace" in settings.given):
+            details = details._replace(grace=None)  # It says nothing of its timing, so the monitor's grace stays.
+        with contextlib.suppress(CronwardError):  # An unknown zone is the very failure that is being reported.
+            if job.timetable:
+                details = details._replace(schedule=settings.schedule, tz=job.timetable.zone_name)
+        if run:
+            limit = settings.timeout or settings.warn_after or run.overdue_after
+            details = details._replace(limit=limit, slot=run.slot)
+        return details
+
+    def _send(self, what: str, request: ping.Ping, deadline: float) -> bool:
+        return _send(self._job, f"{what} ping", request, deadline)
+
+
+def details_of(settings: Settings, monitor: str) -> ping.Details:
+    """What a job's settings tell its check, but for its schedule and its time limit."""
+    return ping.Details(
+        grace=settings.grace + settings.jitter,
+        host=host_name(),
+        shared=bool(settings.shared_key) and "{host}" not in monitor,
+        alert_after=settings.given.get("alert_after"),
+        remind_every=settings.given.get("remind_every"),
+    )
+
+
+def find_check(job: Job, environment: Mapping[str, str]) -> Check | None:
+    settings = job.settings
+    if not settings.monitor:
+        return None
+    try:
+        url = ping.check_url(
+            settings.monitor, host=host_name(), user=user_name(), job=job.name, lock_key=settings.shared_key
+        )
+    except CronwardError as error:
+        job.log.trouble("bad_url", f"{error} No ping is sent.")
+        return None
+    check = Check(job, url)
+    # A job inherits CRONWARD_MONITOR from the job that starts it, but its success is not that job's.
+    return None if check.mark in environment.get(ENCLOSING_CHECKS, "").split() else check
+
+
+def tell_monitor(job: Job, event: str, until: float | None = None) -> bool:
+    """Of a pause or its end. False if there is a monitor, and it did not hear."""
+    check = find_check(job, {})
+    return not check or check.event(event, uptime() + 10, until)
+
+
+def send_heartbeat(job: Job, url: str, deadline: float) -> None:
+    _send(job, "heartbeat", ping.heartbeat_ping(url), deadline)
+
+
+def _send(job: Job, what: str, request: ping.Ping, deadline: float) -> bool:
+    if error := send_ping(request, max(deadline - uptime(), 0.1)):
+        job.log.warning("ping_failed", f"Could not send the {what} to {url_label(request.url)}: {error}.")
+    return not error

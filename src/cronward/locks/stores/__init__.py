@@ -1,0 +1,1 @@
+"""The servers that can hold a lease, one module each."""

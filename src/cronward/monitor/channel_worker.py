@@ -1,0 +1,99 @@
+"""Delivers one channel's alerts. Each channel has its own courier and thread, so a slow one delays no other."""
+
+import asyncio
+import contextlib
+import logging
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import tzinfo
+from functools import partial
+
+from cronward.core.alerts.alert import Alert
+from cronward.core.text import plural
+from cronward.monitor.channels import NamedChannel
+from cronward.monitor.rules.pacing import LARGEST_DIGEST, Pacing
+from cronward.monitor.storage import outbox
+from cronward.monitor.storage.database import Database, Unavailable
+from cronward.notify.channels import Partial, send
+
+SEND_TIMEOUT = 30.0
+GATHER = 0.1  # Checks that go down together do so within moments of each other.
+POLL = 1.0  # For alerts that another instance stored and did not live to send.
+REST = 60.0
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(self, database: Database, channel: NamedChannel, zone: tzinfo) -> None:
+        self._database, self._channel, self._zone = database, channel, zone
+        self._holder = uuid.uuid4().hex
+        self._pacing = Pacing(channel.channel.keeps_incidents)
+        self._thread = ThreadPoolExecutor(1, "courier")
+        self._stirred = asyncio.Event()
+        self._stopping = False
+
+    def stir(self) -> None:
+        self._stirred.set()
+
+    def stop(self) -> None:
+        """What is being sent is finished and marked, so that the next start does not send it again."""
+        self._stopping = True
+        self._stirred.set()
+
+    async def run(self) -> None:
+        while not self._stopping:
+            self._stirred.clear()
+            try:
+                rest = await self._deliver_next()
+            except Unavailable:
+                rest = POLL
+            except Exception:  # Pings, deadlines and the other channels go on.
+                log.exception("Alerts for %s cannot be handled; trying again shortly.", self._channel.name)
+                rest = outbox.TURN
+            if rest > 0:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stirred.wait(), min(rest, POLL if self._database.is_shared else REST))
+                    await asyncio.sleep(0 if self._stopping else GATHER)
+
+    def send(self, alerts: list[Alert]) -> "asyncio.Future[str | None]":
+        """Straight to the channel, with nothing stored."""
+        work = partial(send, self._channel.channel, alerts, SEND_TIMEOUT, self._zone)
+        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def _deliver_next(self) -> float:
+        """Returns how long there is nothing to do."""
+        ids = (self._channel.id, self._holder)
+        free_at = await self._database.read(lambda connection: outbox.next_turn_at(connection, self._channel.id))
+        if free_at is None:
+            return REST
+        if (wait := max(free_at - time.time(), self._pacing.wait(time.monotonic()))) > 0:
+            return wait
+        turn = await self._database.write(lambda c: outbox.take_turn(c, *ids, time.time(), LARGEST_DIGEST))
+        if turn is None:
+            return GATHER
+        count = self._pacing.take(len(turn.alerts), turn.failures, time.monotonic())
+        turn = outbox.Turn(turn.alert_ids[:count], turn.alerts[:count], turn.failures)
+        sending = self.send(turn.alerts)
+        while not (await asyncio.wait([sending], timeout=outbox.TURN / 4))[0]:
+            with contextlib.suppress(Unavailable):
+                await self._database.write(lambda c: outbox.renew_turn(c, *ids, time.time()))
+        await self._mark(turn, sending.result())
+        return 0
+
+    async def _mark(self, turn: outbox.Turn, error: str | None) -> None:
+        what = plural(len(turn.alerts), "alert")
+        if isinstance(error, Partial):
+            log.warning("Sent %s to only a part of %s: %s.", what, self._channel.name, error)
+        elif error:
+            log.warning("Could not send %s to %s: %s. It will be tried again.", what, self._channel.name, error)
+        else:
+            log.info("Sent %s to %s.", what, self._channel.name)
+        ids, now = (self._channel.id, self._holder), time.time()
+        while True:
+            with contextlib.suppress(Unavailable):
+                return await self._database.write(lambda c: outbox.end_turn(c, *ids, turn, error, now))
+            if self._stopping:
+                return None
+            await asyncio.sleep(POLL)

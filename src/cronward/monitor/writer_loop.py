@@ -1,0 +1,180 @@
+"""The one loop that commits pings in groups and judges deadlines.
+
+Being one loop, it never judges a deadline while a ping that arrived in time still waits to be stored.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from cronward.core.times import HOUR, format_duration
+from cronward.host.users import host_name
+from cronward.monitor.limits import MOST_WAITING_BYTES, MOST_WAITING_PINGS
+from cronward.monitor.rules.ping import Ping
+from cronward.monitor.storage import intake, upkeep
+from cronward.monitor.storage.check_transaction import Ledger
+from cronward.monitor.storage.database import Database, Unavailable
+from cronward.monitor.storage.intake import Reply
+from cronward.monitor.storage.outbox import Outbox
+
+T = TypeVar("T")
+Batch = list[tuple[Ping, asyncio.Future[Reply]]]
+
+TICK = 0.5  # How often to look at the clock, and at what other instances have stored.
+BEAT_ALONE = 5.0
+GAP = 5.0  # A longer silence from every instance is downtime, and not merely a busy machine.
+GAP_AT_START_SHARED = 3 * TICK
+STUCK = 8.0  # Less than the ten seconds that most clients wait.
+STALLED = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, database: Database, outbox: Outbox, on_alerts: Callable[[], None]) -> None:
+        self._database, self._outbox, self._on_alerts = database, outbox, on_alerts
+        self._waiting: Batch = []
+        self._waiting_bytes = 0
+        self._stirred = asyncio.Event()
+        self._stopping = self._stuck = False
+        self._wake_at = 0.0
+        self._beat_at = self._pruned_at = 0.0
+        self._worked_at: float | None = None
+        self._refused_since: float | None = None
+        self.problem: str | None = None
+        self.started = asyncio.Event()
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.problem is None and self._worked_at is not None and time.time() < self._worked_at + STALLED
+
+    async def submit(self, ping: Ping) -> Reply:
+        """Returns once the ping is committed, or cannot be."""
+        if self._stuck or len(self._waiting) >= MOST_WAITING_PINGS or self._waiting_bytes >= MOST_WAITING_BYTES:
+            return Reply.UNAVAILABLE
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting.append((ping, reply))
+        self._waiting_bytes += len(ping.body)
+        self._stirred.set()
+        answer: Reply = await reply
+        return answer
+
+    async def change(self, work: Callable[[Ledger], T]) -> T:
+        """Change checks in one transaction, and see to the deadlines and alerts that come of it."""
+
+        def transact(connection: Connection) -> tuple[T, Ledger]:
+            ledger = Ledger(connection, self._outbox)
+            result = work(ledger)
+            ledger.save()
+            return result, ledger
+
+        result, ledger = await self._database.write(transact)
+        self._wake_at = min(self._wake_at, ledger.earliest_wake)
+        if ledger.has_alerts:
+            self._on_alerts()
+        return result
+
+    async def run(self) -> None:
+        while not self._stopping:
+            self._stirred.clear()
+            await self._step()
+            self.started.set()
+            if not self._waiting:
+                delay = TICK if self.problem else min(max(self._wake_at - time.time(), 0.005), TICK)
+                alarm = asyncio.get_running_loop().call_later(delay, self._stirred.set)
+                await self._stirred.wait()
+                alarm.cancel()
+        if self.is_healthy:
+            with contextlib.suppress(Unavailable):
+                await self._database.write(lambda connection: upkeep.beat(connection, time.time()))
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._stirred.set()
+
+    async def _step(self) -> None:
+        batch, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        now = time.time()
+        watchdog = asyncio.get_running_loop().call_later(STUCK, self._give_up, batch)
+        try:
+            await self._account_for_time(now)
+            if batch:
+                self._answer(batch, await self._record([ping for ping, _ in batch]))
+            if now >= self._wake_at:
+                await self._pass_deadlines(now)
+            if abs(now - self._pruned_at) >= HOUR:
+                await self.change(lambda ledger: upkeep.prune(ledger, now))
+                self._pruned_at = now
+        except Unavailable as error:
+            self._refuse(batch, str(error))
+        else:
+            if self.problem:
+                log.info("The database works again.")
+            self.problem = None
+        finally:
+            watchdog.cancel()
+            self._stuck = False
+
+    def _give_up(self, batch: Batch) -> None:
+        """A database that is frozen raises no error, and a call to it cannot be cut short."""
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        self._stuck = True
+        self._refuse([*batch, *waiting], f"The database has not answered for {format_duration(STUCK)}")
+
+    def _refuse(self, batch: Batch, problem: str) -> None:
+        if self._answer(batch, [Reply.UNAVAILABLE] * len(batch)):
+            self._refused_since = self._refused_since or batch[0][0].at
+        if self.problem is None:
+            log.error("%s. Pings are answered with 503 until it works.", problem)
+        self.problem = problem
+
+    async def _record(self, pings: list[Ping]) -> list[Reply]:
+        try:
+            return await self.change(lambda ledger: intake.record(ledger, pings))
+        except Unavailable:
+            raise
+        except Exception:  # One ping that cannot be handled must not take the others with it.
+            if len(pings) > 1:
+                return [reply for ping in pings for reply in await self._record([ping])]
+            log.exception("A ping could not be handled.")
+            return [Reply.UNAVAILABLE]
+
+    def _answer(self, batch: Batch, replies: Sequence[Reply]) -> bool:
+        """False if all had their answer already."""
+        unanswered = [(future, reply) for (_, future), reply in zip(batch, replies, strict=True) if not future.done()]
+        for future, reply in unanswered:
+            future.set_result(reply)
+        return bool(unanswered)
+
+    async def _pass_deadlines(self, now: float) -> None:
+        await self.change(lambda ledger: upkeep.pass_deadlines(ledger, now))
+        # Read by the writer, so that no change can slip in between the reading and the remembering.
+        self._wake_at = await self._database.write(upkeep.earliest_wake)
+
+    async def _account_for_time(self, now: float) -> None:
+        """Store the monitor's heartbeat. If there is a gap before it, excuse the checks before any is judged."""
+        shared, worked_at, refused_since = self._database.is_shared, self._worked_at, self._refused_since
+        in_doubt = worked_at is None or now - worked_at > GAP or refused_since or self.problem
+        if not in_doubt and abs(now - self._beat_at) < (0.9 * TICK if shared else BEAT_ALONE):
+            self._worked_at = now
+            return
+        tolerated = GAP if worked_at else GAP_AT_START_SHARED if shared else 0.0
+
+        def account(ledger: Ledger) -> tuple[float, float]:
+            end = time.time()
+            start = max(upkeep.beat(ledger.connection, end), worked_at or 0.0)
+            if refused_since or end - start > tolerated:
+                start = min(start, refused_since or start)
+                if excused := upkeep.excuse_gap(ledger, start, end, host_name()):
+                    log.warning("Down for %s; checks excused: %d.", format_duration(end - start), excused)
+                end = time.time()  # Excusing very many takes a while, which is not another gap.
+                upkeep.beat(ledger.connection, end)
+            return end, upkeep.earliest_wake(ledger.connection)
+
+        self._worked_at, self._wake_at = await self.change(account)
+        self._beat_at, self._refused_since = now, None

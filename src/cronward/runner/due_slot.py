@@ -1,0 +1,82 @@
+"""Whether this call is due to run, and for which slot."""
+
+import contextlib
+from collections.abc import Iterator
+
+from cronward.core.errors import CronwardError
+from cronward.core.times import DAY, MINUTE, stamp
+from cronward.host.files import explain_os_error
+from cronward.host.users import host_name
+from cronward.jobs.job import Job
+from cronward.records.marks import SlotMark
+
+# A last slot further ahead than this is no small step of the clock. Waiting for it would be a long silence.
+_FAR_AHEAD = DAY
+
+
+class Turn:
+    def __init__(self, job: Job, now: float) -> None:
+        settings = job.settings
+        self.slot = now // MINUTE * MINUTE
+        self.is_due = True
+        self._job = job
+        self._now = now
+        self._mark: SlotMark | None = None
+        self._scheduled: float | None = None
+        self._waits = settings.waits_until_due and not settings.force
+        if settings.trial or not job.timetable:
+            self._waits = False
+            return
+        oldest = settings.catch_up if settings.waits_until_due else max(settings.grace, MINUTE)
+        self._scheduled = job.timetable.latest_slot(now, oldest)
+        self.slot = self.slot if self._scheduled is None else self._scheduled
+        with self._needing_the_mark():
+            self._mark = SlotMark(job.state, job.name, now)
+            if self._waits:
+                # Asked again after the reservation: another call may have run the slot and let go in between.
+                self.is_due = self._has_not_run(self._mark) and self._mark.reserve(self.slot)
+                self.is_due = self.is_due and self._has_not_run(self._mark)
+
+    @property
+    def jitter(self) -> float:
+        if not self._job.settings.jitter or self._job.settings.trial or self._job.settings.force:
+            return 0.0
+        from cronward.core.schedule.slots import jitter_wait
+
+        return jitter_wait(self._job.settings.jitter, host_name(), self._job.name)
+
+    def use_up(self) -> None:
+        with self._needing_the_mark():
+            if self._mark:
+                last = self._mark.read()[1]
+                self._mark.set_last_run(max(self._scheduled or 0, 0 if last > self._now + _FAR_AHEAD else last))
+        self.close()
+
+    def close(self) -> None:
+        if self._mark:
+            self._mark.close()
+            self._mark = None
+
+    def _has_not_run(self, mark: SlotMark) -> bool:
+        from cronward.core.schedule.slots import is_due
+
+        first_seen, last_run = mark.read()
+        if max(first_seen, last_run) > self._now + _FAR_AHEAD:
+            raise CronwardError(
+                f"The job is marked as seen or run at {stamp(max(first_seen, last_run))} UTC, which is in the future."
+                f" Correct the clock; if it is right now, delete {mark.path}."
+            )
+        return is_due(self._scheduled, first_seen, last_run)
+
+    @contextlib.contextmanager
+    def _needing_the_mark(self) -> Iterator[None]:
+        """Without the mark a slot could run twice. A job that runs whenever it is called does not depend on it."""
+        try:
+            yield
+        except OSError as error:
+            if self._waits:
+                cause = explain_os_error(self._job.state.job_dir(self._job.name), error)
+                raise CronwardError(f"Cannot note in {self._job.state.path} which slot has run: {cause}.") from None
+        except CronwardError:
+            if self._waits:
+                raise

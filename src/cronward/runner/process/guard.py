@@ -1,0 +1,122 @@
+"""cronward's two processes, each of which cleans up after the other.
+
+The guard is the one that cron started. It forks the supervisor, passes signals on to it, and does the talking to the
+network, so that the supervisor's children are the job and nothing else.
+"""
+
+import marshal
+import os
+import signal
+import time
+from typing import NoReturn
+
+from cronward.core.output.excerpt import Output
+from cronward.core.run import OWN_FAILURE, Ending, Run, Verdict, own_failure
+from cronward.core.verdict import signal_name
+from cronward.host.libc import adopt_orphans
+from cronward.host.processes import Process, own_descendants, uptime
+from cronward.jobs.enclosing_run import mark_as_supervisor
+from cronward.jobs.job import Job
+from cronward.jobs.record_end import finish
+from cronward.records import runs
+from cronward.records.live_output import read_live
+from cronward.runner.notifier import Notifier
+from cronward.runner.process.launch import Launch
+from cronward.runner.process.loop import Loop
+from cronward.runner.process.signals import Signals
+from cronward.runner.process.supervisor import Supervisor
+from cronward.runner.process.watchdog import Watchdog
+from cronward.runner.run_locks import Locks
+from cronward.runner.tree import end_tree
+
+
+class Guard:
+    def __init__(self, job: Job, run: Run, locks: Locks, signals: Signals, notifier: Notifier) -> None:
+        self._job = job
+        self._run = run
+        self._locks = locks
+        self._signals = signals
+        self._notifier = notifier
+        self._started = uptime()
+
+    def supervise(self, launch: Launch) -> Ending:
+        """Run the job, record its end, and unlock."""
+        lifeline, alive = os.pipe()
+        reports, report = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        adopt_orphans()
+        self._job.history.close()
+        try:
+            if (pid := self._signals.fork()) == 0:
+                os.close(alive)
+                self._be_supervisor(launch, lifeline, report)
+            supervisor = Process.find(pid, even_dead=True)
+            status = self._wait_for(pid)
+            return _receive(reports) or self._clean_up_after(supervisor, status)
+        finally:
+            adopt_orphans(False)
+            for fd in (lifeline, alive, reports, report):
+                os.close(fd)
+
+    def _be_supervisor(self, launch: Launch, lifeline: int, report: int) -> NoReturn:
+        job, locks = self._job, self._locks
+        try:
+            os.setsid()  # A KILL to the guard's process group leaves this one to end the job.
+            adopt_orphans()
+            mark_as_supervisor(job.name)
+            if locks.shared:
+                locks.shared.lease.keep(self._signals.wake)
+            loop = Loop(self._signals, lifeline, locks, job.settings.timeout)
+            supervisor = Supervisor(job, self._run, launch, locks, self._signals, loop)
+            try:
+                verdict = supervisor.supervise()
+            except Exception as error:
+                verdict = own_failure(error)
+                end_tree(job, own_descendants, locks)
+            ending = self._finish(supervisor.run, verdict, supervisor.output)
+            if loop.guard_is_alive:
+                os.write(report, marshal.dumps((tuple(ending.run), ending.reason, ending.output)))
+            if not loop.guard_is_alive or job.history.is_in_this_process:
+                self._notifier.ended(None if loop.guard_is_alive else ending)
+        except Exception as error:
+            job.log.error("failed", own_failure(error).reason)  # The guard will only know that this process ended.
+        finally:
+            os._exit(OWN_FAILURE)
+
+    def _wait_for(self, pid: int) -> int:
+        """The supervisor's status."""
+        watchdog = Watchdog(self._job, self._run, self._locks, self._notifier, pid)
+        while not (child := os.waitpid(pid, os.WNOHANG))[0]:
+            for number in self._signals.wait(watchdog.look()):
+                os.kill(pid, number)
+                os.kill(pid, signal.SIGCONT)
+        return os.waitstatus_to_exitcode(child[1])
+
+    def _clean_up_after(self, supervisor: Process | None, status: int) -> Ending:
+        """The supervisor has died, and its descendants are now this process's."""
+        job, born = self._job, supervisor.started if supervisor else 0
+        end_tree(job, lambda: own_descendants(born), self._locks)
+        cause = f"was killed by {signal_name(-status)}" if status < 0 else "ended unexpectedly"
+        verdict = Verdict("crashed", None, f"cronward's supervisor {cause}, so the job was ended.")
+        recorded = job.history.read(lambda db: runs.by_id(db, job.name, self._run.id))
+        return self._finish(
+            recorded[0] if recorded else self._run, verdict, read_live(job.state, job.name, self._run.id)
+        )
+
+    def _finish(self, run: Run, verdict: Verdict, output: Output) -> Ending:
+        duration = uptime() - self._started
+        verdict = self._locks.release_shared(verdict)
+        ending = finish(self._job, run, verdict, output, duration=duration)
+        self._locks.release_local()
+        if ending:
+            return ending
+        return Ending(
+            run if run.outcome != "running" else run.ended(verdict, time.time(), duration), verdict.reason, ""
+        )
+
+
+def _receive(reports: int) -> Ending | None:
+    try:
+        run, reason, output = marshal.loads(os.read(reports, 1 << 16))
+    except (BlockingIOError, EOFError):
+        return None
+    return Ending(Run(*run), reason, output)

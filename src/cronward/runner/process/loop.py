@@ -1,0 +1,72 @@
+"""The supervisor's one loop: it sleeps until a child ends, a signal comes, or a deadline is near."""
+
+import os
+import select
+import signal
+from collections.abc import Callable
+
+from cronward.core.run import Verdict
+from cronward.core.times import NEVER
+from cronward.core.verdict import STOPPED, interrupted, timed_out
+from cronward.host.processes import uptime
+from cronward.runner.process.signals import STOP_REQUEST, Signals
+from cronward.runner.run_locks import Locks
+
+_GUARD_KILLED = interrupted(signal.SIGKILL)._replace(
+    reason="Interrupted: the cronward process that started the run was killed, so the job was ended."
+)
+
+
+def verdict_for(number: int) -> Verdict:
+    return STOPPED if number == STOP_REQUEST else interrupted(number)
+
+
+class Loop:
+    def __init__(self, signals: Signals, lifeline: int, locks: Locks, timeout: float | None) -> None:
+        self.cut_short: Verdict | None = None  # the first reason to end the run early
+        self.leader = 0
+        self.status: int | None = None  # the leader's, once it has ended
+        self.has_children = False
+        self._signals = signals
+        self._lifeline: int | None = lifeline  # a pipe that closes when the guard dies
+        self._locks = locks
+        self._timeout = timeout
+        self._deadline = NEVER
+
+    @property
+    def guard_is_alive(self) -> bool:
+        if self._lifeline is None:
+            return False
+        poll = select.poll()
+        poll.register(self._lifeline, select.POLLIN)
+        return not poll.poll(0)
+
+    def start_clock(self) -> None:
+        """The timeout counts from the start of the first attempt."""
+        self._deadline = min(self._deadline, uptime() + (self._timeout or NEVER))
+
+    def wait(self, done: Callable[[], object], seconds: float = NEVER) -> None:
+        """Until `done()`, or so many seconds have passed, or the run is cut short."""
+        until = uptime() + seconds
+        self._notice(0)
+        while not (done() or self.cut_short or uptime() >= until):
+            self._notice(min(until, self._deadline, self._locks.next_check()))
+
+    def reap(self) -> None:
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if child[0] == self.leader:
+                    self.status = os.waitstatus_to_exitcode(child[1])
+            self.has_children = True
+        except ChildProcessError:
+            self.has_children = False
+
+    def _notice(self, until: float) -> None:
+        verdicts = [verdict_for(number) for number in self._signals.wait(until, self._lifeline)]
+        self.reap()
+        if self._lifeline is not None and not self.guard_is_alive:
+            self._lifeline = None
+            verdicts.append(_GUARD_KILLED)
+        if self._timeout and uptime() >= self._deadline:
+            verdicts.append(timed_out(self._timeout))
+        self.cut_short = self.cut_short or self._locks.lost() or next(iter(verdicts), None)

@@ -1,0 +1,146 @@
+"""The inner of cronward's two processes: it runs the job's attempts, and sees that nothing outlives them unawares."""
+
+import os
+
+from cronward.core.output.excerpt import Output
+from cronward.core.run import OWN_FAILURE, Run, Verdict
+from cronward.core.text import plural, sentence
+from cronward.core.times import NEVER, format_duration
+from cronward.core.verdict import Attempt, judge
+from cronward.host.processes import Process, identity_of, own_descendants, uptime
+from cronward.host.threads import Background
+from cronward.jobs.job import Job
+from cronward.records import runs
+from cronward.runner.expected_files import ExpectedFiles
+from cronward.runner.process.launch import Launch, Leader, is_php
+from cronward.runner.process.loop import Loop
+from cronward.runner.process.relay import Relay, make_relays
+from cronward.runner.process.signals import Signals
+from cronward.runner.process.stdin import Stdin
+from cronward.runner.run_locks import Locks
+from cronward.runner.tree import end_tree
+
+_TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
+_PATIENCE_WITH_READER = 2.0  # once the run has been cut short
+
+
+class Supervisor:
+    def __init__(self, job: Job, run: Run, launch: Launch, locks: Locks, signals: Signals, loop: Loop) -> None:
+        self.run = run._replace(supervisor=identity_of(os.getpid()))
+        self.output = Output()
+        self._job = job
+        self._launch = launch
+        self._locks = locks
+        self._signals = signals
+        self._loop = loop
+        self._relays: list[Relay] = []  # of the latest attempt
+        self._still_open: list[Relay] = []
+
+    def supervise(self) -> Verdict:
+        settings = self._job.settings
+        stdin = Stdin() if settings.retries else None
+        while True:
+            if stdin:
+                stdin.rewind()
+            verdict = self._attempt()
+            if not (stdin and self._should_retry(verdict, stdin)):
+                break
+            self._loop.wait(lambda: False, settings.retry_delay)
+            if self._loop.cut_short:
+                verdict = self._loop.cut_short
+                break
+        if self._loop.cut_short:
+            end_tree(self._job, own_descendants, self._locks)
+        if verdict.outcome != "success" and settings.quiet:
+            self._await([Background(self._release_held, self._signals.wake)])
+        for relay in self._still_open:
+            relay.hand_over()
+        return verdict
+
+    def _attempt(self) -> Verdict:
+        expected = ExpectedFiles(self._job.settings)
+        self._relays, redirects = make_relays(self._job, self.run.id)
+        leader = self._start_leader(redirects)
+        pumps = [relay.start(self._signals.wake) for relay in self._relays]
+        self._loop.wait(lambda: True)  # Recording the start takes time, in which much can happen.
+        started = uptime()
+        if not self._loop.cut_short:
+            self._loop.start_clock()
+            leader.go()
+        self._loop.wait(lambda: self._loop.status is not None)
+        duration = uptime() - started
+        self._see_to_leftovers()
+
+        for relay in self._relays:
+            relay.stop()
+        self._await(pumps)
+        self._still_open += [relay for relay in self._relays if not relay.close()]
+        streams = tuple(relay.printed() for relay in self._relays)
+        self.output = self.output.after(self.run.attempts, [(stream.end, stream.is_data) for stream in streams])
+        if verdict := self._loop.cut_short or leader.start_failure():
+            return verdict
+        status = self._loop.status or 0
+        attempt = Attempt(status, duration, streams, self._undelivered(), expected.fault())
+        return judge(attempt._replace(is_php=status == 255 and is_php(self._launch)), self._job.settings)
+
+    def _start_leader(self, redirects: dict[int, int]) -> Leader:
+        number = self.run.attempts + 1
+        environment = {**self._launch.environment, "CRONWARD_ATTEMPT": str(number)}
+        self._job.history.close()
+        leader = Leader(self._launch._replace(environment=environment), redirects, self._signals)
+        self._loop.leader, self._loop.status = leader.pid, None
+        self.run = self.run._replace(attempts=number, leader=identity_of(leader.pid))
+        self._job.history.write(lambda db: runs.store(db, self.run))
+        if number == 1:
+            self._job.log.info("started", "Run started.")
+        return leader
+
+    def _see_to_leftovers(self) -> None:
+        policy = self._job.settings.leftovers
+        self._loop.wait(lambda: not self._loop.has_children, NEVER if policy == "wait" else _TIME_TO_FOLLOW)
+        if self._loop.has_children and not self._loop.cut_short and (left := own_descendants()):
+            fate = "Ending them." if policy == "kill" else "They are left alive; --leftovers wait or kill changes that."
+            self._job.log.warning("leftovers", f"The job left {_describe(left)} running. {fate}")
+        if self._loop.has_children and (self._loop.cut_short or policy == "kill"):
+            end_tree(self._job, own_descendants, self._locks)
+            self._loop.reap()
+
+    def _await(self, tasks: list[Background]) -> None:
+        """A slow reader keeps the run open, as it would have kept the job."""
+        self._loop.wait(lambda: all(task.done for task in tasks))
+        for task in tasks:
+            task.result(_PATIENCE_WITH_READER)
+
+    def _release_held(self) -> None:
+        for relay in reversed(self._relays):
+            relay.release_held()
+
+    def _undelivered(self) -> str:
+        for relay in self._relays:
+            if relay.error:
+                place = os.readlink(f"/proc/self/fd/{relay.destination}")
+                return f"The job's {relay.name} could not be delivered to {place}: {relay.error.strerror}."
+        return ""
+
+    def _should_retry(self, verdict: Verdict, stdin: Stdin) -> bool:
+        settings, attempts = self._job.settings, self.run.attempts
+        if verdict.outcome != "failed" or verdict.exit_code == OWN_FAILURE or attempts > settings.retries:
+            return False
+        if obstacle := self._obstacle_to_retry(stdin):
+            self._job.log.warning("no_retry", f"Attempt {attempts} is not retried: {obstacle}.")
+            return False
+        self._job.log.warning(
+            "retry",
+            f"Attempt {attempts} of {settings.retries + 1} failed: {sentence(verdict.quote or verdict.reason)}"
+            f" Trying again in {format_duration(settings.retry_delay)}.",
+        )
+        return True
+
+    def _obstacle_to_retry(self, stdin: Stdin) -> str:
+        if any(relay.would_corrupt() for relay in self._relays):
+            return "it wrote data to stdout that another would corrupt. Redirect inside: --shell 'COMMAND > FILE'"
+        return "" if stdin.can_repeat() else "its input came from a pipe, and cannot be given again"
+
+
+def _describe(processes: list[Process]) -> str:
+    return f"{plural(len(processes), 'process')} ({', '.join(f'{p.program}, pid {p.pid}' for p in processes[:5])})"

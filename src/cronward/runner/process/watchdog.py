@@ -1,0 +1,74 @@
+"""What the guard does while the job runs. None of it needs the supervisor, so a frozen one can hide nothing."""
+
+import signal
+from collections.abc import Callable
+
+from cronward.core.alerts.policy import Event
+from cronward.core.health import WORKER_IS_WELL_AFTER, hang, overdue_after_timeout
+from cronward.core.run import Run, own_failure
+from cronward.core.times import NEVER, format_duration
+from cronward.host.processes import all_processes, uptime, with_descendants
+from cronward.jobs.job import Job
+from cronward.jobs.reporting.alerts import observe
+from cronward.records import runs
+from cronward.runner.notifier import Notifier
+from cronward.runner.run_locks import Locks
+
+_LOOK_AGAIN = 10.0
+_SHORTEST_SLEEP = 0.02
+
+
+class Watchdog:
+    def __init__(self, job: Job, run: Run, locks: Locks, notifier: Notifier, supervisor: int) -> None:
+        self._job = job
+        self._run = run
+        self._locks = locks
+        self._notifier = notifier
+        self._supervisor = supervisor
+        self._started = uptime()
+        self._is_overdue = False
+        self._kill_at = self._started + overdue_after_timeout(job.settings)
+        self._overdue_at = NEVER if run.trial else self._started + run.overdue_after
+        is_worker = run.overdue_after == NEVER and not run.trial
+        self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
+        self._despite_trouble(lambda: notifier.started(run))
+
+    def look(self) -> float:
+        """Do what is due. Returns the uptime at which to look next."""
+        if uptime() >= min(self._kill_at, self._locks.kill_by()):
+            self._kill_at = NEVER
+            self._kill_job()
+        if uptime() >= self._overdue_at:
+            # Again and again, for reminders and for an alert that could not be sent. The policy allows no flood.
+            self._overdue_at = uptime() + min(max(self._job.settings.remind_every / 4, 0.25), _LOOK_AGAIN)
+            self._despite_trouble(self._report_hang)
+        if uptime() >= self._well_at:
+            self._well_at = NEVER
+            well = Event("success", f"It has been running for {format_duration(WORKER_IS_WELL_AFTER)}.")
+            self._despite_trouble(lambda: self._report(well))
+        lease_check = max(self._locks.next_check(), uptime() + _SHORTEST_SLEEP)
+        return min(self._kill_at, self._overdue_at, self._well_at, lease_check)
+
+    def _kill_job(self) -> None:
+        processes = all_processes()
+        for process in with_descendants((child for child in processes if child.parent == self._supervisor), processes):
+            process.send(signal.SIGKILL)
+
+    def _report_hang(self) -> None:
+        if event := hang(self._run, self._run.waiting_since + uptime() - self._started):
+            if not self._is_overdue:
+                self._job.log.error("overdue", event.reason)
+            self._is_overdue = True
+            self._report(event)
+
+    def _report(self, event: Event) -> None:
+        job, run = self._job, self._run
+        job.history.write(lambda db: None if runs.has_ended(db, run) else observe(db, job, event, run))
+        self._notifier.send_alerts()
+
+    def _despite_trouble(self, step: Callable[[], None]) -> None:
+        """While the job runs, nothing may take the guard from its post."""
+        try:
+            step()
+        except Exception as error:
+            self._job.log.error("notify_failed", own_failure(error).reason)

@@ -1,0 +1,68 @@
+"""The reasons for which a run is skipped. A skip looks at what it gives way to, or a row of them would be silent."""
+
+import time
+from collections.abc import Sequence
+
+from cronward.core.alerts.policy import Event
+from cronward.core.health import hang
+from cronward.core.run import Cause, Run, Verdict
+from cronward.core.times import format_duration
+from cronward.jobs.job import Job
+from cronward.locks.file import FileLock
+from cronward.records import runs
+from cronward.records.marks import read_pause
+
+_HELD = "previous run still holds the lock."
+
+
+class NotRun(Exception):
+    """The job's command is not started. `events` are for the alert policy, and concern the run `about`."""
+
+    def __init__(self, run: Run, verdict: Verdict, events: Sequence[Event] = (), about: Run | None = None) -> None:
+        self.run = run
+        self.verdict = verdict
+        self.events = events
+        self.about = about
+        self.slot_is_used = False  # by another host
+
+
+def check_pause(job: Job, run: Run) -> None:
+    if job.settings.force or job.settings.trial:
+        return
+    pause = read_pause(job.state, job.name)
+    if pause and run.started_at < pause.until:
+        reason = f"the job is {pause}. To let it run: cronward resume {job.name}"
+        raise NotRun(run, _skip(job, "paused", reason), pause.events(job.name))
+
+
+def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
+    now = time.time()
+    reason = (
+        f"{_HELD} That is run {holder.short_id}, pid {holder.leader.partition(':')[0]} on {holder.host},"
+        f" started {format_duration(now - holder.started_at)} ago."
+    )
+    events = [event] if (event := hang(holder, now)) else []
+    if holder.command_mark != run.command_mark and not (holder.trial or run.trial):
+        commands = f": [{run.command[:200]}] was skipped, because [{holder.command[:200]}] is running"
+        job.log.error("name_clash", _clash(job, commands))
+        events.append(Event("notice", _clash(job, "" if job.settings.no_alert_output else commands), key="name clash"))
+    return NotRun(run, _skip(job, "held", reason), events, holder)
+
+
+def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
+    """`lock` is a file, or the explanation from a shared store. How long it has been held shows only in the skips."""
+    reason = lock if isinstance(lock, str) else f"{_HELD} {lock.path} is held by {lock.describe_holder()}."
+    verdict = _skip(job, "foreign", reason)
+    previous = job.history.read(lambda db: runs.newest(db, job.name, 1))
+    if previous and previous[0].cause == "foreign":
+        run = run._replace(waiting_since=previous[0].waiting_since)
+    event = hang(run.ended(verdict, run.started_at, 0), run.started_at)
+    return NotRun(run, verdict, [event] if event else [])
+
+
+def _clash(job: Job, commands: str) -> str:
+    return f"Two commands share the name {job.name}{commands}. If they are different jobs, give one another name."
+
+
+def _skip(job: Job, cause: Cause, reason: str) -> Verdict:
+    return Verdict("skipped", job.settings.exit_code_of_skip, reason, cause=cause)

@@ -1,0 +1,29 @@
+"""The recipes in the manual are ones that cronward and Apprise accept."""
+
+import re
+
+import pytest
+from apprise import Apprise
+
+from cronward.core.alerts.urls import ping_url_problem
+from tests.support.command import ROOT
+
+MANUAL = (ROOT / "docs/alerts.md").read_text() + (ROOT / "docs/heartbeats.md").read_text()
+
+
+def test_each_channel_in_the_table_is_the_service_that_it_is_listed_as():
+    table = MANUAL.partition("| Channel | URL |")[2].partition("\n\n")[0]
+    urls = [url.replace("T…/B…/…", "T00000000/B00000000/token") for url in re.findall(r"`(\w+://[^`]+)`", table)]
+    services = [Apprise.instantiate(url) for url in urls]
+    assert [str(service.service_name) for service in services] == ["E-Mail", "E-Mail", "Slack", "Pager Duty", "JSON"]
+    assert [(mail.smtp_host, mail.port) for mail in services[:2]] == [("smtp.example.com", 587), ("localhost", 25)]
+    assert Apprise.instantiate(urls[0] + "&mode=ssl").port == 465
+
+
+@pytest.mark.parametrize("config", re.findall(r"(?s)```toml\n(.*?)```", MANUAL), ids=lambda text: text[:24])
+def test_each_config_is_read_without_complaint(cronward, config):
+    cronward.config.write_text(config + '[jobs.listed]\nshell = "true"\n')
+    result = cronward("status")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "Nobody would be told if listed" not in result.stdout or "[defaults]" not in config
+    assert not any(map(ping_url_problem, re.findall(r'"(https://[^"]+)"', config)))

@@ -1,0 +1,141 @@
+"""The short campaign, and the proof that its checker can fail: each property breaks when its guard is removed."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from campaign.checker import check
+from campaign.faults import FAULTS
+from tests.support.command import ROOT
+from tests.support.system import need, need_root
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def campaign(*args):
+    return subprocess.run([sys.executable, "-m", "campaign", *map(str, args)], cwd=ROOT, capture_output=True, text=True)
+
+
+def play(*args):
+    need_root()
+    for program in ("php", "gcc", "curl", "ip", "nsenter"):
+        need(program)
+    if subprocess.run([need("unshare"), "--mount", "--net", "--pid", "--fork", "true"]).returncode:
+        pytest.skip("needs the right to make namespaces")
+    return campaign(*args)
+
+
+def figure(report, name):
+    return int(re.search(rf"^ *([\d,]+)  {name}$", report, re.MULTILINE)[1].replace(",", ""))
+
+
+@pytest.fixture(scope="module")
+def short_campaign(tmp_path_factory):
+    for program in ("redis-server", "pg_lsclusters", "mariadbd"):
+        need(program)
+    kept = tmp_path_factory.mktemp("campaign") / "kept"
+    return play("--runs", 120, "--faults", len(FAULTS), "--keep", kept), kept / "ledger"
+
+
+@pytest.mark.xdist_group("campaign")
+def test_the_promises_hold_through_every_kind_of_fault(short_campaign):
+    result, ledger = short_campaign
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert campaign("--check", ledger).stdout == result.stdout.rpartition("The ledger and")[0]
+    for name in (*(fault.name for fault in FAULTS), "runs alone among the hosts", "spells of failing"):
+        assert figure(result.stdout, name) > 0
+
+
+# What to replace throughout a clean ledger, and what the checker must then say.
+FORGERIES = {
+    "no hang is told": (r"\n.*(is overdue|is flapping) on.*", "", "No alert of the hang reached"),
+    "no missed slot is told": (r'\n.*"webhook".*missed a run.*', "", "No alert of the missed slot reached"),
+    "the monitor is silent": (r'\n.*"channel": "monitor".*', "", "The monitor did not report the silence"),
+    "a healthy job alerts": (r'"\w+ (failed|crashed) on', '"steady failed on', "An alert without a cause"),
+    "a failure passes for a success": (r'"ok": ?true', '"ok": false', "did not succeed counts as a success"),
+    "the fence stands still": (r'"fence": ?\d+', '"fence": 1', "The fence did not rise"),
+}
+
+
+@pytest.mark.xdist_group("campaign")
+@pytest.mark.parametrize(("pattern", "forgery", "expected"), FORGERIES.values(), ids=FORGERIES)
+def test_the_checker_catches_a_ledger_in_which(short_campaign, tmp_path, pattern, forgery, expected):
+    _, ledger = short_campaign
+    (tmp_path / "ledger").write_text(re.sub(pattern, forgery, ledger.read_text()))
+    assert any(expected in what for _, what in check(tmp_path / "ledger").violations)
+
+
+# The file, the guard in it, what takes its place, what to play, and what the checker must say.
+GUARDS = {
+    "the local lock": (
+        "runner/run_job.py",
+        "locks.take_local(self._run)",
+        "pass",
+        "--jobs orders --kinds delete-lock --runs 5 --faults 1",
+        ["1. Never twice: VIOLATED", "Overlap on one host"],
+    ),
+    "the claim of the slot": (
+        "locks/protocol.py",
+        "if held or claimed:",
+        "if held:",
+        "--jobs newsletter --kinds kill-guard --runs 24 --faults 1",
+        ["1. Never twice: VIOLATED", "ran twice"],
+    ),
+    "the retry of an alert": (
+        "records/outbox.py",
+        '"tries = tries + 1, ',
+        '"sent = 1, ',
+        "--jobs orders --kinds channel-down --runs 1 --faults 1",
+        ["2. Never silent, never false: VIOLATED", "No alert of the failure reached"],
+    ),
+    "the burial of a crashed run": (
+        "jobs/crash_recovery.py",
+        "if not is_orphaned(run) or",
+        "if True or",
+        "--jobs invoices --kinds kill-cronward --runs 1 --faults 1 --seed 3",
+        ["3. Nothing left over: VIOLATED", "A job is blocked", "A run stays running", "the job is left behind"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("path", "guard", "stand_in", "options", "expected"), GUARDS.values(), ids=GUARDS)
+def test_the_checker_catches_the_removal_of(tmp_path, path, guard, stand_in, options, expected):
+    if "newsletter" in options:
+        need("redis-server")
+    file = shutil.copytree(ROOT / "src", tmp_path / "src") / "cronward" / path
+    source = file.read_text()
+    assert source.count(guard) == 1, f"the guard has moved from {path}: bring this test up to date"
+    file.write_text(source.replace(guard, stand_in))
+
+    result = play(*options.split(), "--source", tmp_path / "src", "--keep", tmp_path / "kept")
+    assert result.returncode == 1, result.stdout + result.stderr
+    for words in expected:
+        assert words in result.stdout
+
+
+def test_the_checker_imports_only_itself_and_the_standard_library():
+    nodes = [node for path in ROOT.glob("campaign/checker/*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    outside = {name.partition(".")[0] for name in names if not name.startswith("campaign.checker")}
+    assert "json" in outside
+    assert outside <= sys.stdlib_module_names
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["--runs", "many"], "not a number"),
+        (["--kinds", "flood"], "'flood' is not one of: kill-job"),
+        (["--check", "pyproject.toml"], "is no ledger"),
+        (["--check", "nowhere"], "is no ledger"),
+    ],
+)
+def test_a_mistake_is_named(args, words):
+    result = campaign(*args)
+    assert result.returncode == 2
+    assert words in result.stderr
