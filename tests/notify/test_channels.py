@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from cronward.core.alerts.alert import Alert
-from cronward.notify.channels import Channel, Malformed, Partial, send
+from cronward.notify.channels import Channel, send
 from tests.support.receivers import Receiver, Smtp, Webhook, hosted
 from tests.support.system import alive, free_port, wait_for
 
@@ -21,8 +21,18 @@ SHOUTING = FAILED._replace(reason=LOUD, output=LOUD)
 RECOVERED = FAILED._replace(kind="recovered", reason="")
 
 
+def receipt(url, alert=FAILED):
+    return send(Channel(url), [alert], 60)[0]
+
+
 def deliver(url, alerts=FAILED):
-    return send(Channel(url), alerts, 60)
+    """None if all were sent, or else the first cause."""
+    receipts = send(Channel(url), alerts if isinstance(alerts, list) else [alerts], 60)
+    return next((each.cause for each in receipts if each.fate != "sent"), None)
+
+
+def run_command(command, alert=FAILED, timeout=60):
+    return send(Channel(command, is_command=True), [alert], timeout)[0]
 
 
 def test_a_webhook_gets_the_title_the_body_and_the_type(webhook):
@@ -59,9 +69,9 @@ def test_mail_errors_name_their_cause(authority, use_env):
 
 def test_one_wrong_recipient_does_not_make_the_others_get_it_again():
     with Smtp() as smtp:
-        error = deliver(smtp.url + ",unknown@example.com")
-        assert not isinstance(deliver(smtp.url.replace("ops@", "unknown@")), Malformed | None)
-    assert isinstance(error, Partial)
+        fate, error, *_ = receipt(smtp.url + ",unknown@example.com")
+        assert receipt(smtp.url.replace("ops@", "unknown@")).fate == "down"
+    assert fate == "partial"
     assert error == "it reached only some of its recipients: the mail server refused the recipient"
     assert smtp.recipients == ["ops@example.com"]
 
@@ -189,17 +199,17 @@ def test_a_certificate_is_verified(authority, use_env):
     ],
 )
 def test_a_malformed_url_is_a_permanent_error(url, hint):
-    error = deliver(url)
-    assert isinstance(error, Malformed)
+    fate, error, *_ = receipt(url)
+    assert fate == "malformed"
     assert hint in error
     assert "s3cret" not in f"{error} {Channel(url).label} {Channel(url)}".lower()
 
 
 def test_an_outage_is_not_permanent(webhook):
     webhook.mode = "down"
-    error = deliver(webhook.url + "?optional=yes")
+    fate, error, *_ = receipt(webhook.url + "?optional=yes")
     assert "503" in error
-    assert not isinstance(error, Malformed)
+    assert fate == "down"
 
 
 def senders():
@@ -209,10 +219,10 @@ def senders():
 def test_a_dripping_server_cannot_stretch_the_deadline_and_ps_shows_no_url(webhook):
     webhook.mode = "drip"
     with ThreadPoolExecutor() as pool:
-        sending = pool.submit(send, Channel(webhook.url), FAILED, 3)
+        sending = pool.submit(send, Channel(webhook.url), [FAILED], 3)
         (sender,) = wait_for(senders)
         assert webhook.secret not in f"{sender.cmdline()} {sender.environ()}"
-        assert sending.result(timeout=20) == "it did not finish within 3s"
+        assert sending.result(timeout=20)[0].cause == "it did not finish within 3s"
     assert not alive(sender.pid)
 
 
@@ -226,7 +236,7 @@ def test_a_command_gets_text_and_fields_but_nothing_of_the_run(tmp_path, use_env
     use_env({"CRONWARD_MONITOR": "m", "CRONWARD_ALERT": "a", "CRONWARD_RUN_ID": "r", "CRONWARD_STATE_DIR": "s"})
     alert = FAILED._replace(reason=f"$(touch {tmp_path}/ran) \0 \udcff", run_id="42")
     command = f"cat > {tmp_path}/text; env -0 > {tmp_path}/env; echo noise; echo noise >&2"
-    assert send(Channel(command, is_command=True), alert, 60) is None
+    assert run_command(command, alert).fate == "sent"
     env = dict(item.split("=", 1) for item in (tmp_path / "env").read_text().split("\0") if item)
     assert (tmp_path / "text").read_text().startswith("sync failed on web1: $(touch")
     assert [env[f"CRONWARD_{name}"] for name in ("JOB", "KIND", "EXIT_CODE", "RUN")] == ["sync", "failed", "3", "42"]
@@ -241,21 +251,21 @@ def test_a_command_gets_text_and_fields_but_nothing_of_the_run(tmp_path, use_env
     [("exit 4", "exited with 4"), ("no-such-S3cret", "not found"), ("kill $$", "signal 15"), ("a\0", "be started")],
 )
 def test_a_command_that_fails_says_how(command, error):
-    answer = send(Channel(command, is_command=True), FAILED, 60)
+    answer = run_command(command).cause
     assert error in answer
     assert "S3cret" not in answer
 
 
 def test_a_command_that_hangs_is_ended_with_its_children(tmp_path):
     started = time.monotonic()
-    error = send(Channel(f"sleep 100 & echo $! > {tmp_path}/pid; wait", is_command=True), FAILED, 3)
+    error = run_command(f"sleep 100 & echo $! > {tmp_path}/pid; wait", timeout=3).cause
     assert error == "it did not finish within 3s"
     assert time.monotonic() - started < 30
     wait_for(lambda: not alive(int((tmp_path / "pid").read_text())))
 
 
 def test_a_command_may_leave_a_mailer_running(tmp_path):
-    assert send(Channel(f"sleep 100 & echo $! > {tmp_path}/pid", is_command=True), FAILED, 60) is None
+    assert run_command(f"sleep 100 & echo $! > {tmp_path}/pid").fate == "sent"
     mailer = psutil.Process(int((tmp_path / "pid").read_text()))
     assert alive(mailer.pid)
     mailer.kill()

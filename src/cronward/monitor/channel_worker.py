@@ -10,12 +10,13 @@ from datetime import tzinfo
 from functools import partial
 
 from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.text import plural
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.rules.pacing import LARGEST_DIGEST, Pacing
 from cronward.monitor.storage import outbox
 from cronward.monitor.storage.database import Database, Unavailable
-from cronward.notify.channels import Partial, send
+from cronward.notify.channels import send
 
 SEND_TIMEOUT = 30.0
 GATHER = 0.1  # Checks that go down together do so within moments of each other.
@@ -57,7 +58,7 @@ class Courier:
                     await asyncio.wait_for(self._stirred.wait(), min(rest, POLL if self._database.is_shared else REST))
                     await asyncio.sleep(0 if self._stopping else GATHER)
 
-    def send(self, alerts: list[Alert]) -> "asyncio.Future[str | None]":
+    def send(self, alerts: list[Alert]) -> "asyncio.Future[list[Receipt]]":
         """Straight to the channel, with nothing stored."""
         work = partial(send, self._channel.channel, alerts, SEND_TIMEOUT, self._zone)
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
@@ -79,12 +80,12 @@ class Courier:
         while not (await asyncio.wait([sending], timeout=outbox.TURN / 4))[0]:
             with contextlib.suppress(Unavailable):
                 await self._database.write(lambda c: outbox.renew_turn(c, *ids, time.time()))
-        await self._mark(turn, sending.result())
+        await self._mark(turn, sending.result()[0])
         return 0
 
-    async def _mark(self, turn: outbox.Turn, error: str | None) -> None:
-        what = plural(len(turn.alerts), "alert")
-        if isinstance(error, Partial):
+    async def _mark(self, turn: outbox.Turn, receipt: Receipt) -> None:
+        what, error = plural(len(turn.alerts), "alert"), receipt.cause
+        if receipt.fate == "partial":
             log.warning("Sent %s to only a part of %s: %s.", what, self._channel.name, error)
         elif error:
             log.warning("Could not send %s to %s: %s. It will be tried again.", what, self._channel.name, error)
@@ -93,7 +94,7 @@ class Courier:
         ids, now = (self._channel.id, self._holder), time.time()
         while True:
             with contextlib.suppress(Unavailable):
-                return await self._database.write(lambda c: outbox.end_turn(c, *ids, turn, error, now))
+                return await self._database.write(lambda c: outbox.end_turn(c, *ids, turn, receipt, now))
             if self._stopping:
                 return None
             await asyncio.sleep(POLL)

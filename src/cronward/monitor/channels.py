@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from cronward.core.alerts.alert import Alert
 from cronward.core.errors import CronwardError
 from cronward.core.text import sentence
-from cronward.notify.channels import Channel, Malformed, Partial, send
+from cronward.notify.channels import Channel, send
 
 _HEALTHCHECKS_KINDS = {"mailto": "email", "mailtos": "email", "json": "webhook", "jsons": "webhook", "pagerduty": "pd"}
 
@@ -48,14 +48,9 @@ def refuse_unusable(urls: Sequence[str]) -> None:
         raise CronwardError("Apprise cannot be loaded, so no alert could be sent. Install cronward again.")
     for index in json.loads(answer.stdout.splitlines()[-1]):
         channel = Channel(urls[index])
-        error = send(channel, Alert("test", "The monitor", "", "", 0.0), _PATIENCE)  # For the reason: it cannot arrive.
-        if isinstance(error, Malformed):
-            raise CronwardError(f"The channel {channel.label} cannot be used: {sentence(error)}")
-
-
-def is_sent(error: str | None) -> bool:
-    """If only some recipients were refused, another try would repeat the alert to those who have it."""
-    return error is None or isinstance(error, Partial)
+        (receipt,) = send(channel, [Alert("test", "The monitor", "", "", 0.0)], _PATIENCE)  # Only to learn the cause.
+        if receipt.fate == "malformed":
+            raise CronwardError(f"The channel {channel.label} cannot be used: {sentence(receipt.cause)}")
 
 
 def chosen(channels: Sequence[NamedChannel], ids: str) -> Sequence[NamedChannel]:

@@ -16,7 +16,7 @@ from cronward.core.alerts.urls import url_label
 from cronward.core.times import LONGEST_DURATION, MINUTE
 from cronward.host.users import host_name
 from cronward.monitor.channel_worker import Courier
-from cronward.monitor.channels import NamedChannel, is_sent
+from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting, NotPaused
 from cronward.monitor.rules import pauses, settings
 from cronward.monitor.rules.check import Check
@@ -165,8 +165,8 @@ class Monitor:
             elif time.monotonic() - worked_at >= OUTAGE_REPORTED_AFTER:
                 reason = f"It is refusing pings, and watches no job. {problem}"
                 alert = Alert("notice", "The monitor", host_name(), reason, time.time(), scope="monitor")
-                errors = await asyncio.gather(*(courier.send([alert]) for courier in untold))
-                untold = [courier for courier, error in zip(untold, errors, strict=True) if not is_sent(error)]
+                receipts = await asyncio.gather(*(courier.send([alert]) for courier in untold))
+                untold = [courier for courier, (got,) in zip(untold, receipts, strict=True) if not got.arrived]
                 await asyncio.sleep(OUTAGE_RETRY if untold else 0)
 
     async def _send_heartbeats(self, url: str) -> None:

@@ -13,6 +13,7 @@ from datetime import UTC, tzinfo
 from typing import NamedTuple, Self
 
 from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import channel_url_problem, url_label
 from cronward.core.alerts.wording import digest, variables, word
 from cronward.core.times import format_duration
@@ -21,17 +22,6 @@ from cronward.core.times import format_duration
 _INCIDENT_SCHEMES = ("pagerduty", "firehydrant", "goalert", "goalerts", "ilert", "incidentio", "squadcast")
 # An alert command may ask cronward about this job. It gets no secret, and nothing that says it is part of a run.
 _INHERITED = ("CRONWARD_CONFIG", "CRONWARD_STATE_DIR")
-
-
-class Malformed(str):
-    """The error of a channel that is wrong as it is written. Trying again is pointless."""
-
-
-class Partial(Malformed):
-    """Some of the channel's recipients have the alert. Trying again would send it to them again."""
-
-
-_ERRORS: dict[str, type[str]] = {"transient": str, "malformed": Malformed, "partial": Partial}
 
 
 class Channel(NamedTuple):
@@ -57,21 +47,20 @@ class Channel(NamedTuple):
 
     @property
     def keeps_incidents(self) -> bool:
-        """Such a channel gets no digest, which no recovery could resolve, but a request for each alert."""
+        """Such a channel gets a request for each alert: no recovery could resolve a digest."""
         return not self.is_command and self.target.partition("://")[0].lower() in _INCIDENT_SCHEMES
 
     def __repr__(self) -> str:
         return self.label
 
 
-def send(channel: Channel, alerts: Alert | Sequence[Alert], timeout: float, zone: tzinfo = UTC) -> str | None:
-    """Deliver one alert, or several as a digest. None if the channel took it, or else why not, with no secret.
+def send(channel: Channel, batch: Sequence[Alert], timeout: float, zone: tzinfo = UTC) -> list[Receipt]:
+    """Deliver one alert, or several as a digest. Returns a receipt for each alert, in order.
 
     Returns within `timeout`, and is safe to call from any thread. `zone` is the one that local times are given in.
     """
     if not channel.is_command and (problem := channel_url_problem(channel.target)):
-        return Malformed(f"the URL is malformed: {problem}")
-    batch = [alerts] if isinstance(alerts, Alert) else list(alerts)
+        return [Receipt("malformed", f"the URL is malformed: {problem}")] * len(batch)
     now = time.time()
     environment = {k: v for k, v in os.environ.items() if not k.startswith("CRONWARD_") or k in _INHERITED}
     request: dict[str, object] = {"timeout": timeout}
@@ -85,11 +74,11 @@ def send(channel: Channel, alerts: Alert | Sequence[Alert], timeout: float, zone
     else:
         worst = next((alert for alert in batch if alert.kind != "recovered"), batch[0])
         request |= {"url": channel.target, "items": [(worst.kind, "", digest(batch, now, zone))]}
-    return _ask_sender(request, environment, timeout)
+    return [_ask_sender(request, environment, timeout)] * len(batch)
 
 
-def _ask_sender(request: dict[str, object], environment: dict[str, str], timeout: float) -> str | None:
-    """Only a process can be ended at any point. It also keeps Apprise out of our memory."""
+def _ask_sender(request: dict[str, object], environment: dict[str, str], timeout: float) -> Receipt:
+    """Send from a child process: unlike a thread it can be killed at the deadline, and only it loads Apprise."""
     try:
         sender = subprocess.Popen(
             [sys.executable, "-P", "-m", "cronward.notify.sender"],
@@ -100,20 +89,18 @@ def _ask_sender(request: dict[str, object], environment: dict[str, str], timeout
             start_new_session=True,
         )
     except OSError as error:
-        return f"the sender could not be started: {error.strerror}"
+        return Receipt("down", f"the sender could not be started: {error.strerror}")
     with sender:
         try:
             answer, _ = sender.communicate(json.dumps(request).encode(), timeout)
         except subprocess.TimeoutExpired:
-            return f"it did not finish within {format_duration(timeout)}"
+            return Receipt("unknown", f"it did not finish within {format_duration(timeout)}")
         finally:
             if sender.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(sender.pid, signal.SIGKILL)
     try:
-        sort, text = json.loads(answer)
+        return Receipt(*json.loads(answer))
     except ValueError:
-        return (
-            f"the sender ended with no answer (exit code {sender.returncode}); check that cronward is fully installed"
-        )
-    return _ERRORS[sort](text) if text else None
+        cause = f"the sender ended with no answer (exit code {sender.returncode})"
+        return Receipt("down", f"{cause}; check that cronward is fully installed")

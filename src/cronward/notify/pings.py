@@ -20,7 +20,7 @@ from cronward.core.times import format_duration
 from cronward.notify.causes import describe_error, describe_status
 
 _PAUSES = (0.25, 0.75, 2.0)  # between tries
-_SILENCE = 5.0  # after this long without a byte, a fresh connection is the better bet
+_SILENCE = 5.0  # seconds without a byte before we try a new connection
 _REDIRECTS = 3
 # The hosted Healthchecks answers 200 to a ping that it drops.
 _DROPPED = {b"OK (not found)": 404, b"OK (rate limited)": 429}
@@ -110,7 +110,7 @@ class _Delivery:
 
 
 class _Connection(http.client.HTTPConnection):
-    """Shows its socket to the delivery before it sends anything, so that the delivery can cut it off."""
+    """Registers its socket before it sends anything, so that the socket can be shut at the deadline."""
 
     delivery: _Delivery
 

@@ -12,6 +12,7 @@ from apprise.conversion import convert_between
 from apprise.plugins import N_MGR
 from apprise.plugins.pagerduty import NotifyPagerDuty
 
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.wording import Message
 from cronward.core.errors import did_you_mean
 from cronward.notify.causes import describe_error, describe_status
@@ -31,21 +32,21 @@ _ACTIVE = re.compile(
 )
 
 
-def deliver(url: str, items: Sequence[tuple[str, str, list[str]]], timeout: float) -> tuple[str, str | None]:
-    """Send each (kind, incident, message). Returns the sort of error, and its text if there was one."""
+def deliver(url: str, items: Sequence[tuple[str, str, list[str]]], timeout: float) -> Receipt:
+    """Send each (kind, incident, message). Stops at the first that fails."""
     for kind, incident, parts in items:
         service, message = _load(url, timeout), Message(*parts)
         if service is None:
-            return "malformed", f"the URL is malformed: {_why_unusable(url.partition('://')[0].lower())}"
+            return Receipt("malformed", f"the URL is malformed: {_why_unusable(url.partition('://')[0].lower())}")
         failure = _send(service, kind, incident, message)
         if failure and failure.refused_text and not failure.reached_someone:
             # A spam filter or a firewall would refuse it for ever, and so hold up every alert behind it.
             failure = _send(service, kind, incident, message.without_job_text())
         if failure and failure.reached_someone:
-            return "partial", f"it reached only some of its recipients: {failure.cause}"
+            return Receipt("partial", f"it reached only some of its recipients: {failure.cause}")
         if failure:
-            return "transient", failure.cause
-    return "", None
+            return Receipt("down", failure.cause)
+    return Receipt("sent")
 
 
 class _Witness(logging.Handler):

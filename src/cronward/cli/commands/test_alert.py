@@ -46,7 +46,7 @@ def main(argv: list[str]) -> int:
     alert = Alert("test", one_line(arguments.job or "cronward"), host_name(), "", time.time(), user_name())
     zone = machine_zone().zone
     with ThreadPoolExecutor(4) as pool:
-        errors = list(pool.map(lambda channel: send(channel, alert, _PATIENCE, zone), channels))
+        errors = list(pool.map(lambda channel: send(channel, [alert], _PATIENCE, zone)[0].cause, channels))
     for channel, error in zip(channels, errors, strict=True):
         print(f"{channel.label}: {f'FAILED: {one_line(error)}.' if error else 'sent.'}")
     return int(any(errors))

@@ -10,7 +10,7 @@ from cronward.host.processes import uptime
 from cronward.host.threads import Background
 from cronward.host.zones import machine_zone
 from cronward.jobs.reporting.alerts import channels_of
-from cronward.notify.channels import Channel, Malformed, Partial, send
+from cronward.notify.channels import Channel, send
 from cronward.records import outbox
 from cronward.records.history import History
 from cronward.records.log import Log
@@ -42,11 +42,12 @@ def _send_all(history: History, log: Log, stored: str, deadline: float) -> None:
             return
         alert = letter.read()
         what = f"the alert about {letter.job} to {channel.label}"
-        error = send(channel, alert, min(deadline - uptime(), _LONGEST_SEND), zone)
-        if error and not isinstance(error, Partial):
+        (receipt,) = send(channel, [alert], min(deadline - uptime(), _LONGEST_SEND), zone)
+        error = receipt.cause
+        if not receipt.arrived:
             kept = one_line(log.masker.mask(error))
             history.write(partial(outbox.mark_failed, letter=letter, error=kept, now=time.time()))
-            outlook = "It waits until that is corrected." if isinstance(error, Malformed) else "It will be tried again."
+            outlook = "It waits until that is corrected." if receipt.fate == "malformed" else "It will be tried again."
             log.error("alert_undelivered", f"Could not send {what}: {error}. {outlook}")
             return
         history.write(partial(outbox.mark_sent, letter=letter))

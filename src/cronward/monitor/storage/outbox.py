@@ -7,8 +7,9 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, 
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.policy import retry_delay
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.text import one_line
-from cronward.monitor.channels import NamedChannel, chosen, is_sent
+from cronward.monitor.channels import NamedChannel, chosen
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage.schema import alerts, channel_turns, deliveries
 
@@ -112,9 +113,9 @@ def renew_turn(connection: Connection, channel_id: str, holder: str, now: float)
     _set_turn(connection, channel_id, holder, free_at=now + TURN)
 
 
-def end_turn(connection: Connection, channel_id: str, holder: str, turn: Turn, error: str | None, now: float) -> None:
+def end_turn(connection: Connection, channel_id: str, holder: str, turn: Turn, receipt: Receipt, now: float) -> None:
     tried = _waiting_for(channel_id) & deliveries.c.alert_id.in_(turn.alert_ids)
-    sent = is_sent(error)
+    sent, error = receipt.arrived, receipt.cause or None
     outcome = {"attempts": deliveries.c.attempts + 1, "error": error, "sent_at": now if sent else None}
     connection.execute(update(deliveries).where(tried).values(outcome))
     failures = 0 if sent else turn.failures + 1
