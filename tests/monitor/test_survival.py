@@ -84,7 +84,7 @@ def test_while_it_cannot_store_it_answers_503_and_stops_its_heartbeat(tmp_path, 
 
 
 def test_a_frozen_database_is_answered_with_503_and_reported_without_it(tmp_path, postgres, postgres_database):
-    waits = {"keeper.STUCK": 3, "service.OUTAGE_REPORTED_AFTER": 1}
+    waits = {"writer_loop.STUCK": 3, "service.OUTAGE_REPORTED_AFTER": 1}
     with Webhook() as hook, Monitor(tmp_path, postgres_database, alerts=[hook.url], waits=waits) as monitor:
         check = monitor.create()
         with postgres.frozen():

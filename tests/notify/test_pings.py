@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from cronward.core.alerts.ping import (
     Details,
-    Ping,
+    PingRequest,
     check_url,
     decode_details,
     end_ping,
@@ -144,11 +144,11 @@ def test_no_url_makes_the_checks_raise(rest):
     url = "http://" + rest
     assert url_label(url).endswith("…")
     if ping_url_problem(url):
-        assert "malformed" in send_ping(Ping(url), 1)
+        assert "malformed" in send_ping(PingRequest(url), 1)
 
 
 def test_a_ping_with_no_body_is_a_get_and_credentials_become_a_header(pings):
-    assert send_ping(Ping(pings.url.replace("://", "://me:p%40ss@") + "?msg=é ok"), 30) is None
+    assert send_ping(PingRequest(pings.url.replace("://", "://me:p%40ss@") + "?msg=é ok"), 30) is None
     (request,) = pings.requests
     assert (request.method, request.query) == ("GET", {"msg": "é ok"})
     assert request.headers["Authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
@@ -156,32 +156,32 @@ def test_a_ping_with_no_body_is_a_get_and_credentials_become_a_header(pings):
 
 def test_transient_errors_are_retried(pings):
     pings.replies = [(503,), (429,)]
-    assert send_ping(Ping(pings.url, b"body"), 30) is None
+    assert send_ping(PingRequest(pings.url, b"body"), 30) is None
     assert [request.body for request in pings.attempts] == [b"body"] * 3
 
 
 @pytest.mark.parametrize("reply", [(404, "not found"), (200, "OK (not found)")])
 def test_an_unknown_check_is_an_error_and_is_not_retried(pings, reply):
     pings.replies = [reply]
-    assert send_ping(Ping(pings.url), 30) == "it answered HTTP 404 Not Found; check the URL"
+    assert send_ping(PingRequest(pings.url), 30) == "it answered HTTP 404 Not Found; check the URL"
     assert len(pings.attempts) == 1
 
 
 def test_a_refused_connection_is_named():
-    assert send_ping(Ping(f"http://127.0.0.1:{free_port()}/x"), 1) == "connection refused"
+    assert send_ping(PingRequest(f"http://127.0.0.1:{free_port()}/x"), 1) == "connection refused"
 
 
 @pytest.mark.parametrize("mode", ["black hole", "drip"])
 def test_the_deadline_holds_and_leaves_no_thread(pings, mode):
     pings.mode = mode
-    assert send_ping(Ping(pings.url), 0.7) == "it did not answer within 0.7s"
+    assert send_ping(PingRequest(pings.url), 0.7) == "it did not answer within 0.7s"
     wait_for(lambda: not any(thread.name == "ping" for thread in threading.enumerate()))
 
 
 def test_a_ping_that_was_stuck_in_a_name_lookup_is_never_sent_late(pings, monkeypatch):
     resolver_answers, resolve = threading.Event(), socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda *args: resolver_answers.wait(30) and resolve(*args))
-    assert "did not answer" in send_ping(Ping(pings.url), 0.1)
+    assert "did not answer" in send_ping(PingRequest(pings.url), 0.1)
     resolver_answers.set()
     wait_for(lambda: not any(thread.name == "ping" for thread in threading.enumerate()))
     assert not pings.attempts
@@ -189,10 +189,10 @@ def test_a_ping_that_was_stuck_in_a_name_lookup_is_never_sent_late(pings, monkey
 
 def test_a_certificate_is_verified(authority, use_env):
     with PingEndpoint(authority.context()) as good, PingEndpoint(authority.context("other.test")) as misnamed:
-        assert "certificate is not trusted" in send_ping(Ping(good.url), 30)
+        assert "certificate is not trusted" in send_ping(PingRequest(good.url), 30)
         use_env(authority.env)
-        assert "certificate is not trusted" in send_ping(Ping(misnamed.url), 30)
-        assert send_ping(Ping(good.url), 30) is None
+        assert "certificate is not trusted" in send_ping(PingRequest(misnamed.url), 30)
+        assert send_ping(PingRequest(good.url), 30) is None
     assert (len(good.attempts), len(misnamed.attempts)) == (1, 0)
 
 
@@ -200,14 +200,14 @@ def test_proxies_are_honoured(tmp_path, use_env, pings):
     with hosted(PingEndpoint, tmp_path, "pings.test") as secure, Proxy() as plain:
         use_env(secure.env | {"http_proxy": plain.address})
         for url in ("https://pings.test/a", "http://pings.test/b", pings.address + "/not-proxied"):
-            assert send_ping(Ping(url), 30) is None
-        assert "the proxy answered HTTP 403" in send_ping(Ping("https://unrouted.test/c"), 30)
+            assert send_ping(PingRequest(url), 30) is None
+        assert "the proxy answered HTTP 403" in send_ping(PingRequest("https://unrouted.test/c"), 30)
     assert [request.path for r in (secure, plain, pings) for request in r.requests] == ["/a", "/b", "/not-proxied"]
 
 
 def test_a_redirect_on_the_same_site_keeps_the_method_and_body(pings):
     pings.replies = [(302, "", {"Location": "/moved"})]
-    assert send_ping(Ping(pings.url, b"output"), 30) is None
+    assert send_ping(PingRequest(pings.url, b"output"), 30) is None
     assert [(r.method, r.path, r.body) for r in pings.requests] == [("POST", "/moved", b"output")]
 
 
@@ -215,7 +215,7 @@ def test_a_redirect_elsewhere_or_in_a_loop_is_refused(pings, tmp_path):
     with PingEndpoint() as elsewhere:
         for location in (elsewhere.url, tmp_path.as_uri()):
             pings.replies = [(307, "", {"Location": location})]
-            assert "another site" in send_ping(Ping(pings.url, b"output"), 30)
+            assert "another site" in send_ping(PingRequest(pings.url, b"output"), 30)
     assert not elsewhere.attempts
     pings.replies = [(301, "", {"Location": "/again"})] * 9
-    assert "loop" in send_ping(Ping(pings.url), 30)
+    assert "loop" in send_ping(PingRequest(pings.url), 30)

@@ -22,7 +22,7 @@ from tests.support.system import free_port, wait_for
 class Monitor:
     """`database` is a path or a URL; by default a file in `folder`. `alerts` are channel URLs.
 
-    `waits` shortens constants in the server's process, such as {"keeper.STUCK": 3}.
+    `waits` shortens constants in the server's process, such as {"writer_loop.STUCK": 3}.
     """
 
     ping_key = "pingKeyOfTheTests0123456789abcde"

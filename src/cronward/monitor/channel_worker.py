@@ -1,4 +1,4 @@
-"""Delivers one channel's alerts. Each channel has its own courier and thread, so a slow one delays no other."""
+"""Delivers one channel's alerts. Each channel has its own worker and thread, so a slow one delays no other."""
 
 import asyncio
 import contextlib
@@ -26,26 +26,26 @@ REST = 60.0
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class ChannelWorker:
     def __init__(self, database: Database, channel: NamedChannel, zone: tzinfo) -> None:
         self._database, self._channel, self._zone = database, channel, zone
         self._holder = uuid.uuid4().hex
         self._pacing = Pacing(channel.channel.keeps_incidents)
-        self._thread = ThreadPoolExecutor(1, "courier")
-        self._stirred = asyncio.Event()
+        self._thread = ThreadPoolExecutor(1, "channel")
+        self._woken = asyncio.Event()
         self._stopping = False
 
-    def stir(self) -> None:
-        self._stirred.set()
+    def wake(self) -> None:
+        self._woken.set()
 
     def stop(self) -> None:
         """What is being sent is finished and marked, so that the next start does not send it again."""
         self._stopping = True
-        self._stirred.set()
+        self._woken.set()
 
     async def run(self) -> None:
         while not self._stopping:
-            self._stirred.clear()
+            self._woken.clear()
             try:
                 rest = await self._deliver_next()
             except Unavailable:
@@ -55,7 +55,7 @@ class Courier:
                 rest = outbox.TURN
             if rest > 0:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._stirred.wait(), min(rest, POLL if self._database.is_shared else REST))
+                    await asyncio.wait_for(self._woken.wait(), min(rest, POLL if self._database.is_shared else REST))
                     await asyncio.sleep(0 if self._stopping else GATHER)
 
     def send(self, alerts: list[Alert]) -> "asyncio.Future[list[Receipt]]":
@@ -75,15 +75,15 @@ class Courier:
         if turn is None:
             return GATHER
         count = self._pacing.take(len(turn.alerts), turn.failures, time.monotonic())
-        turn = outbox.Turn(turn.alert_ids[:count], turn.alerts[:count], turn.failures)
+        turn = outbox.ChannelTurn(turn.alert_ids[:count], turn.alerts[:count], turn.failures)
         sending = self.send(turn.alerts)
         while not (await asyncio.wait([sending], timeout=outbox.TURN / 4))[0]:
             with contextlib.suppress(Unavailable):
                 await self._database.write(lambda c: outbox.renew_turn(c, *ids, time.time()))
-        await self._mark(turn, sending.result()[0])
+        await self._record_result(turn, sending.result()[0])
         return 0
 
-    async def _mark(self, turn: outbox.Turn, receipt: Receipt) -> None:
+    async def _record_result(self, turn: outbox.ChannelTurn, receipt: Receipt) -> None:
         what, error = plural(len(turn.alerts), "alert"), receipt.cause
         if receipt.fate == "partial":
             log.warning("Sent %s to only a part of %s: %s.", what, self._channel.name, error)

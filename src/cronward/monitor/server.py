@@ -89,7 +89,7 @@ def serve(monitor: Monitor, listener: socket.socket, trusted_proxies: Sequence[s
 async def _run(monitor: Monitor, web: _WebServer, listener: socket.socket) -> None:
     async with asyncio.TaskGroup() as group:
         group.create_task(monitor.run())
-        await monitor.keeper.started.wait()
+        await monitor.writer.started.wait()
         await web.serve([listener])
         monitor.stop()
 

@@ -15,16 +15,16 @@ from cronward.core.alerts.ping import heartbeat_ping
 from cronward.core.alerts.urls import url_label
 from cronward.core.times import LONGEST_DURATION, MINUTE
 from cronward.host.users import host_name
-from cronward.monitor.channel_worker import Courier
+from cronward.monitor.channel_worker import ChannelWorker
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting, NotPaused
 from cronward.monitor.rules import pauses, settings
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage import credentials, outbox
-from cronward.monitor.storage.check_transaction import LOCKING, Ledger
+from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.schema import checks
-from cronward.monitor.writer_loop import Keeper
+from cronward.monitor.writer_loop import WriterLoop
 from cronward.notify.channels import Channel
 from cronward.notify.pings import send_ping
 
@@ -50,23 +50,23 @@ class Monitor:
         self.options = options
         self.channels = [NamedChannel.of(channel) for channel in dict.fromkeys(options.channels)]
         self.outbox = outbox.Outbox(self.channels, options.base_url or options.own_url)
-        self._couriers = [Courier(database, channel, options.zone) for channel in self.channels]
-        self.keeper = Keeper(database, self.outbox, self._stir_couriers)
+        self._workers = [ChannelWorker(database, channel, options.zone) for channel in self.channels]
+        self.writer = WriterLoop(database, self.outbox, self._wake_workers)
         self._watchers: list[asyncio.Task[None]] = []
 
     async def run(self) -> None:
         """Until `stop`. If one loop fails this raises, since a monitor that half works is worse than a dead one."""
         async with asyncio.TaskGroup() as group:
-            group.create_task(self.keeper.run())
-            for courier in self._couriers:
-                group.create_task(courier.run())
+            group.create_task(self.writer.run())
+            for worker in self._workers:
+                group.create_task(worker.run())
             watchers = [self._report_outages(), *map(self._send_heartbeats, self.options.heartbeats)]
             self._watchers = [group.create_task(watcher) for watcher in watchers]
 
     def stop(self) -> None:
-        self.keeper.stop()
-        for courier in self._couriers:
-            courier.stop()
+        self.writer.stop()
+        for worker in self._workers:
+            worker.stop()
         for watcher in self._watchers:
             watcher.cancel()
 
@@ -85,93 +85,93 @@ class Monitor:
         """Edit the check that is equal in the `unique` fields, if there is one. True if it was created."""
         valid = settings.validate(given)
 
-        def work(ledger: Ledger) -> tuple[Check, bool]:
-            ledger.lock_creation()
+        def work(transaction: CheckTransaction) -> tuple[Check, bool]:
+            transaction.lock_creation()
             equal = [checks.c[field] == valid[field] for field in unique]
-            if equal and (found := ledger.load(LOCKING.where(*equal).limit(1))):
+            if equal and (found := transaction.load(LOCKING.where(*equal).limit(1))):
                 settings.apply(found[0].check, {k: v for k, v in valid.items() if k != "uuid"}, time.time())
                 return found[0].check, False
-            if "uuid" in valid and ledger.connection.scalar(select(checks.c.id).where(checks.c.uuid == valid["uuid"])):
+            if "uuid" in valid and transaction.connection.scalar(select(checks.c.id).where(checks.c.uuid == valid["uuid"])):
                 raise InvalidSetting("uuid", "is taken", "Another check has this UUID.")
-            return ledger.create(valid, time.time()).check, True
+            return transaction.create(valid, time.time()).check, True
 
-        return await self.keeper.change(work)
+        return await self.writer.change(work)
 
     async def edit_check(self, uuid: str, given: Mapping[str, Any]) -> Check:
         valid = settings.validate(given)
 
-        def work(ledger: Ledger) -> Check:
-            check = ledger.load_one(uuid).check
+        def work(transaction: CheckTransaction) -> Check:
+            check = transaction.load_one(uuid).check
             settings.apply(check, valid, time.time())
             return check
 
-        return await self.keeper.change(work)
+        return await self.writer.change(work)
 
     async def pause_check(self, uuid: str, until: float | None = None) -> Check:
         if until is not None and not time.time() < until <= time.time() + LONGEST_DURATION:
             problem = "is not within the next ten years"
             raise InvalidSetting("until", problem, f"The end of the pause {problem}.")
 
-        def work(ledger: Ledger) -> Check:
-            change = ledger.load_one(uuid)
+        def work(transaction: CheckTransaction) -> Check:
+            change = transaction.load_one(uuid)
             pauses.pause(change, time.time(), "operator", until)
             return change.check
 
-        return await self.keeper.change(work)
+        return await self.writer.change(work)
 
     async def resume_check(self, uuid: str) -> Check:
-        def work(ledger: Ledger) -> Check:
-            change = ledger.load_one(uuid)
+        def work(transaction: CheckTransaction) -> Check:
+            change = transaction.load_one(uuid)
             if change.check.status != "paused":
                 raise NotPaused
             change.check.runs = []
             pauses.resume(change, time.time())
             return change.check
 
-        return await self.keeper.change(work)
+        return await self.writer.change(work)
 
     async def delete_check(self, uuid: str) -> Check:
-        def work(ledger: Ledger) -> Check:
-            check = ledger.load_one(uuid).check
-            ledger.delete(check)
+        def work(transaction: CheckTransaction) -> Check:
+            check = transaction.load_one(uuid).check
+            transaction.delete(check)
             return check
 
-        return await self.keeper.change(work)
+        return await self.writer.change(work)
 
     async def send_test_alert(self, uuid: str | None = None) -> None:
         """Through a check's channels, or through all. One that has been failing is tried again at once."""
 
-        def work(ledger: Ledger) -> None:
-            check = ledger.load_one(uuid).check if uuid else None
+        def work(transaction: CheckTransaction) -> None:
+            check = transaction.load_one(uuid).check if uuid else None
             job, scope = (check.title, check.unique_key) if check else ("The monitor", "monitor")
             alert = Alert("test", job, host_name(), "", time.time(), scope=scope)
-            self.outbox.add(ledger.connection, [(check, alert)])
-            outbox.end_backoff(ledger.connection)
+            self.outbox.add(transaction.connection, [(check, alert)])
+            outbox.end_backoff(transaction.connection)
 
-        await self.keeper.change(work)
-        self._stir_couriers()
+        await self.writer.change(work)
+        self._wake_workers()
 
-    def _stir_couriers(self) -> None:
-        for courier in self._couriers:
-            courier.stir()
+    def _wake_workers(self) -> None:
+        for worker in self._workers:
+            worker.wake()
 
     async def _report_outages(self) -> None:
         """With no database there is no outbox, so this goes straight to each channel until that one has taken it."""
-        untold, worked_at = self._couriers, time.monotonic()
+        untold, worked_at = self._workers, time.monotonic()
         while True:
             await asyncio.sleep(OUTAGE_REPORTED_AFTER / 5)
-            if (problem := self.keeper.problem) is None:
-                untold, worked_at = self._couriers, time.monotonic()
+            if (problem := self.writer.problem) is None:
+                untold, worked_at = self._workers, time.monotonic()
             elif time.monotonic() - worked_at >= OUTAGE_REPORTED_AFTER:
                 reason = f"It is refusing pings, and watches no job. {problem}"
                 alert = Alert("notice", "The monitor", host_name(), reason, time.time(), scope="monitor")
-                receipts = await asyncio.gather(*(courier.send([alert]) for courier in untold))
-                untold = [courier for courier, (got,) in zip(untold, receipts, strict=True) if not got.arrived]
+                receipts = await asyncio.gather(*(worker.send([alert]) for worker in untold))
+                untold = [worker for worker, (got,) in zip(untold, receipts, strict=True) if not got.arrived]
                 await asyncio.sleep(OUTAGE_RETRY if untold else 0)
 
     async def _send_heartbeats(self, url: str) -> None:
         while True:
-            if not self.keeper.is_healthy:
+            if not self.writer.is_healthy:
                 await asyncio.sleep(1)
                 continue
             if error := await asyncio.to_thread(send_ping, heartbeat_ping(url), HEARTBEAT_TIMEOUT):

@@ -17,13 +17,13 @@ from cronward.host.users import host_name
 from cronward.monitor.limits import MOST_WAITING_BYTES, MOST_WAITING_PINGS
 from cronward.monitor.rules.ping import Ping
 from cronward.monitor.storage import intake, upkeep
-from cronward.monitor.storage.check_transaction import Ledger
+from cronward.monitor.storage.check_transaction import CheckTransaction
 from cronward.monitor.storage.database import Database, Unavailable
-from cronward.monitor.storage.intake import Reply
+from cronward.monitor.storage.intake import PingReply
 from cronward.monitor.storage.outbox import Outbox
 
 T = TypeVar("T")
-Batch = list[tuple[Ping, asyncio.Future[Reply]]]
+Batch = list[tuple[Ping, asyncio.Future[PingReply]]]
 
 TICK = 0.5  # How often to look at the clock, and at what other instances have stored.
 BEAT_ALONE = 5.0
@@ -35,12 +35,12 @@ STALLED = 10.0
 log = logging.getLogger(__name__)
 
 
-class Keeper:
+class WriterLoop:
     def __init__(self, database: Database, outbox: Outbox, on_alerts: Callable[[], None]) -> None:
         self._database, self._outbox, self._on_alerts = database, outbox, on_alerts
         self._waiting: Batch = []
         self._waiting_bytes = 0
-        self._stirred = asyncio.Event()
+        self._woken = asyncio.Event()
         self._stopping = self._stuck = False
         self._wake_at = 0.0
         self._beat_at = self._pruned_at = 0.0
@@ -53,41 +53,41 @@ class Keeper:
     def is_healthy(self) -> bool:
         return self.problem is None and self._worked_at is not None and time.time() < self._worked_at + STALLED
 
-    async def submit(self, ping: Ping) -> Reply:
+    async def submit(self, ping: Ping) -> PingReply:
         """Returns once the ping is committed, or cannot be."""
         if self._stuck or len(self._waiting) >= MOST_WAITING_PINGS or self._waiting_bytes >= MOST_WAITING_BYTES:
-            return Reply.UNAVAILABLE
+            return PingReply.UNAVAILABLE
         reply = asyncio.get_running_loop().create_future()
         self._waiting.append((ping, reply))
         self._waiting_bytes += len(ping.body)
-        self._stirred.set()
-        answer: Reply = await reply
+        self._woken.set()
+        answer: PingReply = await reply
         return answer
 
-    async def change(self, work: Callable[[Ledger], T]) -> T:
+    async def change(self, work: Callable[[CheckTransaction], T]) -> T:
         """Change checks in one transaction, and see to the deadlines and alerts that come of it."""
 
-        def transact(connection: Connection) -> tuple[T, Ledger]:
-            ledger = Ledger(connection, self._outbox)
-            result = work(ledger)
-            ledger.save()
-            return result, ledger
+        def transact(connection: Connection) -> tuple[T, CheckTransaction]:
+            transaction = CheckTransaction(connection, self._outbox)
+            result = work(transaction)
+            transaction.save()
+            return result, transaction
 
-        result, ledger = await self._database.write(transact)
-        self._wake_at = min(self._wake_at, ledger.earliest_wake)
-        if ledger.has_alerts:
+        result, transaction = await self._database.write(transact)
+        self._wake_at = min(self._wake_at, transaction.earliest_wake)
+        if transaction.has_alerts:
             self._on_alerts()
         return result
 
     async def run(self) -> None:
         while not self._stopping:
-            self._stirred.clear()
+            self._woken.clear()
             await self._step()
             self.started.set()
             if not self._waiting:
                 delay = TICK if self.problem else min(max(self._wake_at - time.time(), 0.005), TICK)
-                alarm = asyncio.get_running_loop().call_later(delay, self._stirred.set)
-                await self._stirred.wait()
+                alarm = asyncio.get_running_loop().call_later(delay, self._woken.set)
+                await self._woken.wait()
                 alarm.cancel()
         if self.is_healthy:
             with contextlib.suppress(Unavailable):
@@ -95,12 +95,12 @@ class Keeper:
 
     def stop(self) -> None:
         self._stopping = True
-        self._stirred.set()
+        self._woken.set()
 
     async def _step(self) -> None:
         batch, self._waiting, self._waiting_bytes = self._waiting, [], 0
         now = time.time()
-        watchdog = asyncio.get_running_loop().call_later(STUCK, self._give_up, batch)
+        watchdog = asyncio.get_running_loop().call_later(STUCK, self._on_stuck, batch)
         try:
             await self._account_for_time(now)
             if batch:
@@ -108,7 +108,7 @@ class Keeper:
             if now >= self._wake_at:
                 await self._pass_deadlines(now)
             if abs(now - self._pruned_at) >= HOUR:
-                await self.change(lambda ledger: upkeep.prune(ledger, now))
+                await self.change(lambda transaction: upkeep.prune(transaction, now))
                 self._pruned_at = now
         except Unavailable as error:
             self._refuse(batch, str(error))
@@ -120,31 +120,31 @@ class Keeper:
             watchdog.cancel()
             self._stuck = False
 
-    def _give_up(self, batch: Batch) -> None:
+    def _on_stuck(self, batch: Batch) -> None:
         """A database that is frozen raises no error, and a call to it cannot be cut short."""
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
         self._stuck = True
         self._refuse([*batch, *waiting], f"The database has not answered for {format_duration(STUCK)}")
 
     def _refuse(self, batch: Batch, problem: str) -> None:
-        if self._answer(batch, [Reply.UNAVAILABLE] * len(batch)):
+        if self._answer(batch, [PingReply.UNAVAILABLE] * len(batch)):
             self._refused_since = self._refused_since or batch[0][0].at
         if self.problem is None:
             log.error("%s. Pings are answered with 503 until it works.", problem)
         self.problem = problem
 
-    async def _record(self, pings: list[Ping]) -> list[Reply]:
+    async def _record(self, pings: list[Ping]) -> list[PingReply]:
         try:
-            return await self.change(lambda ledger: intake.record(ledger, pings))
+            return await self.change(lambda transaction: intake.record(transaction, pings))
         except Unavailable:
             raise
         except Exception:  # One ping that cannot be handled must not take the others with it.
             if len(pings) > 1:
                 return [reply for ping in pings for reply in await self._record([ping])]
             log.exception("A ping could not be handled.")
-            return [Reply.UNAVAILABLE]
+            return [PingReply.UNAVAILABLE]
 
-    def _answer(self, batch: Batch, replies: Sequence[Reply]) -> bool:
+    def _answer(self, batch: Batch, replies: Sequence[PingReply]) -> bool:
         """False if all had their answer already."""
         unanswered = [(future, reply) for (_, future), reply in zip(batch, replies, strict=True) if not future.done()]
         for future, reply in unanswered:
@@ -152,7 +152,7 @@ class Keeper:
         return bool(unanswered)
 
     async def _pass_deadlines(self, now: float) -> None:
-        await self.change(lambda ledger: upkeep.pass_deadlines(ledger, now))
+        await self.change(lambda transaction: upkeep.pass_deadlines(transaction, now))
         # Read by the writer, so that no change can slip in between the reading and the remembering.
         self._wake_at = await self._database.write(upkeep.earliest_wake)
 
@@ -165,16 +165,16 @@ class Keeper:
             return
         tolerated = GAP if worked_at else GAP_AT_START_SHARED if shared else 0.0
 
-        def account(ledger: Ledger) -> tuple[float, float]:
+        def account(transaction: CheckTransaction) -> tuple[float, float]:
             end = time.time()
-            start = max(upkeep.beat(ledger.connection, end), worked_at or 0.0)
+            start = max(upkeep.beat(transaction.connection, end), worked_at or 0.0)
             if refused_since or end - start > tolerated:
                 start = min(start, refused_since or start)
-                if excused := upkeep.excuse_gap(ledger, start, end, host_name()):
+                if excused := upkeep.excuse_gap(transaction, start, end, host_name()):
                     log.warning("Down for %s; checks excused: %d.", format_duration(end - start), excused)
                 end = time.time()  # Excusing very many takes a while, which is not another gap.
-                upkeep.beat(ledger.connection, end)
-            return end, upkeep.earliest_wake(ledger.connection)
+                upkeep.beat(transaction.connection, end)
+            return end, upkeep.earliest_wake(transaction.connection)
 
         self._worked_at, self._wake_at = await self.change(account)
         self._beat_at, self._refused_since = now, None

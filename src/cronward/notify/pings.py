@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from cronward import __version__
-from cronward.core.alerts.ping import Ping
+from cronward.core.alerts.ping import PingRequest
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.times import format_duration
 from cronward.notify.causes import describe_error, describe_status
@@ -31,7 +31,7 @@ class _Failure(NamedTuple):
     transient: bool = False
 
 
-def send_ping(ping: Ping, timeout: float) -> str | None:
+def send_ping(ping: PingRequest, timeout: float) -> str | None:
     """None once the ping is accepted, or else why not, without the URL. Safe to call from any thread.
 
     Nothing is sent after this returns, so a start that was given up cannot arrive after its end.
@@ -51,7 +51,7 @@ def send_ping(ping: Ping, timeout: float) -> str | None:
 
 
 class _Delivery:
-    def __init__(self, ping: Ping, timeout: float) -> None:
+    def __init__(self, ping: PingRequest, timeout: float) -> None:
         self.error: str | None = f"it did not answer within {format_duration(timeout)}"
         self._ping = ping
         self._deadline = time.monotonic() + timeout

@@ -13,7 +13,7 @@ from cronward.monitor.rules import downtime, pauses, settings
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.pacing import BURST, Pacing
 from cronward.monitor.rules.passing_time import pass_time
-from cronward.monitor.rules.ping import Address, Ping
+from cronward.monitor.rules.ping import Ping, PingAddress
 from cronward.monitor.rules.receiving import receive
 from cronward.monitor.storage.check_transaction import new_check
 from tests.support.clock import epoch
@@ -41,7 +41,7 @@ class Story:
     def ping(self, second, kind="success", rid=None, body=b"", **details):
         self.until(second)
         return receive(
-            self.change, Ping(Address(), self.zero + second, kind, rid=rid, details=Details(**details), body=body)
+            self.change, Ping(PingAddress(), self.zero + second, kind, rid=rid, details=Details(**details), body=body)
         )
 
     def run(self, start, end, kind="success", **details):
@@ -81,7 +81,7 @@ def test_starts_that_never_end_alert_however_close_they_are():
 
 def test_a_late_success_does_not_erase_the_miss():
     story = Story(period=60, grace=10)
-    receive(story.change, Ping(Address(), MIDNIGHT + 500, "success"))
+    receive(story.change, Ping(PingAddress(), MIDNIGHT + 500, "success"))
     assert story.told == [(500, "missed"), (500, "recovered")]
     assert [(flip.at - MIDNIGHT, flip.status) for flip in story.change.flips] == [
         (70, "down"),

@@ -38,14 +38,14 @@ class Details(NamedTuple):
     until: float | None = None
 
 
-class Ping(NamedTuple):
+class PingRequest(NamedTuple):
     """A request to make: a POST, or a GET if it has no body at all."""
 
     url: str
     body: bytes | None = None
 
     def __repr__(self) -> str:
-        return "Ping(…)"
+        return "PingRequest(…)"
 
 
 def check_url(monitor: str, *, host: str, user: str, job: str, lock_key: str | None = None) -> str:
@@ -80,33 +80,33 @@ def slug(text: str) -> str:
     return text if text and plain == text else _with_hash(plain, text)
 
 
-def heartbeat_ping(url: str) -> Ping:
-    return Ping(url)
+def heartbeat_ping(url: str) -> PingRequest:
+    return PingRequest(url)
 
 
-def start_ping(check: str, run_id: str, details: Details) -> Ping:
-    return Ping(_url(check, "start", run_id, details), b"")
+def start_ping(check: str, run_id: str, details: Details) -> PingRequest:
+    return PingRequest(_url(check, "start", run_id, details), b"")
 
 
 def end_ping(
     check: str, run_id: str, details: Details, *, succeeded: bool, exit_code: int | None, reason: str, output: str
-) -> Ping:
+) -> PingRequest:
     """The outcome decides, not the exit code: 24 may be a success, and 0 a failure. The text is masked already."""
     failure = str(exit_code) if exit_code and 0 < exit_code < 256 else "fail"
     head = b"" if succeeded else f"{one_line(reason)}\n\n".encode()
     tail = printable(output).encode()[len(head) - BODY_LIMIT :].decode(errors="ignore").encode()
-    return Ping(_url(check, "0" if succeeded else failure, run_id, details), head + tail)
+    return PingRequest(_url(check, "0" if succeeded else failure, run_id, details), head + tail)
 
 
-def event_ping(check: str, event: str, details: Details, until: float | None = None) -> Ping:
+def event_ping(check: str, event: str, details: Details, until: float | None = None) -> PingRequest:
     """Register, pause or resume. To Healthchecks it is a log entry, which changes nothing."""
     details = details._replace(event=event, until=None if until == NEVER else until)
-    return Ping(_url(check, "log", "", details), f"cronward: {event}".encode())
+    return PingRequest(_url(check, "log", "", details), f"cronward: {event}".encode())
 
 
-def skip_ping(check: str, event: str, details: Details, reason: str) -> Ping:
+def skip_ping(check: str, event: str, details: Details, reason: str) -> PingRequest:
     """`event` is one of SKIPS. To Healthchecks this too is a log entry."""
-    return Ping(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
+    return PingRequest(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
 
 
 def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:

@@ -82,7 +82,7 @@ class Check:
             details = details._replace(limit=limit, slot=run.slot)
         return details
 
-    def _send(self, what: str, request: ping.Ping, deadline: float) -> bool:
+    def _send(self, what: str, request: ping.PingRequest, deadline: float) -> bool:
         return _send(self._job, f"{what} ping", request, deadline)
 
 
@@ -123,7 +123,7 @@ def send_heartbeat(job: Job, url: str, deadline: float) -> None:
     _send(job, "heartbeat", ping.heartbeat_ping(url), deadline)
 
 
-def _send(job: Job, what: str, request: ping.Ping, deadline: float) -> bool:
+def _send(job: Job, what: str, request: ping.PingRequest, deadline: float) -> bool:
     if error := send_ping(request, max(deadline - uptime(), 0.1)):
         job.log.warning("ping_failed", f"Could not send the {what} to {url_label(request.url)}: {error}.")
     return not error

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from cronward.core.times import DAY, HOUR, MINUTE, format_duration
-from cronward.monitor.dashboard.queries import Event
-from cronward.monitor.rules.check import OUTCOME_LETTERS
+from cronward.monitor.dashboard.queries import HistoryLine
+from cronward.monitor.rules.check import OUTCOME_CODES
 
 MOST_BARS = 50
 FEWEST_PLACES = 24  # Keeps a handful of bars from growing wide.
@@ -23,7 +23,7 @@ _STEPS = (
 
 
 class Bar(NamedTuple):
-    event: Event
+    event: HistoryLine
     centre: float
     height: float
 
@@ -36,9 +36,9 @@ class Chart(NamedTuple):
     base: float
 
 
-def draw(history: list[Event]) -> Chart | None:
+def draw(history: list[HistoryLine]) -> Chart | None:
     """From a history that has the newest first."""
-    runs = [event for event in history if event.kind in OUTCOME_LETTERS][:MOST_BARS][::-1]
+    runs = [event for event in history if event.kind in OUTCOME_CODES][:MOST_BARS][::-1]
     if not runs:
         return None
     place = 100 / max(len(runs), FEWEST_PLACES)

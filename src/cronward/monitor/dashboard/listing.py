@@ -86,8 +86,8 @@ def load(connection: Connection, wanted: Filter, now: float) -> Listing:
 
 def _state_conditions(now: float) -> dict[str, Condition]:
     stored = {status: checks.c.rank == rank for status, rank in RANKS.items()}
-    overdue = checks.c.due_at.is_not(None) & (checks.c.due_at <= now) & (checks.c.open_runs == "")
-    conditions = stored | {"late": stored["up"] & overdue, "up": stored["up"] & ~overdue}
+    is_due = checks.c.due_at.is_not(None) & (checks.c.due_at <= now) & (checks.c.open_runs == "")
+    conditions = stored | {"late": stored["up"] & is_due, "up": stored["up"] & ~is_due}
     return {state: conditions[state] for state in STATES}
 
 

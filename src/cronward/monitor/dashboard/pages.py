@@ -7,11 +7,11 @@ from starlette.responses import Response
 from cronward.core.text import printable
 from cronward.monitor.channels import chosen
 from cronward.monitor.dashboard import chart, listing, queries
-from cronward.monitor.dashboard.queries import Event
+from cronward.monitor.dashboard.queries import HistoryLine
 from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.numbers import whole_number
-from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
+from cronward.monitor.rules.check import OUTCOME_CODES, Check
 
 ALERTS_PER_PAGE = 50
 ALERTS_PER_CHECK = 5
@@ -73,13 +73,13 @@ async def list_alerts(visit: Visit) -> Response:
     )
 
 
-def _current_failure(check: Check, history: list[Event]) -> Event | None:
+def _current_failure(check: Check, history: list[HistoryLine]) -> HistoryLine | None:
     """The failed run that has the check down, if that is why it is down."""
-    latest = next((event for event in history if event.kind in OUTCOME_LETTERS), None)
+    latest = next((event for event in history if event.kind in OUTCOME_CODES), None)
     return latest if check.trouble == "failed" and latest and latest.kind == "failed" else None
 
 
-def _excerpt(connection: Connection, check: Check, failure: Event) -> str:
+def _excerpt(connection: Connection, check: Check, failure: HistoryLine) -> str:
     """The end of its output, where the error is, without the reason that the page has just given."""
     ping = queries.find_ping(connection, check, failure.n or 0)
     output = _text(ping.body if ping else None).strip()

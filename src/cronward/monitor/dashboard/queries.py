@@ -19,7 +19,7 @@ LOG_SHOWN = 200  # Bytes of a logged message that the history shows.
 SLOW_DELIVERY = MINUTE  # An alert that has waited this long is worth a warning, even if no attempt has failed.
 
 
-class Event(NamedTuple):
+class HistoryLine(NamedTuple):
     """A line of a check's history: a run, a missed slot, a logged message, a pause."""
 
     kind: str  # A key of `wording.LABELS`.
@@ -31,7 +31,7 @@ class Event(NamedTuple):
     has_output: bool = False
 
 
-class Delivery(NamedTuple):
+class DeliveryState(NamedTuple):
     channel: str
     sent_at: float | None
     attempts: int
@@ -45,7 +45,7 @@ class StoredAlert(NamedTuple):
     subject: str
     reason: str
     check_key: str | None
-    deliveries: list[Delivery]
+    deliveries: list[DeliveryState]
 
 
 class Backlog(NamedTuple):
@@ -61,7 +61,7 @@ def find_ping(connection: Connection, check: Check, n: int) -> Row[*tuple[Any, .
     return connection.execute(select(pings).where(pings.c.check_id == check.id, pings.c.n == n)).first()
 
 
-def history(connection: Connection, check: Check) -> list[Event]:
+def history(connection: Connection, check: Check) -> list[HistoryLine]:
     """Newest first."""
     columns = (column for column in pings.c if column is not pings.c.body)
     opening = func.substr(pings.c.body, 1, LOG_SHOWN, type_=LargeBinary).label("opening")
@@ -70,7 +70,7 @@ def history(connection: Connection, check: Check) -> list[Event]:
     # A row of skips is one line, the latest.
     shown = [row for newer, row in pairwise([None, *rows]) if row and not (_is_skip(row) and _is_skip(newer))]
     events = [_event(row) for row in shown if row.outcome or row.kind != "start"]
-    events += [Event("running", run.started_at, host=run.host) for run in check.runs]
+    events += [HistoryLine("running", run.started_at, host=run.host) for run in check.runs]
     # Flips are kept longer than pings. Without the runs between them, older ones would look like a string of trouble.
     since = rows[-1].at if check.n_pings > len(rows) > 0 else 0
     events += _changes(connection, check, since)
@@ -81,23 +81,25 @@ def _is_skip(ping: Row[*tuple[Any, ...]] | None) -> bool:
     return ping is not None and ping.outcome is None and ping.reason is not None
 
 
-def _event(ping: Row[*tuple[Any, ...]]) -> Event:
+def _event(ping: Row[*tuple[Any, ...]]) -> HistoryLine:
     opening = ping.opening or b""
     reason = ping.reason or (one_line(opening.decode(errors="replace"), 100) if ping.kind == "log" else "")
     if _is_skip(ping):
-        return Event("skipped", ping.at, reason, ping.n, host=ping.host or "")
-    return Event(ping.outcome or ping.kind, ping.at, reason, ping.n, ping.duration, ping.host or "", bool(opening))
+        return HistoryLine("skipped", ping.at, reason, ping.n, host=ping.host or "")
+    return HistoryLine(
+        ping.outcome or ping.kind, ping.at, reason, ping.n, ping.duration, ping.host or "", bool(opening)
+    )
 
 
-def _changes(connection: Connection, check: Check, since: float) -> list[Event]:
+def _changes(connection: Connection, check: Check, since: float) -> list[HistoryLine]:
     """The changes of state that no ping stands for."""
     query = select(flips).where(flips.c.check_id == check.id, flips.c.at >= since)
     events = []
     for flip in connection.execute(query.order_by(flips.c.at.desc()).limit(PINGS_KEPT)):
         if flip.status == "missed":
-            events.append(Event("missed", flip.at, flip.reason))
+            events.append(HistoryLine("missed", flip.at, flip.reason))
         elif flip.status in ("paused", "new"):
-            events.append(Event("paused" if flip.status == "paused" else "resumed", flip.at))
+            events.append(HistoryLine("paused" if flip.status == "paused" else "resumed", flip.at))
     return events
 
 
@@ -125,7 +127,7 @@ def _subject(payload: str) -> str:
     return word(alert, alert.raised_at, UTC).subject
 
 
-def _deliveries(connection: Connection, alert_ids: list[int]) -> dict[int, list[Delivery]]:
+def _deliveries(connection: Connection, alert_ids: list[int]) -> dict[int, list[DeliveryState]]:
     query = (
         select(deliveries, channel_turns.c.free_at, channel_turns.c.holder)
         .outerjoin(channel_turns, channel_turns.c.channel_id == deliveries.c.channel_id)
@@ -135,7 +137,7 @@ def _deliveries(connection: Connection, alert_ids: list[int]) -> dict[int, list[
     by_alert = defaultdict(list)
     for row in connection.execute(query):
         retry_at = None if row.holder else row.free_at
-        by_alert[row.alert_id].append(Delivery(row.channel_name, row.sent_at, row.attempts, row.error, retry_at))
+        by_alert[row.alert_id].append(DeliveryState(row.channel_name, row.sent_at, row.attempts, row.error, retry_at))
     return by_alert
 
 

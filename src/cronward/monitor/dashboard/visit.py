@@ -39,7 +39,7 @@ class Visit:
             now=self.now,
             base_url=self.monitor.base_url(self.request),
             channels=self.monitor.channels,
-            is_healthy=self.monitor.keeper.is_healthy,
+            is_healthy=self.monitor.writer.is_healthy,
             backlogs=backlogs,
             done=self.request.query_params.get("done"),
             **context,

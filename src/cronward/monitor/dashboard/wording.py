@@ -8,9 +8,9 @@ from cronward.core.schedule.arithmetic import parse_expression
 from cronward.core.schedule.english import explain
 from cronward.core.text import plural
 from cronward.core.times import DAY, HOUR, LONGEST_DURATION, MINUTE, NEVER, format_duration, parse_duration
-from cronward.monitor.rules.check import OUTCOME_LETTERS, Check
+from cronward.monitor.rules.check import OUTCOME_CODES, Check
 
-_OUTCOMES = {letter: outcome for outcome, letter in OUTCOME_LETTERS.items()}
+_OUTCOMES = {code: outcome for outcome, code in OUTCOME_CODES.items()}
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (1, "second"))
 _PRECISION = ((10 * DAY, DAY), (10 * HOUR, HOUR), (MINUTE, MINUTE), (1, 1))  # From this far off, to this unit.
 
@@ -86,19 +86,19 @@ def _explained(schedule: str) -> str:
 
 def no_last_run(check: Check) -> str:
     """Resuming a check makes it forget when it last ran."""
-    has_run = OUTCOME_LETTERS["success"] in check.recent or OUTCOME_LETTERS["failed"] in check.recent
+    has_run = OUTCOME_CODES["success"] in check.recent or OUTCOME_CODES["failed"] in check.recent
     return "Before pause" if has_run else "Never"
 
 
 def recent(check: Check, most: int) -> list[str]:
     """The latest outcomes, oldest first."""
-    return [_OUTCOMES[letter] for letter in check.recent[-most:]]
+    return [_OUTCOMES[code] for code in check.recent[-most:]]
 
 
 def tally(outcomes: list[str]) -> str:
     """`14 succeeded, 2 failed`"""
     counts = Counter(outcomes)
-    return ", ".join(f"{counts[name]} {LABELS[name].lower()}" for name in OUTCOME_LETTERS if counts[name])
+    return ", ".join(f"{counts[name]} {LABELS[name].lower()}" for name in OUTCOME_CODES if counts[name])
 
 
 def exact_duration(seconds: float | None) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.policy import AlertState, Event, decide
 from cronward.monitor.limits import OUTCOMES_KEPT
-from cronward.monitor.rules.check import OUTCOME_LETTERS, Check, OpenRun
+from cronward.monitor.rules.check import OUTCOME_CODES, Check, OpenRun
 from cronward.monitor.rules.deadlines import policy
 
 
@@ -51,7 +51,7 @@ class Change:
         if outcome == "missed":
             self.flips.append(Flip(at, "missed", reason))
 
-    def vouch_for_worker(self, now: float) -> None:
+    def mark_worker_up(self, now: float) -> None:
         """Staying up is a worker's success."""
         if self.check.status in ("down", "new"):
             self.conclude("success", now)
@@ -59,7 +59,7 @@ class Change:
             self.check.last_ping = self.check.last_success = now
 
     def note(self, outcome: str) -> None:
-        self.check.recent = (self.check.recent + OUTCOME_LETTERS[outcome])[-OUTCOMES_KEPT:]
+        self.check.recent = (self.check.recent + OUTCOME_CODES[outcome])[-OUTCOMES_KEPT:]
 
     def abandon(self, run: OpenRun, outcome: str, reason: str, duration: float | None = None) -> None:
         self.check.runs = [other for other in self.check.runs if other.n != run.n]

@@ -8,7 +8,7 @@ from cronward.core.times import DAY, HOUR, NEVER
 
 ASSUMED_PERIOD = DAY
 RANKS = {"down": 0, "new": 1, "up": 2, "paused": 3}
-OUTCOME_LETTERS = {"success": "s", "failed": "f", "hung": "h", "missed": "m", "unknown": "u"}
+OUTCOME_CODES = {"success": "s", "failed": "f", "hung": "h", "missed": "m", "unknown": "u"}
 
 
 class OpenRun(NamedTuple):
@@ -72,7 +72,7 @@ class Check:
     last_ping: float | None = None  # The last success or failure.
     last_success: float | None = None
     last_duration: float | None = None
-    recent: str = ""  # OUTCOME_LETTERS, oldest first.
+    recent: str = ""  # OUTCOME_CODES, oldest first.
     open_runs: str = ""  # JSON: see `runs`.
     ended_runs: str = ""  # The ends of the latest run ids, separated by spaces.
     alert_state: str = ""

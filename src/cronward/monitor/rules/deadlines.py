@@ -36,11 +36,11 @@ def missed_at(check: Check) -> float:
     return check.due_at + (check.grace if check.period_known else max(check.grace, HOUR))
 
 
-def hung_at(check: Check, run: OpenRun) -> float:
+def hang_at(check: Check, run: OpenRun) -> float:
     return run.timed_from + (run.limit or 0.0) + check.grace
 
 
-def well_at(check: Check, run: OpenRun) -> float:
+def worker_up_at(check: Check, run: OpenRun) -> float:
     """When a worker counts as recovered, if no skip will come to say so."""
     has_to_prove = run.is_worker and check.status in ("down", "new") and check.waits_for(run)
     return run.started_at + WORKER_IS_WELL_AFTER if has_to_prove else NEVER
@@ -58,12 +58,12 @@ def reminded_at(check: Check) -> float:
     return max(check.counted_from, AlertState.from_json(check.alert_state).recalled_at or 0.0) + PAUSE_RECALL
 
 
-def settle(check: Check) -> None:
+def refresh(check: Check) -> None:
     """Bring the fields that follow from the others up to date."""
     check.rank = RANKS[check.status]
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
     times = [missed_at(check), reminded_at(check), check.paused_until, check.doubt_at]
-    times += [min(hung_at(check, run), well_at(check, run)) for run in check.runs]
+    times += [min(hang_at(check, run), worker_up_at(check, run)) for run in check.runs]
     check.wake_at = _unless_never(min([at for at in times if at is not None]))
 
 

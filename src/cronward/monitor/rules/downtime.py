@@ -18,7 +18,7 @@ def excuse(check: Check, start: float, end: float) -> bool:
         return False
     check.runs = [
         run._replace(unseen=True, timed_from=max(run.timed_from, end - (run.limit or 0.0)))
-        if deadlines.hung_at(check, run) >= start
+        if deadlines.hang_at(check, run) >= start
         else run
         for run in runs
     ]
@@ -28,7 +28,7 @@ def excuse(check: Check, start: float, end: float) -> bool:
         check.counted_from = max(check.counted_from, end + busy)
     if was_due and not runs and deadlines.due_at(check) > end + check.grace + SOON:
         check.doubt_at = end + check.grace
-    deadlines.settle(check)
+    deadlines.refresh(check)
     return True
 
 

@@ -4,7 +4,7 @@ from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.times import format_duration, stamp
 from cronward.monitor.rules import deadlines, pauses
 from cronward.monitor.rules.change import Change
-from cronward.monitor.rules.check import ASSUMED_PERIOD, OUTCOME_LETTERS, Check, OpenRun
+from cronward.monitor.rules.check import ASSUMED_PERIOD, OUTCOME_CODES, Check, OpenRun
 
 UNSEEN_END = "It may have ended while the monitor was down."
 
@@ -14,21 +14,21 @@ def pass_time(change: Change, now: float) -> None:
     if check.paused_until is not None and now >= check.paused_until:
         pauses.resume(change, now)
     for run in check.runs:
-        if now >= deadlines.hung_at(check, run):
-            give_up_on(change, run, now)
-        elif now >= deadlines.well_at(check, run):
-            change.vouch_for_worker(now)
+        if now >= deadlines.hang_at(check, run):
+            report_hang(change, run, now)
+        elif now >= deadlines.worker_up_at(check, run):
+            change.mark_worker_up(now)
     if now >= deadlines.missed_at(check):
-        _miss(change, now)
+        _report_miss(change, now)
     if check.doubt_at is not None and now >= check.doubt_at:
-        _doubt(change, now)
+        _report_doubt(change, now)
     if now >= deadlines.reminded_at(check):
         paused = check.status == "paused"
         change.report(Event("paused", check.reason, since=check.counted_from) if paused else Event("tick"), now)
-    deadlines.settle(check)
+    deadlines.refresh(check)
 
 
-def give_up_on(change: Change, run: OpenRun, now: float) -> None:
+def report_hang(change: Change, run: OpenRun, now: float) -> None:
     """Report the run once, and close it."""
     # The policy passes over a key that it knows, and a client may use one id for every run.
     is_new = run.rid not in AlertState.from_json(change.check.alert_state).keys
@@ -41,20 +41,20 @@ def give_up_on(change: Change, run: OpenRun, now: float) -> None:
         change.note("unknown")
         change.report(Event("notice", reason, key), now, **facts)
         return
-    deadline = min(now, deadlines.hung_at(change.check, run))
+    deadline = min(now, deadlines.hang_at(change.check, run))
     reason = f"{began} has not ended after {format_duration(deadline - run.timed_from)}."
     change.abandon(run, "hung", reason, deadline - run.timed_from)
     change.conclude("hung", deadline, reason)
     change.report(Event("hang", reason, key), now, duration=now - run.started_at, **facts)
 
 
-def _miss(change: Change, now: float) -> None:
+def _report_miss(change: Change, now: float) -> None:
     check = change.check
     due = deadlines.due_at(check)
     reason = _why_missed(check, due)
     if state := AlertState.from_json(check.alert_state):
         # Silence after a bad hour is not more of the same: the machine may be dead. Only silence that recurs flaps.
-        others = max(len(state.recoveries) - check.recent.count(OUTCOME_LETTERS["missed"]), 0)
+        others = max(len(state.recoveries) - check.recent.count(OUTCOME_CODES["missed"]), 0)
         check.alert_state = state._replace(recoveries=state.recoveries[others:]).to_json()
     change.conclude("missed", deadlines.missed_at(check), reason)
     change.report(Event("missed", reason, f"{due} after ping {check.n_pings}"), now)
@@ -75,7 +75,7 @@ def _why_missed(check: Check, due: float) -> str:
     return f"Nothing was heard of the run {when}. Check its machine, cron and the crontab line."
 
 
-def _doubt(change: Change, now: float) -> None:
+def _report_doubt(change: Change, now: float) -> None:
     check = change.check
     check.doubt_at = None
     if check.due_at is not None and deadlines.expects_ping(check):

@@ -3,7 +3,7 @@
 from cronward.core.alerts.policy import AlertState
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
-from cronward.monitor.rules.deadlines import settle
+from cronward.monitor.rules.deadlines import refresh
 
 _REASONS = {
     "job": "The job was paused with cronward pause, so no run is expected.",
@@ -19,7 +19,7 @@ def pause(change: Change, now: float, by: str, until: float | None) -> None:
     check.paused_by, check.paused_until, check.doubt_at = by, until, None
     if by == "operator":
         check.runs = []
-    settle(check)
+    refresh(check)
 
 
 def resume(change: Change, now: float) -> None:
@@ -31,7 +31,7 @@ def resume(change: Change, now: float) -> None:
     if state.told_at is not None:
         # Trouble from before the pause still gets its recovery, and any more of it is news.
         check.alert_state = state._replace(told=(), told_at=now).to_json()
-    settle(check)
+    refresh(check)
 
 
 def is_muted(check: Check) -> bool:

@@ -16,7 +16,7 @@ _READ_FOR_REASON = 10_000
 _MASKER = Masker({})
 
 
-class Address(NamedTuple):
+class PingAddress(NamedTuple):
     """A check's UUID, or else the ping key and a slug."""
 
     uuid: str = ""
@@ -25,7 +25,7 @@ class Address(NamedTuple):
 
 
 class Ping(NamedTuple):
-    address: Address
+    address: PingAddress
     at: float
     kind: str  # By its suffix: start, success, fail or log.
     exit_code: int | None = None

@@ -12,14 +12,14 @@ from cronward.monitor.limits import MOST_OPEN_RUNS
 from cronward.monitor.rules import deadlines, pauses, settings
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check, OpenRun
-from cronward.monitor.rules.passing_time import UNSEEN_END, give_up_on, pass_time
+from cronward.monitor.rules.passing_time import UNSEEN_END, pass_time, report_hang
 from cronward.monitor.rules.ping import NO_DETAILS, Ping, explain_failure, judge_kind
 
 ENDED_RUNS_KEPT = 10
 RETRY_WINDOW = 5 * MINUTE
 
 
-class Entry(NamedTuple):
+class PingResult(NamedTuple):
     """What the ping came to."""
 
     kind: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     reason: str | None = None
 
 
-def receive(change: Change, ping: Ping) -> Entry:
+def receive(change: Change, ping: Ping) -> PingResult:
     """Afterwards `n_pings` is this ping's number."""
     check = change.check
     if check.wake_at is not None and ping.at >= check.wake_at:
@@ -36,37 +36,37 @@ def receive(change: Change, ping: Ping) -> Entry:
     check.n_pings += 1
     kind = judge_kind(check, ping)
     if kind == "ign" or _is_stale_retry(check, ping, kind):
-        return Entry("ign")
+        return PingResult("ign")
     if ping.details != NO_DETAILS:
-        _learn(change, ping)
-    entry = Entry(kind)
+        _adopt_settings(change, ping)
+    entry = PingResult(kind)
     if kind == "start":
         _start(change, ping)
     elif kind == "log" and ping.details.event in SKIPS:
         entry = _skip(change, ping)
     elif kind == "log":
-        _obey(change, ping)
+        _apply_pause_event(change, ping)
     elif ping.details.event == "stop":
         entry = _stop(change, ping)
     else:
         entry = _end(change, ping, kind)
-    deadlines.settle(check)
+    deadlines.refresh(check)
     return entry
 
 
 def _is_stale_retry(check: Check, ping: Ping, kind: str) -> bool:
     """A start that comes after its own end, or a failure that has just been counted."""
-    if not ping.rid or _mark(ping.rid) not in check.ended_runs:
+    if not ping.rid or _short_id(ping.rid) not in check.ended_runs:
         return False
     just_failed = check.trouble == "failed" and ping.at < (check.last_ping or 0.0) + RETRY_WINDOW
-    return kind == "start" or (kind == "fail" and just_failed and check.ended_runs.endswith(_mark(ping.rid)))
+    return kind == "start" or (kind == "fail" and just_failed and check.ended_runs.endswith(_short_id(ping.rid)))
 
 
-def _mark(rid: str) -> str:
+def _short_id(rid: str) -> str:
     return rid[:8] + rid[-8:]
 
 
-def _learn(change: Change, ping: Ping) -> None:
+def _adopt_settings(change: Change, ping: Ping) -> None:
     """Take the job's own settings. What it does not mention stays as it is."""
     check = change.check
     news = {field: value for field, value in _settings_in(ping.details).items() if getattr(check, field) != value}
@@ -100,7 +100,7 @@ def _settings_in(details: Details) -> dict[str, Any]:
     return {field: value for field, value in said.items() if value is not None}
 
 
-def _obey(change: Change, ping: Ping) -> None:
+def _apply_pause_event(change: Change, ping: Ping) -> None:
     check, details = change.check, ping.details
     held_by_operator = check.paused_by == "operator" and (check.manual_resume or pauses.is_muted(check))
     if details.event == "pause" and not (details.shared or check.shared or held_by_operator):
@@ -113,7 +113,7 @@ def _start(change: Change, ping: Ping) -> None:
     check = change.check
     if pauses.is_muted(check):
         return
-    _note_call(change, ping)
+    _note_cron_call(change, ping)
     same = next((run for run in check.runs if run.rid == ping.rid and not run.unseen), None)
     if same and ping.rid:
         return
@@ -125,24 +125,24 @@ def _start(change: Change, ping: Ping) -> None:
     if run.is_worker:
         _take_slot(check, ping)
     if len(runs) > MOST_OPEN_RUNS:
-        give_up_on(change, runs[0], ping.at)
+        report_hang(change, runs[0], ping.at)
 
 
-def _skip(change: Change, ping: Ping) -> Entry:
+def _skip(change: Change, ping: Ping) -> PingResult:
     """Cron called the job, and its lock was held. That stands for the slot, unless the holder is overdue."""
     check, reason = change.check, one_line(ping.body.decode(errors="replace"))
-    _note_call(change, ping)
+    _note_cron_call(change, ping)
     check.runs = [run._replace(skipped_for=True) for run in check.runs]
     if ping.details.event != "blocked":
         _take_slot(check, ping)
     elif check.status in ("up", "new"):
         check.reason = reason
     if ping.details.event == "alive":
-        change.vouch_for_worker(ping.at)
-    return Entry("log", reason=reason)
+        change.mark_worker_up(ping.at)
+    return PingResult("log", reason=reason)
 
 
-def _note_call(change: Change, ping: Ping) -> None:
+def _note_cron_call(change: Change, ping: Ping) -> None:
     check = change.check
     if check.paused_by == "job":
         pauses.resume(change, ping.at)  # It is not paused, so the ping that said so was lost.
@@ -165,7 +165,7 @@ def _drop_superseded(change: Change, ping: Ping) -> None:
             change.abandon(run, "unknown", "It had no time limit, and another run started before it ended.")
 
 
-def _end(change: Change, ping: Ping, kind: str) -> Entry:
+def _end(change: Change, ping: Ping, kind: str) -> PingResult:
     check = change.check
     run = _close_run(change, ping)
     duration = max(ping.at - run.started_at, 0.0) if run and run.rid == ping.rid else None
@@ -190,22 +190,22 @@ def _end(change: Change, ping: Ping, kind: str) -> Entry:
     if kind == "success":
         check.last_success = ping.at
     _take_slot(check, ping)
-    return Entry(kind, outcome, duration, reason or None)
+    return PingResult(kind, outcome, duration, reason or None)
 
 
-def _stop(change: Change, ping: Ping) -> Entry:
+def _stop(change: Change, ping: Ping) -> PingResult:
     """A person ended the run. It took its slot, and says nothing about the job's health."""
     run = _close_run(change, ping)
     change.note("unknown")
     _take_slot(change.check, ping)
-    return Entry("log", "unknown", ping.at - run.started_at if run else None, "It was ended with cronward stop.")
+    return PingResult("log", "unknown", ping.at - run.started_at if run else None, "It was ended with cronward stop.")
 
 
 def _close_run(change: Change, ping: Ping) -> OpenRun | None:
     """The run with this id. An end that has none closes the latest, as in Healthchecks."""
     check = change.check
     if ping.rid:
-        check.ended_runs = " ".join([*check.ended_runs.split(), _mark(ping.rid)][-ENDED_RUNS_KEPT:])
+        check.ended_runs = " ".join([*check.ended_runs.split(), _short_id(ping.rid)][-ENDED_RUNS_KEPT:])
     if not (runs := check.runs):
         return None
     ended = next((run for run in runs if run.rid == ping.rid), None if ping.rid else runs[-1])

@@ -12,7 +12,7 @@ from cronward.host.zones import load_zone
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import LONGEST_PERIOD, LONGEST_TEXT, SHORTEST_PERIOD
 from cronward.monitor.rules.check import Check
-from cronward.monitor.rules.deadlines import settle
+from cronward.monitor.rules.deadlines import refresh
 
 SLUG = re.compile(r"[a-z0-9_-]*")
 MOST_FAILURES = 100_000
@@ -31,7 +31,7 @@ def apply(check: Check, settings: Mapping[str, Any], now: float) -> None:
         check.counted_from = now  # The job owes no run for the past slots of a new schedule.
     check.sort_name = check.title.casefold()
     check.search_text = "\n".join((check.name, check.slug, check.tags, check.host)).casefold()
-    settle(check)
+    refresh(check)
 
 
 def _as_given(_: str, value: object) -> object:

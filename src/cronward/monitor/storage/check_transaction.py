@@ -39,7 +39,7 @@ def new_check(given: Mapping[str, Any], now: float) -> Check:
     return check
 
 
-class Ledger:
+class CheckTransaction:
     def __init__(self, connection: Connection, outbox: Outbox) -> None:
         self.connection = connection
         self.outbox = outbox

@@ -11,10 +11,10 @@ from cronward.monitor.errors import TooManyChecks
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
-from cronward.monitor.rules.ping import Address, Ping, first_settings
-from cronward.monitor.rules.receiving import Entry, receive
+from cronward.monitor.rules.ping import Ping, PingAddress, first_settings
+from cronward.monitor.rules.receiving import PingResult, receive
 from cronward.monitor.storage import credentials
-from cronward.monitor.storage.check_transaction import LOCKING, Ledger
+from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, pings
 
 PRUNE_EVERY = 20
@@ -28,7 +28,7 @@ _INSERT = insert(pings)
 _PRUNE = delete(pings).where(pings.c.check_id == bindparam("check"), pings.c.n <= bindparam("oldest"))
 
 
-class Reply(Enum):
+class PingReply(Enum):
     STORED = (200, "OK")
     CREATED = (201, "Created")
     TOO_MANY = (403, "too many checks")
@@ -37,30 +37,36 @@ class Reply(Enum):
     UNAVAILABLE = (503, "cannot store the ping; try again")
 
 
-def record(ledger: Ledger, batch: Sequence[Ping]) -> list[Reply]:
-    """The reply to each ping, which holds once the ledger is saved and committed."""
-    addresses = _admitted(ledger.connection, {ping.address for ping in batch})
-    found = _load(ledger, addresses)
+def record(transaction: CheckTransaction, batch: Sequence[Ping]) -> list[PingReply]:
+    """The reply to each ping, which holds once the transaction is saved and committed."""
+    addresses = _admitted(transaction.connection, {ping.address for ping in batch})
+    found = _load(transaction, addresses)
     if missing := {p.address for p in batch if p.create and p.address in addresses and not found[p.address]}:
-        ledger.lock_creation()
-        found.update(_load(ledger, missing))
+        transaction.lock_creation()
+        found.update(_load(transaction, missing))
     replies, rows = [], []
     for ping in batch:
-        reply = _find_or_create(ledger, ping, found[ping.address]) if ping.address in addresses else Reply.NOT_FOUND
-        if reply in (Reply.STORED, Reply.CREATED):
+        reply = (
+            _find_or_create(transaction, ping, found[ping.address])
+            if ping.address in addresses
+            else PingReply.NOT_FOUND
+        )
+        if reply in (PingReply.STORED, PingReply.CREATED):
             [change] = found[ping.address]
-            entry = receive(change, _with_sharing(ledger.connection, change.check, ping))
+            entry = receive(change, _with_sharing(transaction.connection, change.check, ping))
             rows.append(_row(change.check, ping, entry))
         replies.append(reply)
     if rows:
-        ledger.connection.execute(_INSERT, rows)
+        transaction.connection.execute(_INSERT, rows)
     full = [row for row in rows if row["n"] % PRUNE_EVERY == 0 and row["n"] > PINGS_KEPT]
     if full:
-        ledger.connection.execute(_PRUNE, [{"check": row["check_id"], "oldest": row["n"] - PINGS_KEPT} for row in full])
+        transaction.connection.execute(
+            _PRUNE, [{"check": row["check_id"], "oldest": row["n"] - PINGS_KEPT} for row in full]
+        )
     return replies
 
 
-def find(connection: Connection, address: Address) -> Check | None:
+def find(connection: Connection, address: PingAddress) -> Check | None:
     """The check at an address, for reading only."""
     if not _admitted(connection, {address}):
         return None
@@ -69,7 +75,7 @@ def find(connection: Connection, address: Address) -> Check | None:
     return Check(*row) if row else None
 
 
-def _admitted(connection: Connection, addresses: set[Address]) -> set[Address]:
+def _admitted(connection: Connection, addresses: set[PingAddress]) -> set[PingAddress]:
     """The key is read each time, so that a rotated one stops working at once, on every instance."""
     keys = {address.key for address in addresses if address.key}
     if not keys:
@@ -79,29 +85,29 @@ def _admitted(connection: Connection, addresses: set[Address]) -> set[Address]:
     return {address for address in addresses if address.uuid or address.key in valid}
 
 
-def _load(ledger: Ledger, addresses: set[Address]) -> dict[Address, list[Change]]:
+def _load(transaction: CheckTransaction, addresses: set[PingAddress]) -> dict[PingAddress, list[Change]]:
     by_uuid = {address.uuid: address for address in addresses if address.uuid}
     by_slug = {address.slug: address for address in addresses if address.slug}
-    found: dict[Address, list[Change]] = defaultdict(list)
+    found: dict[PingAddress, list[Change]] = defaultdict(list)
     if not addresses:
         return found
-    for change in ledger.load(_BY_ADDRESS if by_slug else _BY_UUID, uuids=list(by_uuid), slugs=list(by_slug)):
+    for change in transaction.load(_BY_ADDRESS if by_slug else _BY_UUID, uuids=list(by_uuid), slugs=list(by_slug)):
         for address in (by_uuid.get(change.check.uuid), by_slug.get(change.check.slug)):
             if address:
                 found[address].append(change)
     return found
 
 
-def _find_or_create(ledger: Ledger, ping: Ping, matches: list[Change]) -> Reply:
+def _find_or_create(transaction: CheckTransaction, ping: Ping, matches: list[Change]) -> PingReply:
     if matches:
-        return Reply.STORED if len(matches) == 1 else Reply.AMBIGUOUS
+        return PingReply.STORED if len(matches) == 1 else PingReply.AMBIGUOUS
     if not ping.create:
-        return Reply.NOT_FOUND
+        return PingReply.NOT_FOUND
     try:
-        matches.append(ledger.create(first_settings(ping), ping.at))
+        matches.append(transaction.create(first_settings(ping), ping.at))
     except TooManyChecks:
-        return Reply.TOO_MANY
-    return Reply.CREATED
+        return PingReply.TOO_MANY
+    return PingReply.CREATED
 
 
 def _with_sharing(connection: Connection, check: Check, ping: Ping) -> Ping:
@@ -113,7 +119,7 @@ def _with_sharing(connection: Connection, check: Check, ping: Ping) -> Ping:
     return ping._replace(details=ping.details._replace(shared=True)) if other else ping
 
 
-def _row(check: Check, ping: Ping, entry: Entry) -> dict[str, Any]:
+def _row(check: Check, ping: Ping, entry: PingResult) -> dict[str, Any]:
     return {
         "check_id": check.id,
         "n": check.n_pings,

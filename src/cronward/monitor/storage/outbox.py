@@ -18,7 +18,7 @@ TURN = 10.0  # Seconds after which a turn that was not renewed passes to another
 _WAITING = deliveries.c.sent_at.is_(None)
 
 
-class Turn(NamedTuple):
+class ChannelTurn(NamedTuple):
     """What one instance may now send through one channel, oldest first."""
 
     alert_ids: list[int]
@@ -95,7 +95,7 @@ def next_turn_at(connection: Connection, channel_id: str) -> float | None:
     return free_at
 
 
-def take_turn(connection: Connection, channel_id: str, holder: str, now: float, most: int) -> Turn | None:
+def take_turn(connection: Connection, channel_id: str, holder: str, now: float, most: int) -> ChannelTurn | None:
     free = (channel_turns.c.channel_id == channel_id) & (channel_turns.c.free_at <= now)
     take = update(channel_turns).where(free).values(holder=holder, free_at=now + TURN)
     failures = connection.scalar(take.returning(channel_turns.c.failures))
@@ -106,14 +106,14 @@ def take_turn(connection: Connection, channel_id: str, holder: str, now: float, 
     if not rows:
         _set_turn(connection, channel_id, holder, holder=None, free_at=0)
         return None
-    return Turn([row.id for row in rows], [Alert.from_json(row.payload) for row in rows], failures)
+    return ChannelTurn([row.id for row in rows], [Alert.from_json(row.payload) for row in rows], failures)
 
 
 def renew_turn(connection: Connection, channel_id: str, holder: str, now: float) -> None:
     _set_turn(connection, channel_id, holder, free_at=now + TURN)
 
 
-def end_turn(connection: Connection, channel_id: str, holder: str, turn: Turn, receipt: Receipt, now: float) -> None:
+def end_turn(connection: Connection, channel_id: str, holder: str, turn: ChannelTurn, receipt: Receipt, now: float) -> None:
     tried = _waiting_for(channel_id) & deliveries.c.alert_id.in_(turn.alert_ids)
     sent, error = receipt.arrived, receipt.cause or None
     outcome = {"attempts": deliveries.c.attempts + 1, "error": error, "sent_at": now if sent else None}

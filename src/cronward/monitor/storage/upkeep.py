@@ -9,7 +9,7 @@ from cronward.monitor.limits import HISTORY_KEPT
 from cronward.monitor.rules import deadlines, downtime
 from cronward.monitor.rules.passing_time import pass_time
 from cronward.monitor.storage import outbox
-from cronward.monitor.storage.check_transaction import LOCKING, Ledger
+from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, flips, server
 
 PAGE = 500
@@ -28,9 +28,9 @@ _ALIVE_AT = select(server.c.alive_at).with_for_update()
 _BEAT = update(server)
 
 
-def pass_deadlines(ledger: Ledger, now: float) -> None:
+def pass_deadlines(transaction: CheckTransaction, now: float) -> None:
     """A page of them, so that pings get their turn when very many pass at once."""
-    for change in ledger.load(_DUE, now=now):
+    for change in transaction.load(_DUE, now=now):
         try:
             pass_time(change, now)
         except Exception:  # One check that cannot be judged must not hold up the rest.
@@ -50,25 +50,25 @@ def beat(connection: Connection, now: float) -> float:
     return before
 
 
-def excuse_gap(ledger: Ledger, start: float, end: float, host: str) -> int:
+def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: str) -> int:
     """Returns how many checks it touched."""
     may_be_due = checks.c.due_at - checks.c.grace - deadlines.CLOCK_SKEW <= end
     query = LOCKING.where(checks.c.id > bindparam("after"), may_be_due | (checks.c.open_runs != "")).limit(PAGE)
     excused = after = 0
-    while changes := ledger.load(query, after=after):
+    while changes := transaction.load(query, after=after):
         for change in changes:
             try:
                 excused += downtime.excuse(change.check, start, end)
             except Exception:
                 log.exception("The check %r cannot be judged.", change.check.title)
         after = changes[-1].check.id
-        ledger.save()
+        transaction.save()
     if notice := downtime.gap_notice(start, end, excused, host):
-        ledger.outbox.add(ledger.connection, [(None, notice)])
-        ledger.has_alerts = True
+        transaction.outbox.add(transaction.connection, [(None, notice)])
+        transaction.has_alerts = True
     return excused
 
 
-def prune(ledger: Ledger, now: float) -> None:
-    ledger.connection.execute(delete(flips).where(flips.c.at < now - HISTORY_KEPT))
-    outbox.forget_delivered(ledger.connection, now - HISTORY_KEPT)
+def prune(transaction: CheckTransaction, now: float) -> None:
+    transaction.connection.execute(delete(flips).where(flips.c.at < now - HISTORY_KEPT))
+    outbox.forget_delivered(transaction.connection, now - HISTORY_KEPT)

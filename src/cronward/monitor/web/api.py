@@ -27,7 +27,7 @@ VERSIONS = (1, 2, 3)
 METHODS = ("GET", "POST", "DELETE", "OPTIONS", "PUT", "PATCH")
 
 
-class Call(NamedTuple):
+class ApiCall(NamedTuple):
     monitor: Monitor
     request: Request
     body: dict[str, Any]
@@ -45,10 +45,10 @@ class Call(NamedTuple):
         return JSONResponse(shown_check(check, self.view, time.time()), status)
 
 
-Handler = Callable[[Call], Awaitable[Response]]
+Handler = Callable[[ApiCall], Awaitable[Response]]
 
 
-async def list_checks(call: Call) -> Response:
+async def list_checks(call: ApiCall) -> Response:
     asked = call.request.query_params
     wanted = [queries.tagged(printable(tag)) for tag in asked.getlist("tag")[:100]]
     if "slug" in asked:
@@ -65,50 +65,50 @@ async def list_checks(call: Call) -> Response:
     return StreamingResponse(parts(), media_type="application/json")
 
 
-async def create_check(call: Call) -> Response:
+async def create_check(call: ApiCall) -> Response:
     given = read_settings(call.body, call.view.version, call.monitor.channels)
     check, created = await call.monitor.create_or_edit_check(given, read_unique(call.body))
     return call.answer(check, 201 if created else 200)
 
 
-async def get_check(call: Call) -> Response:
+async def get_check(call: ApiCall) -> Response:
     return call.answer(await call.check())
 
 
-async def edit_check(call: Call) -> Response:
+async def edit_check(call: ApiCall) -> Response:
     given = read_settings(call.body, call.view.version, call.monitor.channels)
     given.pop("uuid", None)
     return call.answer(await call.monitor.edit_check(call.code, given))
 
 
-async def delete_check(call: Call) -> Response:
+async def delete_check(call: ApiCall) -> Response:
     return call.answer(await call.monitor.delete_check(call.code))
 
 
-async def pause_check(call: Call) -> Response:
+async def pause_check(call: ApiCall) -> Response:
     until = call.body.get("until")
     if until is not None and type(until) not in (int, float):
         raise ApiError(400, "json validation error: until is not a number")
     return call.answer(await call.monitor.pause_check(call.code, until))
 
 
-async def resume_check(call: Call) -> Response:
+async def resume_check(call: ApiCall) -> Response:
     return call.answer(await call.monitor.resume_check(call.code))
 
 
-async def list_pings(call: Call) -> Response:
+async def list_pings(call: ApiCall) -> Response:
     check = await call.check()
     rows = await call.monitor.database.read(lambda connection: queries.pings_of(connection, check))
     return JSONResponse({"pings": [shown_ping(row, check, call.view) for row in rows]})
 
 
-async def get_body(call: Call) -> Response:
+async def get_body(call: ApiCall) -> Response:
     check, n = await call.check(), whole_number(call.request.path_params["n"]) or 0
     body = await call.monitor.database.read(lambda connection: queries.body_of(connection, check, n))
     return PlainTextResponse(body) if body else PlainTextResponse("not found", 404)
 
 
-async def list_flips(call: Call) -> Response:
+async def list_flips(call: ApiCall) -> Response:
     asked = {name: text for name, text in call.request.query_params.items() if name in ("start", "end", "seconds")}
     for name, text in asked.items():
         if whole_number(text) is None:
@@ -119,11 +119,11 @@ async def list_flips(call: Call) -> Response:
     return JSONResponse({"flips": [{"timestamp": shown_time(row.at), "up": int(row.status == "up")} for row in rows]})
 
 
-async def list_channels(call: Call) -> Response:
+async def list_channels(call: ApiCall) -> Response:
     return JSONResponse({"channels": [{"id": c.id, "name": c.name, "kind": c.kind} for c in call.monitor.channels]})
 
 
-async def list_badges(call: Call) -> Response:
+async def list_badges(call: ApiCall) -> Response:
     secret = await call.monitor.database.read(queries.badge_secret)
     tags = [*await call.monitor.database.read(queries.tags_down), "*"]
     return JSONResponse({"badges": {tag: badges.urls(call.view.base_url, secret, tag) for tag in tags}})
@@ -180,7 +180,7 @@ async def _respond(monitor: Monitor, version: int, handler: Handler, request: Re
         body = await _read_json(request) if request.method == "POST" else {}
         may_write = await _authorize(monitor, request.headers.get("x-api-key") or str(body.get("api_key", "")), handler)
         view = View(monitor.base_url(request), version, may_write, monitor.channels)
-        return await handler(Call(monitor, request, body, view))
+        return await handler(ApiCall(monitor, request, body, view))
     except ApiError as error:
         return JSONResponse({"error": printable(str(error))}, error.status)
     except InvalidSetting as error:

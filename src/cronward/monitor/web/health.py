@@ -11,9 +11,9 @@ from cronward.monitor.web.api import VERSIONS
 
 def routes(monitor: Monitor) -> list[Route]:
     async def health(_: Request) -> Response:
-        if monitor.keeper.problem:
+        if monitor.writer.problem:
             return PlainTextResponse("the database cannot be written", 503)
-        if not monitor.keeper.is_healthy:
+        if not monitor.writer.is_healthy:
             return PlainTextResponse("deadlines are not being judged", 503)
         await monitor.database.read(queries.badge_secret)
         return PlainTextResponse("OK", headers={"Cache-Control": "no-store"})

@@ -13,11 +13,11 @@ from starlette.types import Receive, Scope, Send
 from cronward.core.alerts.ping import UUID, decode_details
 from cronward.core.text import one_line
 from cronward.monitor.limits import BODY_KEPT, LARGEST_PING, LONGEST_TEXT
-from cronward.monitor.rules.ping import NO_DETAILS, Address, Ping, found_in, keywords
+from cronward.monitor.rules.ping import NO_DETAILS, Ping, PingAddress, found_in, keywords
 from cronward.monitor.service import Monitor
 from cronward.monitor.storage import intake
 from cronward.monitor.storage.database import Unavailable
-from cronward.monitor.storage.intake import Reply
+from cronward.monitor.storage.intake import PingReply
 
 PREFIX = "/ping/"
 BODY_PATIENCE = 30.0
@@ -44,11 +44,11 @@ async def serve_ping(monitor: Monitor, scope: Scope, receive: Receive, send: Sen
         await send({"type": "http.response.body"})
         return
     try:
-        status, text = (await monitor.keeper.submit(await _read_ping(monitor, scope, receive))).value
+        status, text = (await monitor.writer.submit(await _read_ping(monitor, scope, receive))).value
     except Refused as refusal:
         status, text = refusal.args
     except Unavailable:
-        status, text = Reply.UNAVAILABLE.value
+        status, text = PingReply.UNAVAILABLE.value
     headers = [*_HEADERS, (b"content-length", b"%d" % len(text))]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": text.encode()})
@@ -65,7 +65,7 @@ async def _read_ping(monitor: Monitor, scope: Scope, receive: Receive) -> Ping:
     async def wanted_keywords() -> list[str]:
         check = await monitor.database.read(lambda connection: intake.find(connection, address))
         if check is None and query.get("create") != "1":
-            raise Refused(*Reply.NOT_FOUND.value)
+            raise Refused(*PingReply.NOT_FOUND.value)
         return [word for word, _ in keywords(check)] if check and check.filter_http_body else []
 
     body, cut_off = await _read_body(receive, wanted_keywords)
@@ -88,14 +88,14 @@ async def _read_ping(monitor: Monitor, scope: Scope, receive: Receive) -> Ping:
     )
 
 
-def parse_path(path: str) -> tuple[Address, str]:
+def parse_path(path: str) -> tuple[PingAddress, str]:
     """The address, and the suffix."""
     if not (match := _PATH.fullmatch(path)):
-        raise Refused(*Reply.NOT_FOUND.value)
+        raise Refused(*PingReply.NOT_FOUND.value)
     uuid, uuid_suffix, key, slug, slug_suffix = match.groups("")
     if slug != slug.lower() or len(slug) > LONGEST_TEXT["slug"]:
         raise Refused(400, "invalid url format")
-    return Address(uuid, key, slug), uuid_suffix or slug_suffix
+    return PingAddress(uuid, key, slug), uuid_suffix or slug_suffix
 
 
 def parse_suffix(suffix: str) -> tuple[str, int | None, str]:
@@ -109,7 +109,7 @@ def parse_suffix(suffix: str) -> tuple[str, int | None, str]:
     name = suffix.removeprefix("SIG")
     if name in _SIGNALS or re.fullmatch(r"RTM(IN|AX)[+-]\d\d?", name):
         return "fail", None, f"SIG{name}"
-    raise Refused(*Reply.NOT_FOUND.value)
+    raise Refused(*PingReply.NOT_FOUND.value)
 
 
 async def _read_body(
