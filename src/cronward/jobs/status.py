@@ -32,7 +32,7 @@ class Records(NamedTuple):
     recent: list[Run]  # newest first
     last_success: float | None
     durations: list[float]
-    letters: list[outbox.Letter]
+    letters: list[outbox.Delivery]
 
     @property
     def alerts(self) -> AlertState:

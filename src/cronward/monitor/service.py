@@ -91,7 +91,9 @@ class Monitor:
             if equal and (found := transaction.load(LOCKING.where(*equal).limit(1))):
                 settings.apply(found[0].check, {k: v for k, v in valid.items() if k != "uuid"}, time.time())
                 return found[0].check, False
-            if "uuid" in valid and transaction.connection.scalar(select(checks.c.id).where(checks.c.uuid == valid["uuid"])):
+            if "uuid" in valid and transaction.connection.scalar(
+                select(checks.c.id).where(checks.c.uuid == valid["uuid"])
+            ):
                 raise InvalidSetting("uuid", "is taken", "Another check has this UUID.")
             return transaction.create(valid, time.time()).check, True
 

@@ -1,4 +1,4 @@
-"""Alerts that wait to be sent: one letter for each alert and channel, marked after it was sent."""
+"""Alerts that wait to be sent: one delivery for each alert and channel, marked after it was sent."""
 
 import os
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ from cronward.core.alerts.policy import retry_is_due
 from cronward.core.errors import CronwardError
 from cronward.records import job_rows, runs
 
-LETTERS_KEPT = 20  # for one job and channel; beyond that the oldest are merged
-CLAIM_LASTS = 20.0  # longer than any send, so a letter is sent again only if its sender died
+DELIVERIES_KEPT = 20  # for one job and channel; beyond that the oldest are merged
+CLAIM_LASTS = 20.0  # longer than any send, so a delivery is sent again only if its sender died
 
 
-class Letter(NamedTuple):
+class Delivery(NamedTuple):
     position: int
     alert_id: str
     job: str
@@ -26,7 +26,7 @@ class Letter(NamedTuple):
     error: str
 
     def read(self) -> Alert:
-        """A damaged letter still says that there was one, and does not block those behind it."""
+        """A damaged delivery still says that there was one, and does not block those behind it."""
         try:
             return Alert.from_json(self.alert)
         except CronwardError as error:
@@ -43,15 +43,15 @@ def post(db: Connection, alert: Alert, channels: Sequence[str]) -> None:
     addressed = {channel for (channel,) in db.execute("SELECT channel FROM outbox WHERE job = ?", (alert.job,))}
     for channel in channels:
         # A new channel gets what waits first. Readdressed later, an old failure would come after its recovery.
-        for letter in earlier if channel not in addressed else ():
-            _add(db, letter.alert_id, alert.job, channel, letter.alert)
+        for delivery in earlier if channel not in addressed else ():
+            _add(db, delivery.alert_id, alert.job, channel, delivery.alert)
         _add(db, alert_id, alert.job, channel, alert.to_json())
         # News is worth a try at once, whatever the channel's backoff.
         db.execute("UPDATE outbox SET tried_at = 0 WHERE channel = ? AND sent = 0", (channel,))
         _merge_oldest(db, alert.job, channel, alert.raised_at)
 
 
-def waiting(db: Connection, job: str) -> list[Letter]:
+def waiting(db: Connection, job: str) -> list[Delivery]:
     return _select(db, "job = ? AND sent = 0 ORDER BY position", job)
 
 
@@ -63,56 +63,56 @@ def waiting_channels(db: Connection) -> list[str]:
     return [channel for (channel,) in db.execute("SELECT DISTINCT channel FROM outbox WHERE sent = 0")]
 
 
-def next_due(db: Connection, channel: str, now: float) -> Letter | None:
-    """A channel's oldest letter, unless it must wait or is being sent. No later one overtakes it."""
-    for letter in _select(db, "channel = ? AND sent = 0 ORDER BY position LIMIT 1", channel):
-        if not letter.is_claimed(now) and retry_is_due(letter.tries, letter.tried_at, now):
-            return letter
+def next_due(db: Connection, channel: str, now: float) -> Delivery | None:
+    """A channel's oldest delivery, unless it must wait or is being sent. No later one overtakes it."""
+    for delivery in _select(db, "channel = ? AND sent = 0 ORDER BY position LIMIT 1", channel):
+        if not delivery.is_claimed(now) and retry_is_due(delivery.tries, delivery.tried_at, now):
+            return delivery
     return None
 
 
-def claim(db: Connection, channel: str, now: float) -> Letter | None:
-    if letter := next_due(db, channel, now):
-        if _is_overtaken(db, letter, now):
-            mark_sent(db, letter)
+def claim(db: Connection, channel: str, now: float) -> Delivery | None:
+    if delivery := next_due(db, channel, now):
+        if _is_overtaken(db, delivery, now):
+            mark_sent(db, delivery)
             return claim(db, channel, now)
-        _update(db, letter, "claimed_at = ?", now)
-    return letter
+        _update(db, delivery, "claimed_at = ?", now)
+    return delivery
 
 
-def mark_sent(db: Connection, letter: Letter) -> None:
+def mark_sent(db: Connection, delivery: Delivery) -> None:
     """The row stays while the alert waits for another channel, so that `readdress` knows who has had it."""
-    _update(db, letter, "sent = 1, alert = ''")
-    _drop_finished(db, letter.job)
+    _update(db, delivery, "sent = 1, alert = ''")
+    _drop_finished(db, delivery.job)
 
 
-def mark_failed(db: Connection, letter: Letter, error: str, now: float) -> None:
-    _update(db, letter, "tries = tries + 1, tried_at = ?, claimed_at = 0, error = ?", now, error)
+def mark_failed(db: Connection, delivery: Delivery, error: str, now: float) -> None:
+    _update(db, delivery, "tries = tries + 1, tried_at = ?, claimed_at = 0, error = ?", now, error)
 
 
-def misaddressed(db: Connection, job: str, channels: Sequence[str]) -> list[Letter]:
-    """Letters for channels that the job no longer has. With none at all, the old ones are the only hope."""
-    return [letter for letter in waiting(db, job) if channels and letter.channel not in channels]
+def misaddressed(db: Connection, job: str, channels: Sequence[str]) -> list[Delivery]:
+    """Deliveries for channels that the job no longer has. With none at all, the old ones are the only hope."""
+    return [delivery for delivery in waiting(db, job) if channels and delivery.channel not in channels]
 
 
 def readdress(db: Connection, job: str, channels: Sequence[str]) -> None:
-    for letter in misaddressed(db, job, channels):
+    for delivery in misaddressed(db, job, channels):
         for channel in channels:
-            _add(db, letter.alert_id, job, channel, letter.alert)
-        db.execute("DELETE FROM outbox WHERE position = ?", (letter.position,))
+            _add(db, delivery.alert_id, job, channel, delivery.alert)
+        db.execute("DELETE FROM outbox WHERE position = ?", (delivery.position,))
     _drop_finished(db, job)
 
 
-def _is_overtaken(db: Connection, letter: Letter, now: float) -> bool:
+def _is_overtaken(db: Connection, delivery: Delivery, now: float) -> bool:
     """Newer alerts may have gone out from the spare meanwhile, and a channel's last word must be true.
 
     So a recovery is dropped if the job is in trouble again, and a trouble that is over gets a recovery behind it.
     """
-    alert, known = letter.read(), job_rows.find(db, letter.job)
+    alert, known = delivery.read(), job_rows.find(db, delivery.job)
     later = (
         other.read()
-        for other in waiting(db, letter.job)
-        if other.channel == letter.channel and other.position > letter.position
+        for other in waiting(db, delivery.job)
+        if other.channel == delivery.channel and other.position > delivery.position
     )
     if not known or alert.kind in ASIDES or any(other.kind not in ASIDES for other in later):
         return False
@@ -121,7 +121,7 @@ def _is_overtaken(db: Connection, letter: Letter, now: float) -> bool:
     if known.alerts.told_at is None and not known.alerts.trouble:
         recovery = Alert("recovered", alert.job, alert.host, "", now, alert.user, since=alert.raised_at)
         recovery = recovery._replace(last_success=runs.last_success(db, alert.job))
-        _add(db, os.urandom(8).hex(), letter.job, letter.channel, recovery.to_json())
+        _add(db, os.urandom(8).hex(), delivery.job, delivery.channel, recovery.to_json())
     return False
 
 
@@ -133,9 +133,11 @@ def _add(db: Connection, alert_id: str, job: str, channel: str, alert: str) -> N
 
 
 def _merge_oldest(db: Connection, job: str, channel: str, now: float) -> None:
-    letters = [letter for letter in waiting(db, job) if letter.channel == channel and not letter.is_claimed(now)]
-    if len(letters) > LETTERS_KEPT:
-        first, second = letters[:2]
+    deliveries = [
+        delivery for delivery in waiting(db, job) if delivery.channel == channel and not delivery.is_claimed(now)
+    ]
+    if len(deliveries) > DELIVERIES_KEPT:
+        first, second = deliveries[:2]
         _update(db, first, "alert = ?", merge([first.read(), second.read()]).to_json())
         db.execute("DELETE FROM outbox WHERE position = ?", (second.position,))
         _drop_finished(db, job)
@@ -149,11 +151,11 @@ def _drop_finished(db: Connection, job: str) -> None:
     )
 
 
-def _update(db: Connection, letter: Letter, changes: str, *parameters: object) -> None:
+def _update(db: Connection, delivery: Delivery, changes: str, *parameters: object) -> None:
     where = "alert_id = ? AND channel = ?"
-    db.execute(f"UPDATE outbox SET {changes} WHERE {where}", (*parameters, letter.alert_id, letter.channel))
+    db.execute(f"UPDATE outbox SET {changes} WHERE {where}", (*parameters, delivery.alert_id, delivery.channel))
 
 
-def _select(db: Connection, where: str, *parameters: object) -> list[Letter]:
-    rows = db.execute(f"SELECT {', '.join(Letter._fields)} FROM outbox WHERE {where}", parameters)
-    return [Letter(*row) for row in rows]
+def _select(db: Connection, where: str, *parameters: object) -> list[Delivery]:
+    rows = db.execute(f"SELECT {', '.join(Delivery._fields)} FROM outbox WHERE {where}", parameters)
+    return [Delivery(*row) for row in rows]

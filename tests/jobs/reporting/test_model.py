@@ -105,7 +105,7 @@ def test_no_failure_is_unreported_and_nobody_is_flooded(folder, monkeypatch, see
         world.down = 100 <= step < 550 or world.random.random() < 0.3
         job = world.random.choice(JOBS)
         event = next(stories[job])
-        assert world.run(job, event) <= outbox.LETTERS_KEPT + 1
+        assert world.run(job, event) <= outbox.DELIVERIES_KEPT + 1
 
         in_a_row[job] += event.kind in ("failed", "timeout", "crashed")
         latest = (world.told(STEADY, job) or [None])[-1]

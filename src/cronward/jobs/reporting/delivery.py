@@ -37,20 +37,20 @@ def deliver(history: History, log: Log, settings_of: Callable[[str], Settings], 
 def _send_all(history: History, log: Log, stored: str, deadline: float) -> None:
     channel, zone = Channel.from_stored(stored), machine_zone().zone
     while deadline - uptime() >= _SHORTEST_SEND:
-        letter = history.write(partial(outbox.claim, channel=stored, now=time.time()))
-        if not letter:
+        delivery = history.write(partial(outbox.claim, channel=stored, now=time.time()))
+        if not delivery:
             return
-        alert = letter.read()
-        what = f"the alert about {letter.job} to {channel.label}"
+        alert = delivery.read()
+        what = f"the alert about {delivery.job} to {channel.label}"
         (receipt,) = send(channel, [alert], min(deadline - uptime(), _LONGEST_SEND), zone)
         error = receipt.cause
         if not receipt.arrived:
             kept = one_line(log.masker.mask(error))
-            history.write(partial(outbox.mark_failed, letter=letter, error=kept, now=time.time()))
+            history.write(partial(outbox.mark_failed, delivery=delivery, error=kept, now=time.time()))
             outlook = "It waits until that is corrected." if receipt.fate == "malformed" else "It will be tried again."
             log.error("alert_undelivered", f"Could not send {what}: {error}. {outlook}")
             return
-        history.write(partial(outbox.mark_sent, letter=letter))
+        history.write(partial(outbox.mark_sent, delivery=delivery))
         if error:
             log.error("alert_undelivered", f"Sent {what}, but {error}.")
         else:

@@ -113,7 +113,9 @@ def renew_turn(connection: Connection, channel_id: str, holder: str, now: float)
     _set_turn(connection, channel_id, holder, free_at=now + TURN)
 
 
-def end_turn(connection: Connection, channel_id: str, holder: str, turn: ChannelTurn, receipt: Receipt, now: float) -> None:
+def end_turn(
+    connection: Connection, channel_id: str, holder: str, turn: ChannelTurn, receipt: Receipt, now: float
+) -> None:
     tried = _waiting_for(channel_id) & deliveries.c.alert_id.in_(turn.alert_ids)
     sent, error = receipt.arrived, receipt.cause or None
     outcome = {"attempts": deliveries.c.attempts + 1, "error": error, "sent_at": now if sent else None}
