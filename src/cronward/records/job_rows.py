@@ -44,7 +44,7 @@ def remember(db: Connection, job: str, settings: Remembered, now: float) -> None
     known = find(db, job) or JobRow(job, now)
     if known.forgotten or settings.timing != Remembered.from_json(known.settings).timing:
         known = known._replace(expected_since=now)
-    store(db, known._replace(settings=settings.to_json(), settings_mark=settings.mark, forgotten=False))
+    store(db, known._replace(settings=settings.to_json(), settings_mark=settings.checksum, forgotten=False))
 
 
 def any_alert_waits(db: Connection) -> bool:

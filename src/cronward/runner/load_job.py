@@ -32,11 +32,11 @@ def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float
 
     known = job.history.read(lambda db: job_rows.find(db, name))
     if problems and known:
-        job.settings = Remembered.from_json(known.settings).with_channels(settings)
+        job.settings = Remembered.from_json(known.settings).complete(settings)
     # A run by hand seldom repeats the crontab line's options, and must not make `watch` forget them.
     if not (known and known.settings and (problems or settings.trial or settings.force or started_by_hand())):
         current = Remembered.of(settings, sources.above, working_directory())
-        if not known or known.forgotten or current.mark != known.settings_mark:
+        if not known or known.forgotten or current.checksum != known.settings_mark:
             job.history.write(lambda db: job_rows.remember(db, name, current, now))
             if not problems and not any("state_dir" in layer.given for layer in sources.above):
                 leave_forwarding(name, settings.state_dir)

@@ -12,6 +12,7 @@ from cronward.cli.status_views import brief, print_status, prometheus
 from cronward.cli.terminal import iso_or_none, open_catalog, warn
 from cronward.core.errors import CronwardError
 from cronward.core.health import NEEDS_ATTENTION
+from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
 from cronward.host.users import user_name
 from cronward.jobs.catalog import Catalog
@@ -104,5 +105,5 @@ def _item(job: Job, catalog: Catalog) -> dict[str, Any]:
         "paused_until": iso_or_none(found.pause.until if found.pause and found.pause.until != NEVER else None),
         "undelivered_alerts": len({letter.alert_id for letter in records.letters}),
         "delivery_error": f"{Channel.from_stored(letter.channel).label}: {letter.error}" if letter else None,
-        "anyone_told": bool(settings.alert or settings.alert_command or settings.heartbeat or settings.monitor),
+        "anyone_told": settings.has_channels or settings.has(Settings.heartbeat) or bool(settings.monitor),
     }

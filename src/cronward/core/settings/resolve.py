@@ -54,7 +54,7 @@ def _omissions(settings: Settings, own: list[Layer]) -> Iterator[str]:
             " other's turns."
         )
     declined = settings.no_lock or any("lock" in layer.dropped for layer in own)
-    if not settings.lock and not declined and any("lock_key" in layer.given for layer in own):
+    if not settings.has(Settings.lock) and not declined and any("lock_key" in layer.given for layer in own):
         yield "--lock-key needs --lock, or this host would run beside the others. Is its config file missing?"
     if settings.shared_key and "{" in settings.shared_key:
         yield f"--lock-key {settings.lock_key!r} has an unknown placeholder. The only one is {{job}}."

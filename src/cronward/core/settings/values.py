@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.times import NEVER, format_duration, parse_duration
 
+T = TypeVar("T")
 LONGEST_NAME = 100
 
 
@@ -138,7 +140,7 @@ def command(value: object) -> tuple[str, ...]:
         raise CronwardError(f"{error}.") from None
 
 
-def each(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
+def each(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
     """For an option that repeats: one value, or a list of them."""
     return lambda value: tuple(map(read, value if isinstance(value, list | tuple) else [value]))
 
