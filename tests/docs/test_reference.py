@@ -28,7 +28,9 @@ def test_the_generated_pages_are_current():
 def test_every_variable_in_the_code_is_in_the_manual():
     used = {name for text in SOURCES for name in re.findall(r"CRONWARD_[A-Z_]+", text)}
     for_alert_commands = set(re.findall(r"CRONWARD_[A-Z_]+", (ROOT / "docs/alerts.md").read_text()))
-    assert used - for_alert_commands - {name for topic in TOPICS for name in topic.entries} == set()
+    in_topics = {name for topic in TOPICS for name in topic.entries}
+    assert {"CRONWARD_STATE_DIR", "CRONWARD_FENCE"} <= used
+    assert used - for_alert_commands - in_topics == set()
 
 
 def test_the_outcomes_and_states_are_those_of_the_code():

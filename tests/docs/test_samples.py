@@ -52,7 +52,10 @@ def test_every_page_and_picture_is_linked_from_another():
 
 
 def test_the_shipped_units_and_the_main_help_parse():
-    texts = [EXAMPLES, *(path.read_text() for path in ROOT.glob("deploy/*.service"))]
+    units = [path.read_text() for path in ROOT.glob("deploy/*.service")]
+    texts = [EXAMPLES, *units]
+    assert units
+    assert all("cronward " in text for text in texts)
     assert [problem for text in texts for problem in block_problems("", text)] == []
 
 

@@ -1,5 +1,6 @@
 """A failure reaches a person, once, with its cause."""
 
+import importlib.util
 import os
 import re
 import shlex
@@ -217,4 +218,5 @@ def test_status_says_when_nobody_would_be_told(cronward, pings):
 def test_a_success_loads_nothing_that_sends(run):
     imports = run("true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stdout
     assert "cronward.core.alerts.policy" in imports
+    assert importlib.util.find_spec("cronward.notify")  # Under another name it would never be found below.
     assert not re.search(r"\| +(apprise|cronward\.notify|urllib\.request|subprocess|ssl)\b", imports)
