@@ -1,11 +1,14 @@
 """What `cronward run` costs: start-up, growth with the history, throughput and memory, and a pass of `watch`.
 
     .venv/bin/python benchmarks/run.py [start] [output] [watch]
+    .venv/bin/python benchmarks/run.py --against OTHER/bin/cronward [--rounds N]
 
 Every figure is a ratio of things measured in turn in the same run. Exits 1 if one misses its bar.
 """
 
+import argparse
 import compileall
+import math
 import os
 import shutil
 import sqlite3
@@ -15,6 +18,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import cronward
@@ -34,11 +38,16 @@ def environment(folder, config=""):
     }
 
 
-def seconds(command, env):
+def measure(command, env):
+    """Seconds on the clock and on the CPU. The latter include the processes that the command waited for."""
     started = time.perf_counter()
-    pid = os.posix_spawnp(command[0], command, env)
-    assert os.waitpid(pid, 0)[1] == 0, command
-    return time.perf_counter() - started
+    _, status, usage = os.wait4(os.posix_spawnp(command[0], command, env), 0)
+    assert status == 0, command
+    return {"time": time.perf_counter() - started, "CPU time": usage.ru_utime + usage.ru_stime}
+
+
+def seconds(command, env):
+    return measure(command, env)["time"]
 
 
 def medians(cases, rounds):
@@ -95,6 +104,35 @@ def start(folder):
     judge("nothing due / run", found["nothing due"] / found["cronward run"], 1)
 
 
+def against(other, rounds, folder):
+    """A plain run of this cronward and of another, in pairs. Each goes first in half of them."""
+    ours, theirs = (
+        partial(measure, [program, "run", "j", "--", "true"], environment(folder / name))
+        for name, program in {"ours": CRONWARD, "them": other}.items()
+    )
+    for _ in range(3):  # The first runs make the history and the bytecode, and fill the caches.
+        ours(), theirs()
+    pairs = [(ours(), theirs()) if number % 2 else (theirs(), ours())[::-1] for number in range(rounds)]
+    for kind in ("time", "CPU time"):
+        this, that = (1000 * statistics.median(run[kind] for run in runs) for runs in zip(*pairs, strict=True))
+        ratios = [our[kind] / their[kind] for our, their in pairs]
+        low, high = median_bounds(ratios)
+        slower = low > 1
+        misses.extend([kind] if slower else [])
+        print(f"  {kind}: {this:.1f} ms, and the other's {that:.1f} ms")
+        print(
+            f"{kind} / the other's: {statistics.median(ratios):.3f}, with 99% confidence {low:.3f} to {high:.3f}"
+            f" (bar: at most 1){'  MISSED' if slower else ''}"
+        )
+
+
+def median_bounds(values):
+    """The 99% confidence interval of the median, by ranks. It assumes nothing about how the noise is spread."""
+    ranked = sorted(values)
+    outside = max(0, math.floor((len(ranked) - 2.58 * math.sqrt(len(ranked))) / 2) - 1)
+    return ranked[outside], ranked[-1 - outside]
+
+
 def output(folder):
     """The sources are as fast as a source can be, so that they do not hide the cost."""
     line = b"Synced order 123456 for the customer, in 12 ms, with no change to make\n"
@@ -133,11 +171,28 @@ def watch(folder):
     judge("watch: 1,000 jobs / 100", found[1000] / found[100], 10)
 
 
+def chosen_parts():
+    parts = {part.__name__: part for part in (start, output, watch)}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
+    parser.add_argument("--against", metavar="COMMAND", help="compare a plain run with that of another cronward")
+    parser.add_argument("--rounds", type=int, default=100, metavar="N", help="pairs for --against (default: 100)")
+    options = parser.parse_args()
+    if unknown := [name for name in options.parts if name not in parts]:
+        parser.error(f"there is no part {unknown[0]}; choose from {', '.join(parts)}")
+    if not options.against:
+        return [parts[name] for name in options.parts or parts]
+    if not (other := shutil.which(options.against)):
+        parser.error(f"{options.against} is not a program")
+    if options.rounds < 10:
+        parser.error("--rounds must be at least 10")
+    return [partial(against, other, options.rounds), *(parts[name] for name in options.parts)]
+
+
 if __name__ == "__main__":
     compileall.compile_dir(Path(cronward.__file__).parent, quiet=1)  # As an installation has it.
-    for part in (start, output, watch):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            # Not /tmp, which is often in memory: the history's writes must reach a disk.
-            with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-                part(Path(scratch))
+    for part in chosen_parts():
+        # Not /tmp, which is often in memory: the history's writes must reach a disk.
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+            part(Path(scratch))
     sys.exit(bool(misses))
