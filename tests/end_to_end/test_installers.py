@@ -69,7 +69,7 @@ def assert_runs_a_job(cronward, place):
     )
     assert (result.returncode, result.stdout, result.stderr) == (0, "www-data\n", "")
     # www-data cannot write compiled files, so without them every run would be slow.
-    assert list(place.glob("opt/**/site-packages/cronward/runner/__pycache__/skipping.*.pyc"))
+    assert list(place.glob("opt/**/site-packages/cronward/cli/commands/__pycache__/serve.*.pyc"))
 
 
 def test_pipx_installs_from_a_clone_without_extras(place):
