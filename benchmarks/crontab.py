@@ -12,9 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from cronward.crontab.machine.sources import find_source
 from cronward.crontab.rewrite.adoption import plan_adoption, plan_undo
-from cronward.crontab.rewrite.local_machine import this_site
-from cronward.crontab.sources import find_source
+from cronward.crontab.rewrite.local_machine import this_machine
 from cronward.crontab.syntax.dialects import DEBIAN
 from cronward.crontab.syntax.parser import parse_crontab
 
@@ -62,7 +62,7 @@ def share(folder):
     for path in files:
         source, data = find_source(str(path), system="system" in path.name), path.read_bytes()
         before = parse_crontab(data, system=source.system)
-        plan = plan_adoption(before, this_site(source, DEBIAN, "/usr/local/bin/cronward"))
+        plan = plan_adoption(before, this_machine(source, DEBIAN, "/usr/local/bin/cronward"))
         after = parse_crontab(before.to_bytes(plan.changed), system=source.system)
         jobs, wrapped = jobs + len(before.entries), wrapped + len(plan.changed)
         restored += after.to_bytes(plan_undo(after).changed) == data

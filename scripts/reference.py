@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cronward.cli.help.declarations import Command, declared
+from cronward.cli.help.declarations import CommandHelp, declared
 from cronward.cli.help.topics import TOPICS
 from cronward.cli.main import COMMANDS
 from cronward.core.settings.options import OPTIONS, Option, Settings
@@ -54,7 +54,7 @@ def commands_page() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def command_blocks(command: Command) -> Iterable[str]:
+def command_blocks(command: CommandHelp) -> Iterable[str]:
     yield from (f"## {command.name}", fenced("usage", command.synopses), prose(command.description))
     for title, arguments in command.groups.items():
         if title:

@@ -20,7 +20,7 @@ from cronward.core.settings.resolve import resolve
 from cronward.core.shell.programs import launched, shell_text
 from cronward.core.shell.syntax import parse_script
 from cronward.crontab.syntax.dialects import DEBIAN
-from cronward.crontab.syntax.parser import Entry, Malformed, parse_crontab
+from cronward.crontab.syntax.parser import CronEntry, MalformedLine, parse_crontab
 from cronward.host.zones import load_zone
 
 CRONTAB_LINE = re.compile(r"\s*(@[a-z]+|([\d*][\d*/,-]*\s+){3}\S+\s+\S+)\s+(?P<user>(root|www-data)\s)?")
@@ -54,9 +54,9 @@ def line_problems(line, *, is_fragment=False):
 
 def crontab_problems(line, has_user, is_fragment):
     read = parse_crontab(f"{line}\n".encode(), DEBIAN, system=has_user).lines[0]
-    if isinstance(read, Malformed):
+    if isinstance(read, MalformedLine):
         return [f"{line}: {read.problem}"]
-    assert isinstance(read, Entry)
+    assert isinstance(read, CronEntry)
     cut = [f"{line}: cron ends the command at the %."] if read.command.cut is not None else []
     return cut + refusal(parse_schedule, read.schedule) + script_problems(read.command.script, is_fragment)
 

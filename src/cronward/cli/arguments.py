@@ -1,18 +1,23 @@
 """What the commands' argument parsers share."""
 
 import argparse
+import json
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from cronward.cli.main import COMMANDS
 from cronward.core.errors import CronwardError, did_you_mean
-from cronward.core.settings.layers import Layer, table_layer
+from cronward.core.settings import values
+from cronward.core.settings.layers import Layer, environment_layer, table_layer
+from cronward.core.settings.options import Settings
+from cronward.host.config_files import load_configs
 
 T = TypeVar("T")
 
 
 class Parser(argparse.ArgumentParser):
-    """A command's parser, which offers the nearest spelling of a mistyped option."""
+    """A command's parser, which refuses every value that it cannot use before the command starts."""
 
     def __init__(self, command: str, examples: Sequence[str], details: str = "") -> None:
         super().__init__(
@@ -22,12 +27,16 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # Or a later option could change what an installed line means.
         )
+        # An empty value usually comes from an unset variable, and must not pass for an option that was left out.
+        self.register("type", None, checked(values.text))
 
     def read(self, argv: Sequence[str]) -> argparse.Namespace:
         arguments, unknown = self.parse_known_intermixed_args(argv)
         if unknown:
             word = unknown[0].partition("=")[0]
             self.error(f"Unexpected {word!r}.{did_you_mean(word, self._option_string_actions)}")
+        if "config" in arguments:
+            _refuse_unknown_place(arguments, reports_config=self.prog.endswith((" status", " watch", " check")))
         return arguments
 
     def error(self, message: str) -> NoReturn:
@@ -38,13 +47,35 @@ class Parser(argparse.ArgumentParser):
 
     def add_places(self) -> None:
         """The options that say where the records and the config are."""
-        self.add_argument("--state-dir", metavar="DIR", help="where the records are, if not in the usual place")
-        self.add_argument("--config", metavar="FILE", help="read this config file instead of the usual two")
+        summary = "where the records are, if not in the usual place"
+        self.add_argument("--state-dir", metavar="DIR", type=checked(Settings.state_dir.read), help=summary)
+        self.add_config()
+
+    def add_config(self, summary: str = "read this config file instead of the usual two") -> None:
+        self.add_argument("--config", metavar="FILE", type=checked(Settings.config.read), help=summary)
 
 
 def place_flags(arguments: argparse.Namespace) -> Layer:
-    """What `add_places` has read, as a layer of settings."""
-    return table_layer({"state_dir": arguments.state_dir, "config": arguments.config}, "on the command line")
+    """--state-dir and --config, where the command has them, as a layer of settings."""
+    return table_layer(
+        {name: getattr(arguments, name, None) for name in ("state_dir", "config")}, "on the command line"
+    )
+
+
+def _refuse_unknown_place(arguments: argparse.Namespace, *, reports_config: bool) -> None:
+    """Without this, a command would fall back to the default state directory, and act on the wrong records."""
+    environment = environment_layer(os.environ)
+    places = environment.given | place_flags(arguments).given
+    problems = environment.problems
+    if "config" in places and (arguments.config or "state_dir" not in places):
+        config = load_configs(places["config"])[0]
+        # A command that reports a config's mistakes goes on with the part that could be read.
+        if "state_dir" not in config.defaults.given and not (
+            reports_config and (config.defaults.given or config.tables)
+        ):
+            problems += config.defaults.problems
+    if problems:
+        raise CronwardError(problems[0])
 
 
 def checked(parse: Callable[[str], T]) -> Callable[[str], T]:
@@ -60,6 +91,4 @@ def checked(parse: Callable[[str], T]) -> Callable[[str], T]:
 
 
 def print_json(items: Sequence[dict[str, Any]]) -> None:
-    import json
-
     print(json.dumps(items, indent=2))

@@ -3,20 +3,14 @@
 import argparse
 import os
 
-from cronward.cli.arguments import Parser, checked
+from cronward.cli.arguments import Parser, checked, place_flags
 from cronward.core.errors import CronwardError
-from cronward.core.settings.layers import Layer
-from cronward.core.settings.options import Settings
 from cronward.core.text import printable
 from cronward.crontab.display import diff
-from cronward.crontab.rewrite.local_machine import provide_state_dirs
-from cronward.crontab.rewrite.saving import save
-from cronward.crontab.sources import Source
+from cronward.crontab.machine.sources import CrontabSource, find_source
+from cronward.crontab.rewrite.missing_safeguards import missing_safeguards
+from cronward.crontab.rewrite.saving import Change, apply_change
 from cronward.crontab.syntax.dialects import DIALECTS, Dialect, installed_dialect
-from cronward.crontab.syntax.parser import parse_crontab
-from cronward.crontab.wrapped_jobs import wrapped_jobs
-from cronward.host.config_files import Sources
-from cronward.records.state_dir import StateDir
 
 
 def add_crontab_options(parser: Parser) -> None:
@@ -48,26 +42,19 @@ def chosen_dialect(arguments: argparse.Namespace) -> Dialect:
     return DIALECTS[arguments.dialect] if arguments.dialect else installed_dialect()
 
 
-def place_flags(arguments: argparse.Namespace) -> Layer:
-    """--config and --state-dir, for a command that has them."""
-    flags = Layer("on the command line")
-    for option in (Settings.config, Settings.state_dir):
-        if value := getattr(arguments, option.name, None):
-            flags.set(option, value, option.flag)
-    return flags
+def chosen_source(arguments: argparse.Namespace, path: str | None) -> CrontabSource:
+    return find_source(path, system=arguments.system, user=arguments.user)
 
 
-def show_and_write(source: Source, old: bytes, new: bytes, arguments: argparse.Namespace) -> None:
-    print(*diff(source.name, old, new), sep="\n", end="\n\n")
-    if not arguments.write:
-        return
-    # First, or a job that fires at once would settle in /var/tmp.
-    jobs = wrapped_jobs(parse_crontab(new, chosen_dialect(arguments), system=source.system), source.user)
-    for path in provide_state_dirs(jobs):
-        print(f"Made the state directory {path}.")
-    settings = Sources(place_flags(arguments), os.environ).resolve("").settings
-    # The backup is the caller's own, also where the jobs and their records are another user's.
-    named = settings.state_dir
-    own = named and (not os.path.exists(named) or os.stat(named).st_uid == os.geteuid()) and not arguments.user
-    backup = save(source, old, new, StateDir(named if own else None))
-    print(printable(f"Wrote {source.name}." + (f" The old one is in {backup}." if backup else "")))
+def show_and_write(change: Change, arguments: argparse.Namespace) -> None:
+    print(*diff(change.source.name, change.old, change.new), sep="\n", end="\n\n")
+    if arguments.write:
+        made, backup = apply_change(change, place_flags(arguments), for_other_user=bool(arguments.user))
+        for path in made:
+            print(f"Made the state directory {path}.")
+        print(printable(f"Wrote {change.source.name}." + (f" The old one is in {backup}." if backup else "")))
+
+
+def show_missing_safeguards(change: Change) -> None:
+    if missing := list(missing_safeguards(change, os.environ)):
+        print("\nStill missing:", *(printable(f"- {each}") for each in missing), sep="\n")

@@ -59,7 +59,7 @@ def dispatch(argv: list[str]) -> int:
         raise CronwardError(f"This needs Linux, for its process tracking and /proc; this system is {sys.platform}.")
     if argv[0] not in COMMANDS:
         raise CronwardError(f"Unknown command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)} See cronward --help.")
-    gc.disable()  # Imports make no garbage, and looking for it would add a twentieth to every run.
+    gc.disable()  # Imports make no garbage, so collecting during them only slows the start.
     command = __import__(f"cronward.cli.{COMMANDS[argv[0]][0]}", fromlist=["main"])
     gc.freeze()
     gc.enable()

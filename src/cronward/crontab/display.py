@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cronward.core.output.masking import MASK, Masker, find_secrets
 from cronward.core.text import printable
-from cronward.crontab.sources import MOST_LINES
+from cronward.crontab.machine.sources import MOST_LINES
 
 _QUOTING = r"""[\\'"]"""
 _LONG_ENOUGH = 6  # A shorter secret is also the end of other words.

@@ -15,16 +15,16 @@ from cronward.crontab.checks.findings import Scope
 from cronward.crontab.checks.reference import rules_page
 from cronward.crontab.checks.report import as_json, as_text
 from cronward.crontab.display import shown
-from cronward.crontab.sources import Source
+from cronward.crontab.machine.sources import CrontabSource
+from cronward.crontab.machine.zones import Zone
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, DIALECTS
-from cronward.crontab.zones import Zone
 from tests.crontab.samples import DATA, crontabs
 from tests.support.command import ROOT
 
 
 def findings(text, dialect=DEBIAN, *, system=False, zone=None):
     scope = Scope(dialect, zone and Zone.named(zone), True, time.time())
-    return check_crontabs({Source("-", "root", system): f"{text}\n".encode()}, scope)["-"]
+    return check_crontabs({CrontabSource("-", "root", system): f"{text}\n".encode()}, scope)["-"]
 
 
 def faults(text, dialect=DEBIAN, **options):
@@ -295,7 +295,7 @@ def test_what_is_no_crontab_is_refused_and_the_rest_is_checked(cronward, name, c
 @given(crontabs | st.binary(), st.sampled_from(list(DIALECTS.values())), st.booleans(), st.booleans())
 def test_any_bytes_give_a_report_that_can_be_printed(data, dialect, system, static):
     found = check_crontabs(
-        {Source("-", "root", system): data}, Scope(dialect, Zone.named("Europe/Berlin"), static, 1.8e9)
+        {CrontabSource("-", "root", system): data}, Scope(dialect, Zone.named("Europe/Berlin"), static, 1.8e9)
     )
     assert "\n".join(as_text(found)).encode().endswith(b"in 1 crontab.")
     assert all(item["message"] and item["fix"] for item in as_json(found))

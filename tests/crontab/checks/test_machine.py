@@ -8,7 +8,7 @@ import pytest
 
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
-from cronward.crontab.sources import Source
+from cronward.crontab.machine.sources import CrontabSource
 from cronward.crontab.syntax.dialects import CRONIE, DEBIAN
 from cronward.host.users import user_name
 from tests.support.command import CRONWARD
@@ -41,7 +41,7 @@ def faults(tmp_path):
     def check(text, dialect=DEBIAN):
         data = f"HOME={tmp_path}\n{text}\n".replace("@@", str(tmp_path)).encode()
         scope = Scope(dialect, None, False, time.time(), configs=[])
-        found = check_crontabs({Source("-", user_name()): data}, scope)["-"]
+        found = check_crontabs({CrontabSource("-", user_name()): data}, scope)["-"]
         return [each.rule.name for each in found if each.rule.severity != "advice"]
 
     return check

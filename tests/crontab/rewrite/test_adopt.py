@@ -10,23 +10,23 @@ from hypothesis import strategies as st
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.values import job_name
-from cronward.crontab.rewrite.adoption import Site, plan_adoption, plan_undo
+from cronward.crontab.analysis.wrapped_jobs import wrapped_jobs
+from cronward.crontab.machine.sources import find_source
+from cronward.crontab.rewrite.adoption import Machine, plan_adoption, plan_undo
 from cronward.crontab.rewrite.saving import save
-from cronward.crontab.sources import find_source
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, DIALECTS
 from cronward.crontab.syntax.parser import parse_crontab
-from cronward.crontab.wrapped_jobs import wrapped_jobs
 from cronward.records.state_dir import StateDir
 from tests.crontab.samples import crontabs
 from tests.support.command import CRONWARD
 from tests.support.system import need, need_root
 
-SITE = Site("root", lambda user: "/bin/cronward", lambda entry, name: f"/state/{name}.lock")
+MACHINE = Machine("root", lambda user: "/bin/cronward", lambda entry, name: f"/state/{name}.lock")
 
 
-def adopt(data, dialect=DEBIAN, *, system=False, site=SITE):
+def adopt(data, dialect=DEBIAN, *, system=False, machine=MACHINE):
     crontab = parse_crontab(data, dialect, system=system)
-    return crontab.to_bytes(plan_adoption(crontab, site).changed)
+    return crontab.to_bytes(plan_adoption(crontab, machine).changed)
 
 
 def undo(data, dialect=DEBIAN, *, system=False):
@@ -34,8 +34,8 @@ def undo(data, dialect=DEBIAN, *, system=False):
     return crontab.to_bytes(plan_undo(crontab).changed)
 
 
-def jobs(text, dialect=DEBIAN, site=SITE):
-    return wrapped_jobs(parse_crontab(adopt(f"{text}\n".encode(), dialect, site=site), dialect), "root")
+def jobs(text, dialect=DEBIAN, machine=MACHINE):
+    return wrapped_jobs(parse_crontab(adopt(f"{text}\n".encode(), dialect, machine=machine), dialect), "root")
 
 
 @settings(max_examples=400)
@@ -121,14 +121,14 @@ def test_the_dialects_own_syntax_is_kept():
     ],
 )
 def test_a_line_in_doubt_is_left_alone_with_the_reason(text, reason):
-    plan = plan_adoption(parse_crontab(f"{text}\n".encode()), SITE)
+    plan = plan_adoption(parse_crontab(f"{text}\n".encode()), MACHINE)
     assert plan.changed == {}
     assert reason in "".join(plan.left.values())
 
 
 def test_a_line_for_the_login_shell_that_busybox_uses_is_not_given_to_sh():
     crontab = parse_crontab(b"@daily /bin/a\n@daily source /b\nSHELL=/bin/bash\n@daily source /c\n", BUSYBOX)
-    plan = plan_adoption(crontab, SITE._replace(default_shell="/bin/bash"))
+    plan = plan_adoption(crontab, MACHINE._replace(default_shell="/bin/bash"))
     assert (list(plan.changed), "SHELL=/bin/bash" in plan.left[2]) == ([1, 4], True)
 
 
@@ -161,7 +161,7 @@ def test_names_are_unique_whatever_the_order_of_the_lines():
     names = ["dump-a", "dump-b", "sync-one", "sync-two"]
     assert [job.name for job in jobs("\n".join(lines))] == names
     assert [job.name for job in jobs("\n".join(lines[::-1]))] == names[::-1]
-    assert [job.name for job in jobs("@daily /bin/a", site=SITE._replace(taken=["a", "a-2"]))] == ["a-3"]
+    assert [job.name for job in jobs("@daily /bin/a", machine=MACHINE._replace(taken=["a", "a-2"]))] == ["a-3"]
 
 
 @given(st.lists(st.sampled_from(["a", "a-2", "a 2", "a b", "/b/a", "x" * 300, "a " + "y" * 40]), max_size=12))
@@ -275,7 +275,10 @@ def stand_in(tmp_path_factory):
         )
         return result.returncode, result.stdout
 
-    return lambda data: (run(data), run(adopt(data, site=SITE._replace(program=lambda user: f"{folder}/cronward"))))
+    return lambda data: (
+        run(data),
+        run(adopt(data, machine=MACHINE._replace(program=lambda user: f"{folder}/cronward"))),
+    )
 
 
 @settings(max_examples=150)

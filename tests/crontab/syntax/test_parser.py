@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cronward.crontab.analysis.wrapped_jobs import wrapped_jobs
 from cronward.crontab.syntax.command import read_command, write_script
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, DIALECTS
-from cronward.crontab.syntax.parser import Entry, Malformed, parse_crontab
+from cronward.crontab.syntax.parser import CronEntry, MalformedLine, parse_crontab
 from cronward.crontab.syntax.timing import read_timing
-from cronward.crontab.wrapped_jobs import wrapped_jobs
 from tests.crontab.samples import crontabs
 
 
@@ -39,8 +39,8 @@ def test_an_assignment_applies_to_the_lines_below_it():
 
 def test_a_job_with_an_equals_sign_is_no_assignment():
     job, export = parse_crontab(b"* * * * * A=b run\nexport A=b\n").lines
-    assert isinstance(job, Entry)
-    assert isinstance(export, Malformed)
+    assert isinstance(job, CronEntry)
+    assert isinstance(export, MalformedLine)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,17 @@
 """`cronward adopt`: wrap a crontab's jobs in `cronward run`, or take that back."""
 
 import gc
-import os
 
 from cronward.cli.arguments import Parser
-from cronward.cli.crontab_options import add_writing_options, chosen_dialect, show_and_write
+from cronward.cli.crontab_options import (
+    add_writing_options,
+    chosen_dialect,
+    chosen_source,
+    show_and_write,
+    show_missing_safeguards,
+)
 from cronward.core.text import plural, printable
-from cronward.crontab.rewrite.adoption import plan_adoption, plan_undo
-from cronward.crontab.rewrite.local_machine import this_site
-from cronward.crontab.rewrite.missing_safeguards import gaps
-from cronward.crontab.sources import find_source, read
-from cronward.crontab.syntax.parser import parse_crontab
+from cronward.crontab.rewrite.local_machine import adopt_crontab
 
 
 def parser() -> Parser:
@@ -32,18 +33,10 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     gc.disable()  # Every line is kept to the end, so a collection frees nothing, and takes longer each time.
     arguments = parser().read(argv)
-    source, dialect = (
-        find_source(arguments.file, system=arguments.system, user=arguments.user),
-        chosen_dialect(arguments),
-    )
-    old = read(source)
-    crontab = parse_crontab(old, dialect, system=source.system)
-    plan = (
-        plan_undo(crontab) if arguments.undo else plan_adoption(crontab, this_site(source, dialect, arguments.program))
-    )
-    new = crontab.to_bytes(plan.changed)
+    source = chosen_source(arguments, arguments.file)
+    change, plan = adopt_crontab(source, chosen_dialect(arguments), arguments.program, undo=arguments.undo)
     if plan.changed:
-        show_and_write(source, old, new, arguments)
+        show_and_write(change, arguments)
 
     for number in sorted({*plan.notes, *plan.left}):
         print(printable(f"Line {number}: {plan.notes.get(number) or f'left alone. {plan.left[number]}'}"))
@@ -55,6 +48,6 @@ def main(argv: list[str]) -> int:
         print(f"{plural(len(plan.changed), 'line')} {verb}ped{left}.")
     else:
         print(f"{plural(len(plan.changed), 'line')} to {verb}{left}. Nothing was changed: add --write.")
-    if not arguments.undo and (missing := list(gaps(source, new, dialect, os.environ))):
-        print("\nStill missing:", *(printable(f"- {each}") for each in missing), sep="\n")
+    if not arguments.undo:
+        show_missing_safeguards(change)
     return 0

@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import os
 import sys
 import time
 
@@ -13,9 +12,8 @@ from cronward.core.text import printable
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
 from cronward.crontab.checks.report import as_json, as_text
-from cronward.crontab.sources import Source, find_source, read, sources_in, usual_sources
-from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.zones import Zone
+from cronward.crontab.machine.sources import read, sources_named
+from cronward.crontab.machine.zones import Zone
 from cronward.host.config_files import load_configs
 
 
@@ -32,7 +30,7 @@ def parser() -> Parser:
     add_crontab_options(parser)
     parser.add_argument("--cron-tz", metavar="ZONE", help="the zone that cron runs in (default: this machine's)")
     parser.add_argument("--static", action="store_true", help="leave out what depends on this machine, as for CI")
-    parser.add_argument("--config", metavar="FILE", help="judge `cronward run` lines with this config file")
+    parser.add_config("judge `cronward run` lines with this config file")
     parser.add_argument("--json", action="store_true", help="print the findings as a JSON array")
     return parser
 
@@ -42,7 +40,7 @@ def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     configs = load_configs(arguments.config) if arguments.config else None
     scope = Scope(chosen_dialect(arguments), _zone(arguments), arguments.static, time.time(), configs)
-    sources = _sources(arguments, scope.dialect)
+    sources = sources_named(arguments.files, scope.dialect, system=arguments.system, user=arguments.user)
     files = {}
     for source in sources:
         try:
@@ -63,18 +61,3 @@ def _zone(arguments: argparse.Namespace) -> Zone | None:
     if arguments.cron_tz is not None:
         return Zone.named(arguments.cron_tz)
     return None if arguments.static else Zone.of_machine()
-
-
-def _sources(arguments: argparse.Namespace, dialect: Dialect) -> list[Source]:
-    system, user = arguments.system, arguments.user
-    if not arguments.files:
-        return [find_source(system=system, user=user)] if system or user else usual_sources(dialect)
-    sources = []
-    for path in arguments.files:
-        is_folder = os.path.isdir(path)
-        sources += (
-            sources_in(path, dialect, system=system, user=user)
-            if is_folder
-            else [find_source(path, system=system, user=user)]
-        )
-    return list(dict.fromkeys(sources))

@@ -3,24 +3,20 @@
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
-from itertools import islice, takewhile
 from typing import Any
 
 from cronward.cli.arguments import Parser, checked, print_json
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import LAST_TIME, Schedule, parse_expression
+from cronward.core.schedule.arithmetic import Schedule, parse_expression
 from cronward.core.schedule.clock_changes import wall_datetime
 from cronward.core.schedule.english import explain
-from cronward.core.schedule.firings import Firing, clock_effects, firings
-from cronward.core.schedule.moments import parse_moment
-from cronward.core.schedule.surprises import surprises
+from cronward.core.schedule.firings import Firing
+from cronward.core.schedule.listing import MOST_FIRINGS, list_firings, notes, read_period, why_none
 from cronward.core.text import printable
-from cronward.core.times import DAY, iso
+from cronward.core.times import iso
 from cronward.host.zones import load_zone, machine_zone
 
 DEFAULT_COUNT = 5
-MOST_FIRINGS = 200_000
-_YEAR = 366 * DAY
 
 
 def parser() -> Parser:
@@ -34,7 +30,9 @@ def parser() -> Parser:
         "It predicts Debian's cron, also on the nights when the clocks change.\n"
         "TIME is 2027-03-28 or '2027-03-28 02:30' in the expression's zone, or has its own: 2027-03-28T01:30:00Z.",
     )
-    parser.add_argument("expression", metavar="EXPRESSION", nargs="+", help="five fields in quotes, or a macro")
+    parser.add_argument(
+        "expression", metavar="EXPRESSION", nargs="+", type=str, help="five fields in quotes, or a macro"
+    )
     parser.add_argument("--cron-tz", metavar="ZONE", help="the zone to read it in (default: this machine's cron's)")
     parser.add_argument("--from", dest="start", metavar="TIME", default="now", help="list from this time on, inclusive")
     parser.add_argument("--until", metavar="TIME", help="list up to this time or through this date, inclusive")
@@ -55,8 +53,8 @@ def main(argv: list[str]) -> int:
         name, zone, source = machine_zone()
     else:
         name, zone, source = arguments.cron_tz, load_zone(arguments.cron_tz), "--cron-tz"
-    start, end = _read_period(arguments.start, arguments.until, zone)
-    listed = _list_firings(schedule, zone, start, end, arguments.count or (None if arguments.until else DEFAULT_COUNT))
+    start, end = read_period(arguments.start, arguments.until, zone, time.time())
+    listed = list_firings(schedule, zone, start, end, arguments.count or (None if arguments.until else DEFAULT_COUNT))
     if arguments.json:
         print_json([_as_json(firing, zone) for firing in listed])
         return 0
@@ -69,8 +67,8 @@ def main(argv: list[str]) -> int:
     if listed:
         print(*_table(listed, name, zone), sep="\n")
     else:
-        print(_why_none(schedule, zone, start, end))
-    for note in _notes(schedule, zone, start, listed[-1].at if listed else start):
+        print(why_none(schedule, zone, start, end))
+    for note in notes(schedule, zone, start, listed[-1].at if listed else start):
         print(f"\nNote: {note}")
     return 0
 
@@ -90,33 +88,6 @@ def _read_expression(words: Sequence[str]) -> Schedule:
         raise CronwardError(
             f"Put the expression in quotes, as in '0 9 * * *', or the shell turns each * into file names. {error}"
         ) from None
-
-
-def _read_period(start_text: str, end_text: str | None, zone: tzinfo) -> tuple[float, float]:
-    now = time.time()
-    start = parse_moment(start_text, zone, now)
-    end = LAST_TIME if end_text is None else parse_moment(end_text, zone, now, end=True)
-    if end < start:
-        raise CronwardError(
-            f"--until {iso(end)} is before the start of the list, {iso(start)}. Give an earlier --from."
-        )
-    return start, end
-
-
-def _list_firings(schedule: Schedule, zone: tzinfo, start: float, end: float, count: int | None) -> list[Firing]:
-    too_many = CronwardError(
-        f"That period has more than {MOST_FIRINGS:,} firings. Give an earlier --until, or --count."
-    )
-    if count is None:
-        # The calendar alone is much quicker to count, and no zone puts it out by more than a day at each end.
-        walls = takewhile(lambda wall: wall < end - DAY, schedule.walls_from(int(start) + DAY))
-        if next(islice(walls, 2 * MOST_FIRINGS, None), None) is not None:
-            raise too_many
-    in_period = takewhile(lambda firing: firing.at <= end, firings(schedule, zone, start))
-    listed = list(islice(in_period, count or MOST_FIRINGS + 1))
-    if len(listed) > MOST_FIRINGS:
-        raise too_many
-    return listed
 
 
 def _as_json(firing: Firing, zone: tzinfo) -> dict[str, Any]:
@@ -154,19 +125,3 @@ def _pad(cells: list[str]) -> list[str]:
 
 def _remark(firing: Firing) -> str:
     return f"moved from {wall_datetime(firing.wall):%H:%M}" if firing.effect == "moved" else firing.effect or ""
-
-
-def _why_none(schedule: Schedule, zone: tzinfo, start: float, end: float) -> str:
-    following = schedule.next_slot(start, zone)
-    if following is None:
-        return f"It never fires after {iso(start)}."
-    return f"It does not fire from {iso(start)} to {iso(end)}. The next firing is at {iso(following)}."
-
-
-def _notes(schedule: Schedule, zone: tzinfo, start: float, last: float) -> list[str]:
-    """Surprises in the expression, and the clock changes of the coming year, or of the list's first ten."""
-    end = min(max(last, start + _YEAR), start + 10 * _YEAR)
-    return [
-        *(f"{surprise.message} {surprise.fix}" for surprise in surprises(schedule)),
-        *(effect.describe() for effect in clock_effects(schedule, zone, start, end)),
-    ]

@@ -80,6 +80,7 @@ def parser() -> Parser:
     result.add_argument(
         "--suggest",
         metavar="LINE",
+        type=str,
         help="what the scripts call: print what may come next on this line, as words, files, directories or programs,"
         " and then the words",
     )

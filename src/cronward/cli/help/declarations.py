@@ -23,7 +23,7 @@ class Argument(NamedTuple):
         return f"{self.flag} {self.metavar}".strip()
 
 
-class Command(NamedTuple):
+class CommandHelp(NamedTuple):
     name: str
     description: str
     synopses: list[str]
@@ -36,7 +36,7 @@ class Command(NamedTuple):
         return {title: [argument for argument in self.arguments if argument.group == title] for title in titles}
 
 
-def declared(name: str) -> Command:
+def declared(name: str) -> CommandHelp:
     parser: argparse.ArgumentParser = importlib.import_module(f"cronward.cli.{COMMANDS[name][0]}").parser()
     arguments = [
         _argument(action, "" if group.title in _UNTITLED else str(group.title))
@@ -44,7 +44,7 @@ def declared(name: str) -> Command:
         for action in group._group_actions
         if action.dest != "help"
     ]
-    return Command(
+    return CommandHelp(
         name=name,
         description=" ".join(str(parser.description).split()),
         synopses=[line.strip() for line in (parser.usage or _synopsis(name, arguments)).splitlines()],
@@ -69,7 +69,7 @@ def _argument(action: argparse.Action, group: str) -> Argument:
 
 
 def _synopsis(name: str, arguments: list[Argument]) -> str:
-    """Not argparse's, which lists every option and differs between versions of Python."""
+    """A short usage line. argparse's own lists every option, and differs between versions of Python."""
     words = ["cronward", name]
     for argument in arguments:
         if not argument.flag:

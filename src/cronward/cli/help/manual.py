@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from cronward import __version__
 from cronward.cli.arguments import Parser
-from cronward.cli.help.declarations import Command, declared
+from cronward.cli.help.declarations import CommandHelp, declared
 from cronward.cli.help.topics import TOPICS
 from cronward.cli.main import COMMANDS
 
@@ -50,7 +50,7 @@ def _page() -> Iterator[str]:
     yield from (".SH SEE ALSO", ".BR crontab (5),", ".BR cron (8),", ".BR flock (1)")
 
 
-def _command(command: Command) -> Iterator[str]:
+def _command(command: CommandHelp) -> Iterator[str]:
     yield f".SH CRONWARD {_escape(command.name.upper())}"
     yield from _verbatim(command.synopses)
     yield from (".PP", _prose(command.description))

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from cronward.cli.help.declarations import Argument, Command, declared
+from cronward.cli.help.declarations import Argument, CommandHelp, declared
 from cronward.cli.main import COMMANDS
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import table_layer
@@ -32,7 +32,7 @@ class _Typed(NamedTuple):
 
 
 def split_line(line: str) -> list[str]:
-    """Its words. The last is the one being typed: it may be empty, or in a quote that is still open."""
+    """The last word is the one being typed: it may be empty, or in a quote that is still open."""
     for closing in ("", "'", '"'):
         with contextlib.suppress(ValueError):
             *done, last = shlex.split(f"{line}_{closing}")
@@ -81,7 +81,7 @@ def _read(words: list[str], options: Mapping[str, Argument]) -> _Typed:
     return _Typed(values, positionals, waiting)
 
 
-def _next_positional(command: Command, given: int) -> Argument | None:
+def _next_positional(command: CommandHelp, given: int) -> Argument | None:
     positionals = [argument for argument in command.arguments if not argument.flag]
     return next((argument for place, argument in enumerate(positionals) if place == given or argument.repeats), None)
 
@@ -107,7 +107,7 @@ def _known_values(argument: Argument, typed: _Typed) -> Iterable[str]:
 
 
 def _jobs(values: Mapping[str, str]) -> Iterable[str]:
-    """From the jobs' folders and not the history: even to read that, SQLite makes files and may wait."""
+    """Names come from the jobs' folders: reading the history would make SQLite's files, and might block."""
     places = {key: os.path.expanduser(values[f"--{key}"]) for key in ("config", "state-dir") if f"--{key}" in values}
     sources = Sources(table_layer(places, "on the command line"), os.environ)
     yield from sources.jobs

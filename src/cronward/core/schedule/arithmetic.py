@@ -86,7 +86,7 @@ class Schedule(NamedTuple):
             return None
         now = int(min(at, LAST_TIME))
         offset = offset_at(now, zone)
-        # In the second pass, wall times that are still ahead have been here once.
+        # In the second pass of a repeated hour, later wall times have already occurred once.
         offsets = {offset, offsets_around(now + offset, zone)[0]}
         slots = [slot for each in offsets if (slot := self._last_start(now + each, now, zone)) is not None]
         return float(max(slots)) if slots and max(slots) >= FIRST_TIME else None

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from cronward.core.settings.options import Settings
-from cronward.crontab import job_traits as habits
+from cronward.crontab.analysis import job_traits
+from cronward.crontab.analysis.steps import Step
+from cronward.crontab.analysis.wrapped_jobs import cronward_arguments
 from cronward.crontab.checks import rules
-from cronward.crontab.checks.findings import Finding, Job
+from cronward.crontab.checks.findings import CheckedLine, Finding
 from cronward.crontab.checks.variables import has_mailer
-from cronward.crontab.steps import Step
-from cronward.crontab.wrapped_jobs import cronward_arguments
 
 _MAIL = "mail"
 
 
-def advise(job: Job) -> Iterator[Finding]:
+def advise(job: CheckedLine) -> Iterator[Finding]:
     for rule in _for_wrapped(job) if job.runs else _for_bare(job):
         yield Finding(rule, job.entry, rule.summary, (job.entry.command_start, len(job.entry.text)))
 
@@ -22,21 +22,21 @@ def tells_somebody(settings: Settings) -> bool:
     return bool(settings.alert or settings.alert_command or settings.monitor or settings.heartbeat)
 
 
-def _for_wrapped(job: Job) -> Iterator[rules.Rule]:
+def _for_wrapped(job: CheckedLine) -> Iterator[rules.Rule]:
     if any(not (run.settings.timeout or run.settings.warn_after) for run in job.runs):
         yield rules.NO_TIMEOUT
     if any(run.complete and not tells_somebody(run.settings) for run in job.runs):
         yield rules.NOBODY_TOLD
 
 
-def _for_bare(job: Job) -> Iterator[rules.Rule]:
+def _for_bare(job: CheckedLine) -> Iterator[rules.Rule]:
     steps = job.steps
     if any(cronward_arguments(step.words, job.environment) for step in steps):
         return
     once = job.entry.schedule == "@reboot"
-    if not (once or habits.has_own_lock(steps) or habits.is_dispatcher(steps)):
+    if not (once or job_traits.has_own_lock(steps) or job_traits.is_dispatcher(steps)):
         yield rules.NO_LOCK
-    if not (once or habits.is_worker(steps, hourly=False) or any(step.program == "timeout" for step in steps)):
+    if not (once or job_traits.is_worker(steps, hourly=False) or any(step.program == "timeout" for step in steps)):
         yield rules.NO_TIMEOUT
     errors = {_where_errors_go(step) for step in steps if step.shell and step.redirects} or {_MAIL}
     mailed = job.environment.get("MAILTO") != "" and (job.scope.static or has_mailer())

@@ -6,11 +6,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from cronward.core.errors import did_you_mean
 from cronward.core.shell.programs import SHELLS
+from cronward.crontab.analysis.job_traits import work_of
+from cronward.crontab.analysis.steps import line_steps
+from cronward.crontab.analysis.wrapped_jobs import jobs_of
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.advice import advise
 from cronward.crontab.checks.commands import check_command
 from cronward.crontab.checks.files import as_meant, check_file, check_saving
-from cronward.crontab.checks.findings import Finding, Job, Scope
+from cronward.crontab.checks.findings import CheckedLine, Finding, Scope
 from cronward.crontab.checks.lines import check_malformed, check_user, first_fault
 from cronward.crontab.checks.machine import check_machine
 from cronward.crontab.checks.php import check_php_zone
@@ -18,22 +21,19 @@ from cronward.crontab.checks.runs import check_names, check_runs, study_run
 from cronward.crontab.checks.schedules import check_schedule
 from cronward.crontab.checks.variables import check_variables
 from cronward.crontab.display import masked
-from cronward.crontab.environment import cron_environment
-from cronward.crontab.job_traits import work_of
-from cronward.crontab.sources import Source
-from cronward.crontab.steps import line_steps
-from cronward.crontab.syntax.parser import Crontab, Entry, Line, Malformed, parse_crontab
-from cronward.crontab.wrapped_jobs import jobs_of
+from cronward.crontab.machine.environment import cron_environment
+from cronward.crontab.machine.sources import CrontabSource
+from cronward.crontab.syntax.parser import CronEntry, Crontab, Line, MalformedLine, parse_crontab
 
 _SILENCER = re.compile(r"[ \t]*#[ \t]*cronward:[ \t]*ignore[ \t=:]+([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)", re.IGNORECASE)
 _MOST_ALIKE = 3  # Findings of one rule on one line.
 _SEVERITIES = ("error", "warning", "advice")
 
 
-def check_crontabs(files: Mapping[Source, bytes], scope: Scope) -> dict[str, list[Finding]]:
+def check_crontabs(files: Mapping[CrontabSource, bytes], scope: Scope) -> dict[str, list[Finding]]:
     """The findings of each file, by its name, in the order of its lines."""
     found: dict[str, list[Finding]] = {}
-    jobs: dict[str, list[Job]] = {}
+    jobs: dict[str, list[CheckedLine]] = {}
     crontabs = {}
     for source, data in files.items():
         written = parse_crontab(data, scope.dialect, system=source.system)
@@ -52,8 +52,8 @@ def check_crontabs(files: Mapping[Source, bytes], scope: Scope) -> dict[str, lis
     return {name: _reported(findings, crontabs[name]) for name, findings in found.items()}
 
 
-def _check_lines(crontab: Crontab, owner: str, scope: Scope) -> tuple[list[Finding], list[Job]]:
-    findings = [check_malformed(line, scope.dialect) for line in crontab.lines if isinstance(line, Malformed)]
+def _check_lines(crontab: Crontab, owner: str, scope: Scope) -> tuple[list[Finding], list[CheckedLine]]:
+    findings = [check_malformed(line, scope.dialect) for line in crontab.lines if isinstance(line, MalformedLine)]
     findings += check_variables(crontab, scope)
     jobs = []
     for entry in crontab.entries:
@@ -70,15 +70,15 @@ def _check_lines(crontab: Crontab, owner: str, scope: Scope) -> tuple[list[Findi
     return findings, jobs
 
 
-def _study(entry: Entry, owner: str, scope: Scope) -> Job:
+def _study(entry: CronEntry, owner: str, scope: Scope) -> CheckedLine:
     user = entry.user or owner
     environment = cron_environment(entry.variables, user, scope.dialect)
     runs = [study_run(job, scope) for job in jobs_of(entry, scope.dialect, owner)]
     steps = line_steps(entry, environment, {run.job.words[0].start: run.settings for run in runs if not run.problems})
-    return Job(entry, user, environment, steps, runs, scope)
+    return CheckedLine(entry, user, environment, steps, runs, scope)
 
 
-def _duplicates(jobs: Sequence[Job]) -> Iterator[Finding]:
+def _duplicates(jobs: Sequence[CheckedLine]) -> Iterator[Finding]:
     first_lines: dict[Hashable, int] = {}
     for entry in (job.entry for job in jobs):
         first = first_lines.setdefault((entry.schedule, work_of(entry)), entry.number)
@@ -122,7 +122,7 @@ def _silenced(lines: Sequence[Line]) -> tuple[defaultdict[int, set[str]], list[F
 
 
 def _masked(finding: Finding) -> Finding:
-    """A message may quote its line."""
+    """Mask the line's secrets, since a message may quote it."""
     if not finding.line or finding.rule.severity == "advice":
         return finding
     line = finding.line.text

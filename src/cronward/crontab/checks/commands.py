@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from cronward.core.output.masking import find_secrets
 from cronward.core.shell.syntax import Word
-from cronward.crontab.access import is_missing
+from cronward.crontab.analysis.steps import Step
 from cronward.crontab.checks import rules
-from cronward.crontab.checks.findings import Finding, Job
-from cronward.crontab.steps import Step
+from cronward.crontab.checks.findings import CheckedLine, Finding
+from cronward.crontab.machine.access import is_missing
 from cronward.crontab.syntax.dialects import DEBIAN
 
 _BASH_COMMANDS = {"source": "Write . for source", "[[": "Write [ … ]"} | dict.fromkeys(
@@ -22,7 +22,7 @@ _LOOKALIKE = re.compile("^[\u2013\u2014\u2018\u201c]|\xa0")
 _NO_SECRET = re.compile(r"https?://hc-ping\.com/.*|(mailtos?|jsons?|forms?|xmls?|syslog)://[^@?]*")
 
 
-def check_command(job: Job) -> Iterator[Finding]:
+def check_command(job: CheckedLine) -> Iterator[Finding]:
     yield from _bash_operators(job)
     for step in job.steps:
         if step.shell and _is_dash(step.shell, job):
@@ -35,13 +35,13 @@ def check_command(job: Job) -> Iterator[Finding]:
     yield from _secrets(job)
 
 
-def _is_dash(shell: str, job: Job) -> bool:
+def _is_dash(shell: str, job: CheckedLine) -> bool:
     """Elsewhere sh is bash, or busybox's, which knows most of this syntax."""
     name = shell.rpartition("/")[2]
     return name == "dash" or (name == "sh" and job.scope.dialect is DEBIAN)
 
 
-def _bash_operators(job: Job) -> Iterator[Finding]:
+def _bash_operators(job: CheckedLine) -> Iterator[Finding]:
     problem = job.entry.script.problem
     if problem and _is_dash(job.entry.shell, job):
         column = job.entry.column(problem.place)
@@ -49,7 +49,7 @@ def _bash_operators(job: Job) -> Iterator[Finding]:
         yield Finding(rules.BASHISM, job.entry, message, (column, column + 2))
 
 
-def _bashisms(job: Job, step: Step) -> Iterator[Finding]:
+def _bashisms(job: CheckedLine, step: Step) -> Iterator[Finding]:
     otherwise = "put SHELL=/bin/bash above the line" if step.shell == job.entry.shell else "use bash -c"
     if step.words and (advice := _BASH_COMMANDS.get(step.words[0].text)):
         message = f"dash, which is sh, has no {step.program}: the command fails with 127."
@@ -75,7 +75,7 @@ def _bashisms(job: Job, step: Step) -> Iterator[Finding]:
             yield job.finding(rules.BASHISM, redirect, message, f"Do without it, or {otherwise}.")
 
 
-def _redirect_order(job: Job, step: Step) -> Iterator[Finding]:
+def _redirect_order(job: CheckedLine, step: Step) -> Iterator[Finding]:
     # Before `> /dev/null` or a pipe, this order is the usual way to keep the errors alone.
     if len(step.redirects) == 2 and step.command.after != "|":
         first, second = step.redirects
@@ -85,22 +85,22 @@ def _redirect_order(job: Job, step: Step) -> Iterator[Finding]:
             yield job.finding(rules.REDIRECT_ORDER, first, message)
 
 
-def _relative_paths(job: Job, step: Step) -> Iterator[Finding]:
-    if step.known.moved:
+def _relative_paths(job: CheckedLine, step: Step) -> Iterator[Finding]:
+    if step.context.moved:
         return
     needed = []
     if step.program == "cd":
         needed = list(step.words[1:2])
     elif step.words and ("/" in step.script.value or step.script is not step.words[0]):
         needed = [step.script]
-    paths = [word for word in needed if job.scope.static or is_missing(step.known.path(word) or "")]
+    paths = [word for word in needed if job.scope.static or is_missing(step.context.path(word) or "")]
     for word in (*paths, *(each.target for each in step.redirects if each.writes_a_file)):
         if not word.text.lstrip("\"'").startswith(("/", "~", "$", "`", "-", ">(")):
             message = f"Cron starts in the home directory of {job.user}, so {word.value} is a path from there."
             yield job.finding(rules.RELATIVE_PATH, word, message)
 
 
-def _curl(job: Job, step: Step) -> Iterator[Finding]:
+def _curl(job: CheckedLine, step: Step) -> Iterator[Finding]:
     if not any(
         _CURL_FAILS.fullmatch(word.value) or (word.text.lstrip('"')[:1] == "$" and len(step.words) > 2)
         for word in step.words
@@ -109,7 +109,7 @@ def _curl(job: Job, step: Step) -> Iterator[Finding]:
         yield job.finding(rules.CURL_WITHOUT_FAIL, step.words[0], message)
 
 
-def _lookalikes(job: Job) -> Iterator[Finding]:
+def _lookalikes(job: CheckedLine) -> Iterator[Finding]:
     for word in (word for command in job.entry.script.commands for word in command.words):
         if (found := _LOOKALIKE.search(word.text)) and word.text == word.value:
             message = f"U+{ord(found[0]):04X} only looks like a dash, quote or space: the shell takes it for a letter."
@@ -117,7 +117,7 @@ def _lookalikes(job: Job) -> Iterator[Finding]:
             return
 
 
-def _secrets(job: Job) -> Iterator[Finding]:
+def _secrets(job: CheckedLine) -> Iterator[Finding]:
     for command in job.entry.script.commands:
         words = [*command.assignments, *command.words]
         words = words[:1] + [word for before, word in pairwise(words) if not _is_harmless_url(before, word)]

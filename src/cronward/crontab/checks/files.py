@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from cronward.core.text import plural
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
-from cronward.crontab.environment import account
-from cronward.crontab.sources import Source
+from cronward.crontab.machine.environment import account
+from cronward.crontab.machine.sources import CrontabSource
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
-from cronward.crontab.syntax.parser import BOM, Assignment, Crontab, Entry, Line, Malformed
+from cronward.crontab.syntax.parser import BOM, Assignment, CronEntry, Crontab, Line, MalformedLine
 from cronward.host.users import user_name
 
 _MOST_LINES_ON_DEBIAN = 10_003  # With the three that crontab(1) adds.
@@ -20,37 +20,37 @@ _MOST_LINES_ON_DEBIAN = 10_003  # With the three that crontab(1) adds.
 def check_saving(crontab: Crontab) -> Iterator[Finding]:
     dialect, lines = crontab.dialect, crontab.lines
     if lines and lines[0].text.startswith(BOM):
-        message = f"The file starts with a byte order mark, which spoils its first line. {dialect.after_bad_line}"
-        yield Finding(rules.BYTE_ORDER_MARK, lines[0], message, (0, 1))
+        message = "The file starts with a byte order mark, which spoils its first line."
+        yield Finding(rules.BYTE_ORDER_MARK, lines[0], message, (0, 1)).rejected_by(dialect)
     if spoilt := [line for line in lines if "\r" in line.text and _is_spoilt_by_return(line)]:
-        rejected = any(isinstance(line, Malformed) for line in spoilt)
+        rejected = any(isinstance(line, MalformedLine) for line in spoilt)
         effect = dialect.after_bad_line if rejected else "Cron takes it for text, so the command changes or fails."
         place = spoilt[0].text.index("\r")
         others = f", like {plural(len(spoilt) - 1, 'other')}" if len(spoilt) > 1 else ""
         message = f"This line has a carriage return (a Windows line ending){others}. {effect}"
-        yield Finding(rules.CARRIAGE_RETURN, spoilt[0], message, (place, place + 1))
-    if lines and not lines[-1].ending and isinstance(lines[-1], Entry | Assignment) and dialect is not BUSYBOX:
+        yield Finding(rules.CARRIAGE_RETURN, spoilt[0], message, (place, place + 1), rejected=rejected)
+    if lines and not lines[-1].ending and isinstance(lines[-1], CronEntry | Assignment) and dialect is not BUSYBOX:
         end = len(lines[-1].text)
-        message = f"The last line does not end in a newline. {dialect.after_bad_line}"
-        yield Finding(rules.MISSING_NEWLINE, lines[-1], message, (end, end + 1))
+        message = "The last line does not end in a newline."
+        yield Finding(rules.MISSING_NEWLINE, lines[-1], message, (end, end + 1)).rejected_by(dialect)
     if dialect is DEBIAN and len(lines) > _MOST_LINES_ON_DEBIAN:
         message = f"The file has {len(lines):,} lines, and the limit is {_MOST_LINES_ON_DEBIAN:,}."
-        yield Finding(rules.TOO_MANY_LINES, None, f"{message} {dialect.after_bad_line}")
+        yield Finding(rules.TOO_MANY_LINES, None, message).rejected_by(dialect)
 
 
 def _is_spoilt_by_return(line: Line) -> bool:
-    if isinstance(line, Entry):
+    if isinstance(line, CronEntry):
         return "\r" in line.text[: line.column(line.script.end)]
-    return isinstance(line, Malformed) or "\r" in line.text.rstrip("\r")
+    return isinstance(line, MalformedLine) or "\r" in line.text.rstrip("\r")
 
 
 def as_meant(data: bytes) -> bytes:
-    """Without the faults of `check_saving`, which would otherwise show in every other rule too."""
+    """The file without a BOM or carriage returns, so that only `check_saving` reports those."""
     data = re.sub(rb"\r++(?=\n|$)", b"", data.removeprefix(BOM.encode()))
     return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
-def check_file(source: Source, scope: Scope) -> Iterator[Finding]:
+def check_file(source: CrontabSource, scope: Scope) -> Iterator[Finding]:
     if source.path is None or not os.path.isfile(source.path):
         return
     dialect, name = scope.dialect, os.path.basename(source.path)
@@ -67,7 +67,7 @@ def check_file(source: Source, scope: Scope) -> Iterator[Finding]:
             yield Finding(rules.IGNORED_FILE, None, f"{dialect.title} ignores this file, because {fault}.", None, fix)
 
 
-def _permission_faults(source: Source, path: str, dialect: Dialect) -> Iterator[tuple[str, str]]:
+def _permission_faults(source: CrontabSource, path: str, dialect: Dialect) -> Iterator[tuple[str, str]]:
     found = os.stat(path)
     mode = stat.S_IMODE(found.st_mode)
     owner = account(source.user if source.in_spool and dialect is not BUSYBOX else "root")

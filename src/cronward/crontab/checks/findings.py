@@ -7,12 +7,12 @@ from typing import NamedTuple
 from cronward.core.settings.config import Config
 from cronward.core.settings.options import Settings
 from cronward.core.shell.syntax import Redirect, Word
+from cronward.crontab.analysis.steps import Step
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob
 from cronward.crontab.checks.rules import Rule
-from cronward.crontab.steps import Step
+from cronward.crontab.machine.zones import Zone
 from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.syntax.parser import Entry, Line
-from cronward.crontab.wrapped_jobs import WrappedJob
-from cronward.crontab.zones import Zone
+from cronward.crontab.syntax.parser import CronEntry, Line
 
 
 class Finding(NamedTuple):
@@ -21,10 +21,15 @@ class Finding(NamedTuple):
     message: str  # What cron will really do.
     span: tuple[int, int] | None = None  # The place in the line.
     exact_fix: str = ""
+    rejected: bool = False  # Cron refuses to load the line.
 
     @property
     def fix(self) -> str:
         return self.exact_fix or self.rule.fix
+
+    def rejected_by(self, dialect: Dialect) -> "Finding":
+        """This finding, with what the refusal of its line costs on that cron."""
+        return self._replace(message=f"{self.message} {dialect.after_bad_line}", rejected=True)
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Scope:
     configs: list[Config] | None = None  # In place of the machine's.
 
 
-class Run(NamedTuple):
+class CheckedRun(NamedTuple):
     """A `cronward run` in a line."""
 
     job: WrappedJob
@@ -48,14 +53,14 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class CheckedLine:
     """A line that cron can read, with all that has been worked out about it."""
 
-    entry: Entry
+    entry: CronEntry
     user: str
     environment: Mapping[str, str]
     steps: list[Step]
-    runs: list[Run]
+    runs: list[CheckedRun]
     scope: Scope
 
     def finding(self, rule: Rule, place: Word | Redirect, message: str, fix: str = "") -> Finding:

@@ -8,11 +8,11 @@ from functools import cache
 
 from cronward.core.shell.programs import language
 from cronward.core.shell.syntax import BASH_BUILTINS, ONLY_BUILTINS, Redirect, Word
-from cronward.crontab.access import denied, find_program, is_missing, read_start
+from cronward.crontab.analysis.steps import Step
 from cronward.crontab.checks import rules
-from cronward.crontab.checks.findings import Finding, Job
-from cronward.crontab.environment import expand
-from cronward.crontab.steps import Step
+from cronward.crontab.checks.findings import CheckedLine, Finding
+from cronward.crontab.machine.access import denied, find_program, is_missing, read_start
+from cronward.crontab.machine.environment import expand
 from cronward.crontab.syntax.dialects import CRONIE
 from cronward.crontab.syntax.parser import BOM
 
@@ -25,18 +25,18 @@ _NOT_SHELL_TEXT = re.compile(
 )
 
 
-def check_machine(job: Job) -> Iterator[Finding]:
+def check_machine(job: CheckedLine) -> Iterator[Finding]:
     home = job.environment.get("HOME")
     if job.scope.dialect is CRONIE and home and is_missing(home):
         yield Finding(
             rules.MISSING_DIRECTORY, job.entry, f"There is no {home}, and cronie starts no job without its HOME."
         )
     for step in job.steps:
-        if step.known.guarded:  # What it needs may be missing, but a script that is there has to work.
-            path = step.known.path(step.words[0]) if step.words and "/" in step.words[0].value else None
+        if step.context.guarded:  # What it needs may be missing, but a script that is there has to work.
+            path = step.context.path(step.words[0]) if step.words and "/" in step.words[0].value else None
             yield from filter(None, [path and _first_line_fault(job, step.words[0], path)])
             continue
-        if step.known.files_as_now:
+        if step.context.files_as_now:
             yield from filter(None, (_redirect_fault(job, step, redirect) for redirect in step.redirects))
         if step.words and (
             finding := _directory_fault(job, step) or _program_fault(job, step) or _script_fault(job, step)
@@ -46,12 +46,12 @@ def check_machine(job: Job) -> Iterator[Finding]:
                 return
 
 
-def _directory_fault(job: Job, step: Step) -> Finding | None:
+def _directory_fault(job: CheckedLine, step: Step) -> Finding | None:
     entering = step.builtin and step.program == "cd" and len(step.words) == 2 and step.words[1].value != "-"
-    if not step.known.files_as_now or not (entering or (step.known.moved and not step.shell)):
+    if not step.context.files_as_now or not (entering or (step.context.moved and not step.shell)):
         return None
     word = step.words[entering]
-    path = step.known.path(word) if entering else step.known.directory
+    path = step.context.path(word) if entering else step.context.directory
     if not path or not (is_missing(path) or os.path.isfile(path) or denied(job.user, path, os.X_OK)):
         return None
     problem = f"There is no directory {path}" if not os.path.isdir(path) else f"{job.user} may not enter {path}"
@@ -59,16 +59,16 @@ def _directory_fault(job: Job, step: Step) -> Finding | None:
     return job.finding(rules.MISSING_DIRECTORY, word, f"{problem}, so {effect}.")
 
 
-def _program_fault(job: Job, step: Step) -> Finding | None:
+def _program_fault(job: CheckedLine, step: Step) -> Finding | None:
     word = step.words[0]
-    name = expand(word, step.known.environment)
+    name = expand(word, step.context.environment)
     if step.builtin or not name or name in BASH_BUILTINS:
         return None
     if name in ONLY_BUILTINS and any(run.settings.argv[:1] == (name,) for run in job.runs):
         return None  # Reported with the options of the run.
     if "/" in name:
-        path = step.known.path(word)
-        if not path or not (step.known.files_as_now or path.startswith(_SYSTEM_FOLDERS)):
+        path = step.context.path(word)
+        if not path or not (step.context.files_as_now or path.startswith(_SYSTEM_FOLDERS)):
             return None
         if is_missing(path):
             return job.finding(
@@ -91,7 +91,7 @@ def _program_fault(job: Job, step: Step) -> Finding | None:
 
 def _search_path(step: Step) -> str | None:
     """None if it cannot be told where the shell will look."""
-    path = step.known.environment.get("PATH")
+    path = step.context.environment.get("PATH")
     return None if path is None or any(folder[:1] in ("", ".", "~") for folder in path.split(":")) else path
 
 
@@ -101,7 +101,7 @@ def _elsewhere(name: str) -> str:
     return f" Your own PATH has {found}." if found else ""
 
 
-def _first_line_fault(job: Job, word: Word, path: str) -> Finding | None:
+def _first_line_fault(job: CheckedLine, word: Word, path: str) -> Finding | None:
     start = read_start(path, _ENOUGH_TO_TELL)
     if not start or "\0" in start:
         return None
@@ -118,12 +118,12 @@ def _first_line_fault(job: Job, word: Word, path: str) -> Finding | None:
     return job.finding(rules.NO_INTERPRETER_LINE, word, f"{path} has no #! line, so it is read as a script for sh.")
 
 
-def _interpreter_fault(job: Job, step: Step, path: str) -> Finding | None:
+def _interpreter_fault(job: CheckedLine, step: Step, path: str) -> Finding | None:
     word, first_line = step.words[0], read_start(path, 256).partition("\n")[0]
     if not first_line.startswith("#!"):
         return None
     interpreter, argument, *_ = [*(each for each in first_line[2:].split() if each != "-S"), "", ""]
-    full = os.path.join(step.known.directory or "/", interpreter)
+    full = os.path.join(step.context.directory or "/", interpreter)
     if is_missing(full) or os.path.isdir(full) or denied(job.user, full, os.X_OK):
         problem = "does not exist" if is_missing(full) or not interpreter else f"{job.user} cannot run"
         message = f"The #! line of {path} names {interpreter or 'a program'}, which {problem}."
@@ -136,14 +136,14 @@ def _interpreter_fault(job: Job, step: Step, path: str) -> Finding | None:
     return None
 
 
-def _windows_script(job: Job, word: Word, path: str) -> Finding:
+def _windows_script(job: CheckedLine, word: Word, path: str) -> Finding:
     message = f"{path} has Windows line endings (CRLF), so it fails with 'not found'."
     return job.finding(rules.BAD_INTERPRETER, word, message, f"dos2unix {path}")
 
 
-def _script_fault(job: Job, step: Step) -> Finding | None:
+def _script_fault(job: CheckedLine, step: Step) -> Finding | None:
     word, is_shell = step.script, language(step.words[0]) == "sh"
-    path = step.known.path(word) if word is not step.words[0] and step.known.files_as_now else None
+    path = step.context.path(word) if word is not step.words[0] and step.context.files_as_now else None
     if not path or (is_shell and "/" not in word.value and is_missing(path)):  # bash searches PATH too.
         return None
     if is_shell and read_start(path, 256).partition("\n")[0].endswith("\r"):
@@ -151,7 +151,7 @@ def _script_fault(job: Job, step: Step) -> Finding | None:
     return _unreadable(job, word, path)
 
 
-def _unreadable(job: Job, word: Word, path: str) -> Finding | None:
+def _unreadable(job: CheckedLine, word: Word, path: str) -> Finding | None:
     if is_missing(path):
         return job.finding(rules.MISSING_FILE, word, f"There is no {path}.", "Correct the path.")
     closed = denied(job.user, path, os.R_OK)
@@ -162,9 +162,9 @@ def _unreadable(job: Job, word: Word, path: str) -> Finding | None:
     )
 
 
-def _redirect_fault(job: Job, step: Step, redirect: Redirect) -> Finding | None:
+def _redirect_fault(job: CheckedLine, step: Step, redirect: Redirect) -> Finding | None:
     target = redirect.target
-    path = step.known.path(target)
+    path = step.context.path(target)
     if redirect.operator == "<":
         return _unreadable(job, target, path) if path else None
     # A name such as backup-$(date +%F).sql is unknown, but its directory is not.

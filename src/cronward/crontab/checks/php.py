@@ -8,16 +8,16 @@ from functools import cache
 
 from cronward.core.errors import CronwardError
 from cronward.core.shell.programs import language
-from cronward.crontab.access import find_program, read_start
 from cronward.crontab.checks import rules
-from cronward.crontab.checks.findings import Finding, Job
+from cronward.crontab.checks.findings import CheckedLine, Finding
 from cronward.crontab.checks.schedules import zone_of
-from cronward.crontab.zones import Zone
+from cronward.crontab.machine.access import find_program, read_start
+from cronward.crontab.machine.zones import Zone
 
 _SETTING = re.compile(r"""^[ \t]*date\.timezone[ \t]*=[ \t]*["']?([\w/+-]*)""", re.MULTILINE)
 
 
-def check_php_zone(jobs: Iterable[Job]) -> Iterator[Finding]:
+def check_php_zone(jobs: Iterable[CheckedLine]) -> Iterator[Finding]:
     """Once for each PHP in a file, because one change cures all its lines."""
     seen = set()
     for job in jobs:

@@ -58,7 +58,7 @@ def _marked(text: str, start: int, end: int) -> tuple[str, str]:
 
 
 def _advice(file: str, findings: Sequence[Finding]) -> Iterator[str]:
-    """Once for each rule, or it would bury the errors."""
+    """Advice is shown once for each rule, so that it does not bury the errors."""
     numbers = defaultdict(list)
     for finding in findings:
         if finding.rule.severity == "advice" and finding.line:

@@ -9,54 +9,62 @@ from cronward.core.alerts.urls import channel_url_problem, ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.core.schedule.arithmetic import parse_schedule
 from cronward.core.settings.config import Config
+from cronward.core.settings.flags import parse_run_line
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.options import Settings
 from cronward.core.settings.resolve import resolve
 from cronward.core.shell.syntax import ONLY_BUILTINS, Word
-from cronward.crontab.access import read_start
+from cronward.crontab.analysis.job_traits import script_files
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob
 from cronward.crontab.checks import rules
-from cronward.crontab.checks.findings import Finding, Job, Run, Scope
+from cronward.crontab.checks.findings import CheckedLine, CheckedRun, Finding, Scope
 from cronward.crontab.checks.schedules import zone_of
-from cronward.crontab.environment import expand
-from cronward.crontab.job_traits import script_files
-from cronward.crontab.wrapped_jobs import WrappedJob
-from cronward.crontab.zones import Zone
+from cronward.crontab.machine.access import read_start
+from cronward.crontab.machine.environment import expand
+from cronward.crontab.machine.zones import Zone
 from cronward.host.zones import load_zone
 
 
-def study_run(job: WrappedJob, scope: Scope) -> Run:
+def study_run(job: WrappedJob, scope: Scope) -> CheckedRun:
     above = (environment_layer(job.environment), job.flags)
     if scope.configs is not None:
-        return Run(job, *resolve(job.name or "", scope.configs, *above), complete=True)
+        return CheckedRun(job, *resolve(job.name or "", scope.configs, *above), complete=True)
     if not scope.static:
-        return Run(job, *job.resolve(), complete=True)
+        return CheckedRun(job, *job.resolve(), complete=True)
     # The config files are unknown, so what they could supply is not missing.
     supplied = Layer("")
     supplied.given = {"lock": "redis://", "lock_key": "{job}", "schedule": "* * * * *"}
     problems = resolve(job.name or "", [Config("", supplied, {})], *above).problems
-    return Run(job, resolve(job.name or "", [], *above).settings, problems, complete=False)
+    return CheckedRun(job, resolve(job.name or "", [], *above).settings, problems, complete=False)
 
 
-def check_runs(job: Job) -> Iterator[Finding]:
+def check_runs(job: CheckedLine) -> Iterator[Finding]:
     for run in job.runs:
-        for problem in (run.problems or _unusable_values(run)) if run.job.certain else _certain_problems(run):
-            yield job.finding(rules.BAD_RUN_OPTIONS, _place_of(problem, run), problem)
+        for place, problem in _option_problems(run):
+            yield job.finding(rules.BAD_RUN_OPTIONS, place, problem)
         yield from _builtin_command(job, run)
         yield from _outside(job, run)
         yield from _locked_twice(job, run)
 
 
-def _certain_problems(run: Run) -> Iterator[str]:
-    """Where only the shell can expand some options, the others can still be judged."""
-    words = run.job.words
-    for problem in run.job.flags.problems:
-        at = words.index(_place_of(problem, run))
-        named = words[at].value.startswith("-")
-        if named and all(expand(word, run.job.environment) is not None for word in words[at : at + 2]):
-            yield problem
+def _option_problems(run: CheckedRun) -> Iterator[tuple[Word, str]]:
+    """Each problem with the option that causes it, or else with the job's name."""
+    culprits: dict[str, Word] = {}
+    for option, value in zip_longest(run.job.words, run.job.words[1:]) if run.job.flags.problems else ():
+        if option.value == "--":
+            break
+        pair = [expand(word, run.job.environment) for word in (option, value) if word]
+        if option.value.startswith("-") and None not in pair:
+            culprits |= dict.fromkeys(parse_run_line(["name", *map(str, pair)]).flags.problems, option)
+    if not run.job.certain:  # Only the shell can expand some options, but the others can still be judged.
+        yield from ((culprits[problem], problem) for problem in run.job.flags.problems if problem in culprits)
+    elif run.problems:
+        yield from ((culprits.get(problem, _name(run)), problem) for problem in run.problems)
+    else:
+        yield from _unusable_values(run)
 
 
-def _builtin_command(job: Job, run: Run) -> Iterator[Finding]:
+def _builtin_command(job: CheckedLine, run: CheckedRun) -> Iterator[Finding]:
     program = run.settings.argv[0] if run.settings.argv else ""
     if program in ONLY_BUILTINS:
         place = next((word for word in reversed(run.job.words) if word.value == program), _name(run))
@@ -65,34 +73,32 @@ def _builtin_command(job: Job, run: Run) -> Iterator[Finding]:
         yield job.finding(rules.BAD_RUN_OPTIONS, place, message, fix)
 
 
-def _unusable_values(run: Run) -> Iterator[str]:
+def _unusable_values(run: CheckedRun) -> Iterator[tuple[Word, str]]:
     settings = run.settings
     if run.complete and not settings.argv:
-        yield f"{settings.job} has no command: none follows --, and the config file gives none."
+        yield _name(run), f"{settings.job} has no command: none follows --, and the config file gives none."
+    problems = [("--alert", channel_url_problem(url)) for url in settings.alert]
+    problems += [("--heartbeat", ping_url_problem(url)) for url in settings.heartbeat]
+    problems += [("--monitor", settings.monitor and ping_url_problem(settings.monitor))]
     for flag, zone in (("--tz", settings.tz), ("--cron-tz", settings.cron_tz)):
         try:
             load_zone(zone or "UTC")
         except CronwardError as error:
-            yield f"{flag}: {error}"
-    yield from (f"--alert: {problem}" for problem in map(channel_url_problem, settings.alert) if problem)
-    for flag, urls in (("--heartbeat", settings.heartbeat), ("--monitor", filter(None, [settings.monitor]))):
-        yield from (f"{flag}: {problem}" for problem in map(ping_url_problem, urls) if problem)
+            problems.append((flag, str(error)))
+    yield from ((_option(flag, run), f"{flag}: {problem}") for flag, problem in problems if problem)
 
 
-def _place_of(problem: str, run: Run) -> Word:
-    """The first option that the problem names, or else the job's name."""
-    named = problem.replace(":", " ").split()[:3]
-    return next(
-        (word for word in run.job.words if word.value[:1] == "-" and word.value.partition("=")[0] in named), _name(run)
-    )
+def _option(flag: str, run: CheckedRun) -> Word:
+    """Where the line gives this option; the job's name if it comes from the config."""
+    return next((word for word in run.job.words if word.value.partition("=")[0] == flag), _name(run))
 
 
-def _name(run: Run) -> Word:
+def _name(run: CheckedRun) -> Word:
     return next((word for word in run.job.words[1:] if word.value == run.job.name), run.job.words[0])
 
 
-def _outside(job: Job, run: Run) -> Iterator[Finding]:
-    """What the shell does round cronward, it does on a skip too."""
+def _outside(job: CheckedLine, run: CheckedRun) -> Iterator[Finding]:
+    """The shell carries out the redirects and commands outside `cronward run` even when the run is skipped."""
     commands = job.entry.script.commands
     index = commands.index(run.job.command)
     for command, following in zip_longest(commands[index:], commands[index + 1 :]):
@@ -112,7 +118,7 @@ def _outside(job: Job, run: Run) -> Iterator[Finding]:
             return
 
 
-def _locked_twice(job: Job, run: Run) -> Iterator[Finding]:
+def _locked_twice(job: CheckedLine, run: CheckedRun) -> Iterator[Finding]:
     lock = run.settings.lock_file
     if not lock:
         return
@@ -122,7 +128,7 @@ def _locked_twice(job: Job, run: Run) -> Iterator[Finding]:
         message = (
             f"{locker} also locks {lock}. The two locks exclude each other, so the work would be skipped for ever."
         )
-        yield job.finding(rules.LOCKED_TWICE, _place_of("--lock-file", run), message)
+        yield job.finding(rules.LOCKED_TWICE, _option("--lock-file", run), message)
 
 
 def _locks(script: str, lock: str) -> bool:
@@ -133,7 +139,7 @@ def _locks(script: str, lock: str) -> bool:
     return "flock" in text and (lock in text or lock == script or (near and name in text))
 
 
-def check_names(files: Iterable[tuple[str, Sequence[Job]]]) -> Iterator[tuple[str, Finding]]:
+def check_names(files: Iterable[tuple[str, Sequence[CheckedLine]]]) -> Iterator[tuple[str, Finding]]:
     """Across files, because a name is one lock and one history wherever it stands."""
     by_name = defaultdict(list)
     for file, jobs in files:
@@ -142,7 +148,7 @@ def check_names(files: Iterable[tuple[str, Sequence[Job]]]) -> Iterator[tuple[st
                 by_name[job.user, run.settings.state_dir, run.job.name].append((file, job, run))
     for (first_file, first_job, first), *others in by_name.values():
         if not others and (message := _mismatch(first_job, first)):
-            yield first_file, first_job.finding(rules.SCHEDULE_MISMATCH, _place_of("--schedule", first), message)
+            yield first_file, first_job.finding(rules.SCHEDULE_MISMATCH, _option("--schedule", first), message)
         for file, job, run in others:
             if differs := _difference(first.settings, run.settings):
                 where = f"Line {first_job.entry.number}{'' if file == first_file else f' of {first_file}'}"
@@ -159,9 +165,9 @@ def _difference(one: Settings, other: Settings) -> str | None:
     )
 
 
-def _mismatch(job: Job, run: Run) -> str | None:
+def _mismatch(job: CheckedLine, run: CheckedRun) -> str | None:
     settings, fires = run.settings, run.job.schedule
-    after_a_test = any(step.known.guarded for step in job.steps if step.command is run.job.command)
+    after_a_test = any(step.context.guarded for step in job.steps if step.command is run.job.command)
     if not settings.schedule or not fires or settings.waits_until_due or after_a_test:
         return None
     expected, actual = parse_schedule(settings.schedule), parse_schedule(fires)

@@ -8,15 +8,15 @@ from cronward.core.schedule.arithmetic import Schedule
 from cronward.core.schedule.firings import clock_effects
 from cronward.core.schedule.surprises import surprises
 from cronward.core.times import DAY
+from cronward.crontab.analysis.wrapped_jobs import line_zone
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
-from cronward.crontab.syntax.parser import Entry
+from cronward.crontab.machine.zones import Zone
+from cronward.crontab.syntax.parser import CronEntry
 from cronward.crontab.syntax.timing import read_timing, why_not_strict
-from cronward.crontab.wrapped_jobs import line_zone
-from cronward.crontab.zones import Zone
 
 
-def check_schedule(entry: Entry, scope: Scope) -> Iterator[Finding]:
+def check_schedule(entry: CronEntry, scope: Scope) -> Iterator[Finding]:
     schedule, quirks, _ = read_timing(entry.schedule, scope.dialect)
     if schedule is None or schedule.at_reboot:
         return
@@ -38,7 +38,7 @@ def check_schedule(entry: Entry, scope: Scope) -> Iterator[Finding]:
         yield Finding(rules.CLOCK_CHANGE, entry, message, whole)
 
 
-def zone_of(entry: Entry, scope: Scope) -> Zone | None:
+def zone_of(entry: CronEntry, scope: Scope) -> Zone | None:
     """The zone that the line's schedule is read in."""
     if name := line_zone(entry.variables, scope.dialect):
         with contextlib.suppress(CronwardError):
@@ -46,7 +46,7 @@ def zone_of(entry: Entry, scope: Scope) -> Zone | None:
     return scope.zone
 
 
-def _clock_change(entry: Entry, schedule: Schedule, scope: Scope) -> str:
+def _clock_change(entry: CronEntry, schedule: Schedule, scope: Scope) -> str:
     zone = zone_of(entry, scope)
     if zone is None or not schedule.ever_fires:
         return ""

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 
 from cronward.core.errors import CronwardError
-from cronward.crontab.access import is_missing
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
+from cronward.crontab.machine.access import is_missing
+from cronward.crontab.machine.zones import Zone
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN
 from cronward.crontab.syntax.parser import LONGEST_ASSIGNMENT_ON_DEBIAN, Assignment, Crontab, encode
-from cronward.crontab.zones import Zone
 
 _EXPANSION = re.compile(r"\$[A-Z_]{2,}\b|\$\{\w+\}|\$\(|`.*`|(?:^|(?<=:))~(?=/|$)")
 

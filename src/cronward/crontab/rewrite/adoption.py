@@ -12,28 +12,28 @@ from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import environment_layer
 from cronward.core.shell.programs import SHELLS, shell_text
 from cronward.core.shell.syntax import like_bash, parse_script
-from cronward.crontab import job_traits as habits
-from cronward.crontab.environment import cron_environment
-from cronward.crontab.rewrite.conditions import find_guards
+from cronward.crontab.analysis import job_traits
+from cronward.crontab.analysis.steps import Step, line_steps
+from cronward.crontab.analysis.user_column import extra_user, lacks_user
+from cronward.crontab.analysis.wrapped_jobs import cronward_arguments, line_zone, wrapped_jobs
+from cronward.crontab.machine.environment import cron_environment
+from cronward.crontab.rewrite.conditions import find_conditions
 from cronward.crontab.rewrite.naming import Clues, clues_to_name, unique_names
 from cronward.crontab.rewrite.wrapping import Parts, take_apart, unwrap, wrap
-from cronward.crontab.steps import Step, line_steps
 from cronward.crontab.syntax.command import read_command, write_script
 from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.syntax.parser import BOM, Crontab, Entry, Malformed, encode
+from cronward.crontab.syntax.parser import BOM, CronEntry, Crontab, MalformedLine, encode
 from cronward.crontab.syntax.timing import Timing, read_timing
-from cronward.crontab.user_column import extra_user, lacks_user
-from cronward.crontab.wrapped_jobs import cronward_arguments, line_zone, wrapped_jobs
 
 
-class Site(NamedTuple):
+class Machine(NamedTuple):
     """What adopting needs to know of the machine."""
 
     owner: str
     program: Callable[[str], str]  # For a user, the path of cronward. Raises if they cannot run it.
-    lock_file: Callable[[Entry, str], str]  # For a line and a name, where a lock of that name can be.
+    lock_file: Callable[[CronEntry, str], str]  # For a line and a name, where a lock of that name can be.
     taken: Iterable[str] = ()  # The names of jobs elsewhere.
-    config_problems: Callable[[Entry], Sequence[str]] = lambda entry: ()  # Those that would stop any job on a line.
+    config_problems: Callable[[CronEntry], Sequence[str]] = lambda entry: ()  # Mistakes that would stop the job.
     default_shell: str = "/bin/sh"  # What the daemon uses if the crontab sets no SHELL.
 
 
@@ -45,32 +45,32 @@ class Plan:
 
 
 @dataclass
-class _Job:
-    entry: Entry
+class _Candidate:
+    entry: CronEntry
     program: str
     parts: Parts
     timing: Timing
     clues: Clues
-    overlaps: str  # Why it must be able to, if so.
+    overlaps: str  # Why its runs must be able to overlap; empty if not.
     endless: bool
     name: str = ""
     shared_lock: str = ""
 
 
-def plan_adoption(crontab: Crontab, site: Site) -> Plan:
+def plan_adoption(crontab: Crontab, machine: Machine) -> Plan:
     plan, jobs = Plan(), []
     for line in crontab.lines:
         try:
-            if isinstance(line, Malformed) and not line.like_assignment:
+            if isinstance(line, MalformedLine) and not line.like_assignment:
                 raise CronwardError(_odd_character(line.text) or "Cron cannot read it.")
-            if isinstance(line, Entry) and (job := _study(line, crontab, site)):
+            if isinstance(line, CronEntry) and (job := _study(line, crontab, machine)):
                 jobs.append(job)
         except CronwardError as error:
             plan.left[line.number] = str(error)
-    taken = {*site.taken, *(job.name for job in wrapped_jobs(crontab, site.owner) if job.name)}
+    taken = {*machine.taken, *(job.name for job in wrapped_jobs(crontab, machine.owner) if job.name)}
     for job, name in zip(jobs, unique_names([job.clues for job in jobs], taken), strict=True):
         job.name = name
-    _share_locks(jobs, crontab, site, plan)
+    _share_locks(jobs, crontab, machine, plan)
     for job in jobs:
         try:
             plan.changed[job.entry.number] = _new_line(job, crontab.dialect)
@@ -93,9 +93,9 @@ def plan_undo(crontab: Crontab) -> Plan:
     return plan
 
 
-def _study(entry: Entry, crontab: Crontab, site: Site) -> _Job | None:
+def _study(entry: CronEntry, crontab: Crontab, machine: Machine) -> _Candidate | None:
     """None for a line that calls cronward already."""
-    user = entry.user or site.owner
+    user = entry.user or machine.owner
     environment = cron_environment(entry.variables, user, crontab.dialect)
     steps = line_steps(entry, environment)
     if any(cronward_arguments(step.words, environment) for step in steps):
@@ -103,24 +103,25 @@ def _study(entry: Entry, crontab: Crontab, site: Site) -> _Job | None:
     timing = read_timing(entry.schedule, crontab.dialect)
     if reason := _odd_character(entry.text) or _line_doubt(entry, timing, crontab) or _shell_doubt(entry):
         raise CronwardError(reason)
-    if problems := environment_layer(environment).problems or site.config_problems(entry):
+    if problems := environment_layer(environment).problems or machine.config_problems(entry):
         raise CronwardError(f"cronward would refuse to run it. {problems[0]}")
-    if reason := _habit_doubt(entry, steps):
+    if reason := _trait_doubt(entry, steps):
         raise CronwardError(reason)
     overlaps = ""
-    if habits.is_dispatcher(steps):
+    if job_traits.is_dispatcher(steps):
         overlaps = "it starts other tasks, and a slow one must not hold up the rest"
-    elif habits.queues_or_shares(steps):
+    elif job_traits.queues_or_shares(steps):
         overlaps = "its own flock waits or shares, where cronward's lock would skip"
     hourly = timing.schedule is not None and len(timing.schedule.hours) == 24
-    endless = entry.schedule == "@reboot" or habits.is_worker(steps, hourly=hourly)
+    endless = entry.schedule == "@reboot" or job_traits.is_worker(steps, hourly=hourly)
     clues = clues_to_name(entry.command.script, steps, timing.schedule)
     parts = take_apart(entry, crontab.dialect, environment)
-    if like_bash(site.default_shell) and "SHELL" not in entry.variables and parts.command.startswith(entry.shell):
+    if like_bash(machine.default_shell) and "SHELL" not in entry.variables and parts.command.startswith(entry.shell):
         raise CronwardError(
-            f"Here {crontab.dialect.title} runs it with root's shell, not sh. Put SHELL={site.default_shell} above it."
+            f"Here {crontab.dialect.title} runs it with root's shell, not sh."
+            f" Put SHELL={machine.default_shell} above it."
         )
-    return _Job(entry, site.program(user), parts, timing, clues, overlaps, endless)
+    return _Candidate(entry, machine.program(user), parts, timing, clues, overlaps, endless)
 
 
 def _odd_character(text: str) -> str | None:
@@ -133,7 +134,7 @@ def _odd_character(text: str) -> str | None:
     )
 
 
-def _line_doubt(entry: Entry, timing: Timing, crontab: Crontab) -> str | None:
+def _line_doubt(entry: CronEntry, timing: Timing, crontab: Crontab) -> str | None:
     if timing.rejected or entry.command.written.startswith("*"):
         return "Cron rejects its schedule."
     if timing.schedule and not (timing.schedule.ever_fires or timing.schedule.at_reboot):
@@ -145,7 +146,7 @@ def _line_doubt(entry: Entry, timing: Timing, crontab: Crontab) -> str | None:
     return None if entry.script.commands or entry.script.problem else "It has no command."
 
 
-def _shell_doubt(entry: Entry) -> str | None:
+def _shell_doubt(entry: CronEntry) -> str | None:
     if (
         not re.fullmatch(r"[\w/.+-]+", entry.shell, re.ASCII)
         or entry.shell[0] != "/"
@@ -160,8 +161,8 @@ def _shell_doubt(entry: Entry) -> str | None:
     return "It ends in a backslash." if (len(script) - len(script.rstrip("\\"))) % 2 else None
 
 
-def _habit_doubt(entry: Entry, steps: Sequence[Step]) -> str | None:
-    if searcher := habits.looks_for_itself(entry.command.script, steps):
+def _trait_doubt(entry: CronEntry, steps: Sequence[Step]) -> str | None:
+    if searcher := job_traits.looks_for_itself(entry.command.script, steps):
         return (
             f"In {searcher}, a search of the process list could take cronward's command line for the job's."
             " Remove the search: cronward's lock does that work."
@@ -169,44 +170,44 @@ def _habit_doubt(entry: Entry, steps: Sequence[Step]) -> str | None:
     if "/run/systemd/system" in entry.command.script and os.path.isdir("/run/systemd/system"):
         return "It is for machines without systemd. Here a timer does its work."
     texts = (shell_text(step.words) for step in steps if step.words)
-    if any(find_guards(parse_script(text.value, "bash")) for text in texts if text):
+    if any(find_conditions(parse_script(text.value, "bash")) for text in texts if text):
         return "When the test inside its quotes says no, it exits 1, which would count as a failure. Write it with if."
     return None
 
 
-def _share_locks(jobs: Sequence[_Job], crontab: Crontab, site: Site, plan: Plan) -> None:
+def _share_locks(jobs: Sequence[_Candidate], crontab: Crontab, machine: Machine, plan: Plan) -> None:
     """One lock file for one command on several schedules. Each line stays a job, with its own slots."""
     groups = defaultdict(list)
     for job in jobs:
         if not (job.overlaps or job.parts.lock_file):
-            groups[habits.work_of(job.entry)].append(job)
-    earlier = _adopted_earlier(crontab, site)
+            groups[job_traits.work_of(job.entry)].append(job)
+    earlier = _adopted_earlier(crontab, machine)
     for command, group in groups.items():
         schedules = [entry.schedule for entry in (*(job.entry for job in group), *earlier[command])]
         if len(schedules) == 1 or len(set(schedules)) < len(schedules):  # A repeated line is meant to run twice.
             continue
-        lock = next(filter(None, earlier[command].values()), None) or site.lock_file(group[0].entry, group[0].name)
+        lock = next(filter(None, earlier[command].values()), None) or machine.lock_file(group[0].entry, group[0].name)
         for job in group:
             job.shared_lock = lock
-            job.endless |= "@reboot" in schedules and job.entry.schedule == "* * * * *"  # How workers are kept alive.
+            job.endless |= "@reboot" in schedules and job.entry.schedule == "* * * * *"  # A worker's keep-alive.
         for entry in (entry for entry, its_lock in earlier[command].items() if not its_lock):
             option = write_script(f" --lock-file {shlex.quote(lock)} -- ", crontab.dialect)
             if _fits(text := entry.text.replace(" -- ", option, 1), entry, crontab.dialect):
                 plan.changed[entry.number] = text
 
 
-def _adopted_earlier(crontab: Crontab, site: Site) -> defaultdict[Hashable, dict[Entry, str | None]]:
+def _adopted_earlier(crontab: Crontab, machine: Machine) -> defaultdict[Hashable, dict[CronEntry, str | None]]:
     """Adopted lines with their lock files, by their original command."""
-    found: defaultdict[Hashable, dict[Entry, str | None]] = defaultdict(dict)
+    found: defaultdict[Hashable, dict[CronEntry, str | None]] = defaultdict(dict)
     undone = plan_undo(crontab).changed
-    for job in wrapped_jobs(crontab, site.owner):
+    for job in wrapped_jobs(crontab, machine.owner):
         if job.entry.number in undone and job.certain and "no_lock" not in job.flags.given:
             command = read_command(undone[job.entry.number][job.entry.command_start :], crontab.dialect)
-            found[habits.work_of(replace(job.entry, command=command))][job.entry] = job.flags.given.get("lock_file")
+            found[job_traits.work_of(replace(job.entry, command=command))][job.entry] = job.flags.given.get("lock_file")
     return found
 
 
-def _new_line(job: _Job, dialect: Dialect) -> str:
+def _new_line(job: _Candidate, dialect: Dialect) -> str:
     call = [job.program, "run", job.name]
     if job.timing.expression:
         call += ["--schedule", job.timing.expression]
@@ -230,11 +231,11 @@ def _new_line(job: _Job, dialect: Dialect) -> str:
     return text
 
 
-def _fits(text: str, entry: Entry, dialect: Dialect) -> bool:
+def _fits(text: str, entry: CronEntry, dialect: Dialect) -> bool:
     return dialect.longest_command is None or len(encode(text[entry.command_start :])) <= dialect.longest_command
 
 
-def _note(job: _Job) -> str | None:
+def _note(job: _Candidate) -> str | None:
     if job.overlaps and not job.parts.lock_file:
         return f"gets --no-lock: {job.overlaps}."
     if job.shared_lock:

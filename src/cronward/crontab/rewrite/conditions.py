@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cronward.core.errors import CronwardError
 from cronward.core.shell.programs import launched
 from cronward.core.shell.syntax import Script, Simple
-from cronward.crontab.syntax.command import Command
+from cronward.crontab.syntax.command import CommandField
 
 _GREPS = ("grep", "egrep", "fgrep", "zgrep")
 # These say no with 1, and with more if they could not tell, which stays a failure.
@@ -24,14 +24,14 @@ _MOST_TESTS = 20
 _EXCUSED = re.compile(r"\{ ((?:(?!\{ ).)*?) \|\| exit (?:0|\$\(\(\$\? > 1\)\)); \}")
 
 
-class Guard(NamedTuple):
+class Condition(NamedTuple):
     start: int
     end: int
     exact: bool
 
 
-def find_guards(script: Script) -> list[Guard]:
-    """The tests whose no would be the script's exit code. Raises if one of them cannot be excused with certainty."""
+def find_conditions(script: Script) -> list[Condition]:
+    """The tests that would end the script with exit code 1. Raises if that might also mean a failure."""
     pieces = script.pieces
     tests = [at for at, piece in enumerate(pieces) if _is_test(piece) and piece.after != "|"]
     if len(tests) > _MOST_TESTS:
@@ -48,11 +48,11 @@ def find_guards(script: Script) -> list[Guard]:
                 f"When its {_program(test)} says no, it exits 1, and that may or may not mean a failure."
                 " Write it with if, or wrap it by hand."
             )
-        guards.append(Guard(pieces[first].start, test.end, _program(test) in _EXACT_TESTS))
+        guards.append(Condition(pieces[first].start, test.end, _program(test) in _EXACT_TESTS))
     return guards
 
 
-def excuse(command: Command, guards: Sequence[Guard], end: int) -> str:
+def excuse(command: CommandField, guards: Sequence[Condition], end: int) -> str:
     """The command up to `end`, made to exit 0 where a guard says no."""
     text = command.written[:end]
     for guard in reversed(guards):
@@ -108,7 +108,7 @@ def _no_is_final(rest: Sequence[Simple]) -> bool:
 
 
 def _stands_first(earlier: Sequence[Simple], pipeline: Sequence[Simple]) -> bool:
-    """Outside all brackets, and not after the work, where a test may be what judges it."""
+    """Whether the test is outside all brackets and before the work. After the work, it may check the result."""
     marks = list(_marks([*earlier, *pipeline]))
     nested = sum(mark in _OPENERS for mark in marks) != sum(mark in _CLOSERS for mark in marks)
     if nested or any({*piece.keywords} - {"!"} or not piece.words for piece in pipeline):

@@ -1,37 +1,47 @@
-"""What `adopt` and `install` ask of this machine."""
+"""Adoption on this machine: where cronward is, which names are taken, and where a lock can be."""
 
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
-from cronward.crontab.access import denied
-from cronward.crontab.environment import account, cron_environment
-from cronward.crontab.rewrite.adoption import Site
-from cronward.crontab.sources import Source, readable_crontabs
+from cronward.crontab.analysis.wrapped_jobs import job_configs, wrapped_jobs
+from cronward.crontab.machine.access import denied
+from cronward.crontab.machine.environment import account, cron_environment
+from cronward.crontab.machine.sources import CrontabSource, load, readable_crontabs
+from cronward.crontab.rewrite.adoption import Machine, Plan, plan_adoption, plan_undo
+from cronward.crontab.rewrite.saving import Change
 from cronward.crontab.syntax.dialects import BUSYBOX, Dialect
-from cronward.crontab.syntax.parser import Entry
-from cronward.crontab.wrapped_jobs import WrappedJob, job_configs, wrapped_jobs
-from cronward.records.state_dir import provide_state_dir, usual_state_dir
+from cronward.crontab.syntax.parser import CronEntry
+from cronward.records.state_dir import usual_state_dir
 
 
-def this_site(source: Source, dialect: Dialect, program: str | None) -> Site:
-    def lock_file(entry: Entry, name: str) -> str:
+def adopt_crontab(
+    source: CrontabSource, dialect: Dialect, program: str | None = None, *, undo: bool = False
+) -> tuple[Change, Plan]:
+    """Read a crontab, and plan its adoption on this machine. `apply_change` writes the result."""
+    crontab = load(source, dialect)
+    plan = plan_undo(crontab) if undo else plan_adoption(crontab, this_machine(source, dialect, program))
+    return Change(source, dialect, crontab.to_bytes(), crontab.to_bytes(plan.changed)), plan
+
+
+def this_machine(source: CrontabSource, dialect: Dialect, program: str | None) -> Machine:
+    def lock_file(entry: CronEntry, name: str) -> str:
         return f"{_lock_prefix(entry.user or source.user, entry.variables)}{name}.lock"
 
-    def config_problems(entry: Entry) -> list[str]:
-        """With another copy of cronward, the crontab may be for a machine with other config files."""
+    def config_problems(entry: CronEntry) -> list[str]:
+        """Not checked under --program: the crontab may be for another machine, with other config files."""
         user = entry.user or source.user
         return [] if program else _usual(user, cron_environment(entry.variables, user, dialect)).problems
 
     taken = set(_taken_names(source, dialect))
     root = account("root") if dialect is BUSYBOX and not program else None
     shell = root.pw_shell if root else "/bin/sh"
-    return Site(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems, shell)
+    return Machine(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems, shell)
 
 
 @cache
@@ -51,7 +61,7 @@ def program_for(user: str, named: str | None = None) -> str:
 
 
 def _own_path() -> str:
-    """A link on the system's PATH outlasts an upgrade better than the place that it leads to."""
+    """Prefer a link on the system's PATH: its target may move in an upgrade."""
     started = sys.argv[0] if os.path.basename(sys.argv[0]) == "cronward" else None
     own = started or shutil.which("cronward", path=os.path.dirname(sys.executable)) or shutil.which("cronward")
     if not own:
@@ -76,19 +86,10 @@ def _lock_prefix(user: str, environment: Mapping[str, str]) -> str:
     return f"{usual.replace('/var/tmp/', '/var/lib/') if about_to_be_provided else usual}/"
 
 
-def _taken_names(source: Source, dialect: Dialect) -> Iterator[str]:
+def _taken_names(source: CrontabSource, dialect: Dialect) -> Iterator[str]:
     """Two jobs of one name would share a lock and a history, even from two files."""
     for other, crontab in readable_crontabs(dialect):
         if not source.replaces(other):
             yield from (job.name for job in wrapped_jobs(crontab, other.user) if job.name)
     configs = job_configs(Layer(""), os.environ, source.user)
     yield from (name for config in configs for name in config.jobs if resolve(name, configs).settings.argv)
-
-
-def provide_state_dirs(jobs: Iterable[WrappedJob]) -> list[str]:
-    """As root, make a lasting state directory for each user who needs one. Returns those that are new."""
-    if os.geteuid() != 0:
-        return []
-    users = dict.fromkeys(job.user for job in jobs if not job.resolve().settings.state_dir)
-    made = (provide_state_dir(found.pw_uid, found.pw_gid) for found in map(account, users) if found)
-    return [path for path in made if path]

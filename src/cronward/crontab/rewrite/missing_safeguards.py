@@ -6,22 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from cronward.core.shell.programs import shell_text
 from cronward.core.shell.syntax import parse_script
 from cronward.core.text import plural
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, wrapped_jobs
 from cronward.crontab.checks.advice import tells_somebody
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
-from cronward.crontab.sources import Source, readable_crontabs
-from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.syntax.parser import Crontab, parse_crontab
-from cronward.crontab.wrapped_jobs import WrappedJob, cronward_arguments, wrapped_jobs
+from cronward.crontab.machine.sources import CrontabSource, readable_crontabs
+from cronward.crontab.rewrite.saving import Change
+from cronward.crontab.syntax.parser import Crontab
 from cronward.host.config_files import SYSTEM_CONFIG
 
 
-def gaps(source: Source, data: bytes, dialect: Dialect, caller: Mapping[str, str]) -> Iterator[str]:
-    findings = check_crontabs({source: data}, Scope(dialect, None, False, time.time()))[source.name]
+def missing_safeguards(change: Change, caller: Mapping[str, str]) -> Iterator[str]:
+    source, crontab = change.source, change.crontab
+    findings = check_crontabs({source: change.new}, Scope(change.dialect, None, False, time.time()))[source.name]
     if errors := [finding for finding in findings if finding.rule.severity == "error"]:
         where = f"Line {errors[0].line.number}: " if errors[0].line else ""
         yield f"A fix for {plural(len(errors), 'error')}; see cronward check. {where}{errors[0].message}"
-    crontab = parse_crontab(data, dialect, system=source.system)
     jobs = [(job, job.resolve().settings) for job in wrapped_jobs(crontab, source.user)]
     if silent := sum(not tells_somebody(settings) for _, settings in jobs):
         unseen = [name for name in ("CRONWARD_ALERT", "CRONWARD_MONITOR", "CRONWARD_CONFIG") if name in caller]
@@ -56,7 +56,7 @@ def _hidden_by_the_shell(jobs: Sequence[WrappedJob]) -> Iterator[str]:
         )
 
 
-def _without_watcher(users: set[str], crontab: Crontab, source: Source) -> set[str]:
+def _without_watcher(users: set[str], crontab: Crontab, source: CrontabSource) -> set[str]:
     for where, each in ((source, crontab), *readable_crontabs(crontab.dialect)):
         for entry in (entry for entry in each.entries if "watch" in entry.text):
             for command in entry.script.commands:

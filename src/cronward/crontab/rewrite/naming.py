@@ -11,11 +11,11 @@ from cronward.core.schedule.arithmetic import Schedule
 from cronward.core.schedule.fields import WEEKDAYS
 from cronward.core.shell.programs import language
 from cronward.core.shell.syntax import BUILTINS, Word
-from cronward.crontab.steps import Step
+from cronward.crontab.analysis.steps import Step
 
 _LONGEST = 40  # Of each part that is added, so that a name stays within the limit of 100.
 _PREPARATIONS = (*BUILTINS, "", "sleep", "mkdir", "date", "pgrep", "pidof", "which", "mountpoint", "grep")
-# A framework's front door: the subcommand says what the job is.
+# Frameworks' console programs, whose subcommand says what the job is.
 _CONSOLES = re.compile(r"artisan|console|manage|yii|think|cake|spark|index|cli|occ|rake|rails|bundle")
 _VAGUE = re.compile(
     r"cron|cronjob|run|main|start|job|jobs|script|scripts|task|tasks|app|daily|hourly|weekly|schedule.*"
@@ -82,7 +82,7 @@ def unique_names(jobs: Sequence[Clues], taken: Iterable[str]) -> list[str]:
 
 
 def _prepares(step: Step) -> bool:
-    """Also `perl -e 'sleep …'`, with which packages spread their jobs over the hour."""
+    """Whether the step only prepares the work, as does the `perl -e 'sleep …'` that staggers packages' jobs."""
     sleeps = language(step.words[0]) and step.words[-1].value.startswith(("sleep", "import random"))
     return step.program in _PREPARATIONS or bool(sleeps)
 
@@ -121,10 +121,10 @@ def _detail(word: Word) -> str:
 
 
 def _folders(step: Step) -> list[str]:
-    """The telling folders above the script, the nearest first."""
+    """The distinctive folders above the script, the nearest first."""
     path = step.script.value
-    if step.known.moved and not path.startswith("/"):
-        path = f"{step.known.directory or ''}/{path}"
+    if step.context.moved and not path.startswith("/"):
+        path = f"{step.context.directory or ''}/{path}"
     slugs = (_slug(folder) for folder in reversed(path.split("/")[:-1]) if _PLAIN.fullmatch(folder))
     return [slug for slug in slugs if not (_VAGUE_FOLDERS.fullmatch(slug) or _VAGUE.fullmatch(slug))]
 

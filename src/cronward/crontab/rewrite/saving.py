@@ -7,20 +7,62 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.crontab.sources import STDIN, Source, read, run_crontab
+from cronward.core.settings.layers import Layer, environment_layer
+from cronward.crontab.analysis.wrapped_jobs import wrapped_jobs
+from cronward.crontab.machine.environment import account
+from cronward.crontab.machine.sources import STDIN, CrontabSource, read, run_crontab
+from cronward.crontab.syntax.dialects import Dialect
+from cronward.crontab.syntax.parser import Crontab, parse_crontab
+from cronward.host.config_files import Sources
 from cronward.host.files import explain_os_error
 from cronward.host.users import user_name
-from cronward.records.state_dir import StateDir
+from cronward.records.state_dir import StateDir, provide_state_dir
 
 
-def read_or_empty(source: Source) -> bytes:
+class Change(NamedTuple):
+    """A crontab as it is, and as it is to become."""
+
+    source: CrontabSource
+    dialect: Dialect
+    old: bytes
+    new: bytes
+
+    @property
+    def crontab(self) -> Crontab:
+        return parse_crontab(self.new, self.dialect, system=self.source.system)
+
+
+class Saved(NamedTuple):
+    new_state_dirs: list[str]
+    backup: str | None
+
+
+def apply_change(change: Change, flags: Layer, *, for_other_user: bool = False) -> Saved:
+    """The backup goes to the caller's own state directory, also where the jobs are another user's."""
+    if problems := environment_layer(os.environ).problems:
+        raise CronwardError(problems[0])
+    made = _provide_state_dirs(change)  # First, or a job that fires at once would keep its records in /var/tmp.
+    named = Sources(flags, os.environ).resolve("").settings.state_dir
+    own = named and (not os.path.exists(named) or os.stat(named).st_uid == os.geteuid()) and not for_other_user
+    return Saved(made, save(change.source, change.old, change.new, StateDir(named if own else None)))
+
+
+def _provide_state_dirs(change: Change) -> list[str]:
+    """As root, make a lasting state directory for each user who needs one. Returns those that are new."""
+    jobs = wrapped_jobs(change.crontab, change.source.user) if os.geteuid() == 0 else []
+    users = dict.fromkeys(job.user for job in jobs if not job.resolve().settings.state_dir)
+    made = (provide_state_dir(found.pw_uid, found.pw_gid) for found in map(account, users) if found)
+    return [path for path in made if path]
+
+
+def read_or_empty(source: CrontabSource) -> bytes:
     return b"" if source.path not in (None, STDIN) and not os.path.lexists(source.path or "") else read(source)
 
 
-def save(source: Source, old: bytes, new: bytes, state: StateDir) -> str | None:
+def save(source: CrontabSource, old: bytes, new: bytes, state: StateDir) -> str | None:
     """Returns the path of the backup, if there was anything to keep."""
     if source.path == STDIN:
         raise CronwardError("Standard input cannot be written. Name the file, or leave out --write.")
@@ -38,7 +80,7 @@ def save(source: Source, old: bytes, new: bytes, state: StateDir) -> str | None:
     return backup
 
 
-def _back_up(source: Source, data: bytes, folder: str) -> str:
+def _back_up(source: CrontabSource, data: bytes, folder: str) -> str:
     name = re.sub(r"[^\w-]", "_", os.path.basename(source.path or source.user))[:100]
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     descriptor, path = tempfile.mkstemp(prefix=f"{name}.{stamp}.", dir=folder)
@@ -53,12 +95,12 @@ def _write(file: BinaryIO, data: bytes) -> None:
     os.fsync(file.fileno())
 
 
-def _refuse_if_changed(source: Source, old: bytes) -> None:
+def _refuse_if_changed(source: CrontabSource, old: bytes) -> None:
     if read_or_empty(source) != old:
         raise CronwardError(f"{source.name} has changed since it was read, so nothing was written. Run this again.")
 
 
-def _install(source: Source, data: bytes) -> None:
+def _install(source: CrontabSource, data: bytes) -> None:
     result = run_crontab(source.user, "-", data)
     if result.returncode:
         said = " ".join(os.fsdecode(result.stderr).split())
@@ -93,7 +135,7 @@ def _links_in(path: str) -> Iterator[str]:
             step = folder
 
 
-def _replace(source: Source, path: str, old: bytes, new: bytes) -> None:
+def _replace(source: CrontabSource, path: str, old: bytes, new: bytes) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         raise CronwardError(f"{source.name} is not a regular file, so it cannot be replaced.")
     temporary = None
@@ -113,7 +155,7 @@ def _replace(source: Source, path: str, old: bytes, new: bytes) -> None:
 
 
 def _copy_owner_and_mode(path: str, descriptor: int) -> None:
-    """Not by the new file's name, where the folder's owner could have put a link."""
+    """Works on the descriptor, because the folder's owner could replace the new file's name with a link."""
     if not os.path.exists(path):
         os.chmod(descriptor, 0o644)
         return

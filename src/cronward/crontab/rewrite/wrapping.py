@@ -13,11 +13,11 @@ from typing import NamedTuple
 from cronward.core.errors import CronwardError
 from cronward.core.shell.programs import flock_file, flock_options, launched, shell_text
 from cronward.core.shell.syntax import BUILTINS, KEYWORDS, Redirect, Simple, Word, like_bash, quote, unquote
-from cronward.crontab.environment import expand
-from cronward.crontab.rewrite.conditions import excuse, find_guards, without_excuses
+from cronward.crontab.machine.environment import expand
+from cronward.crontab.rewrite.conditions import excuse, find_conditions, without_excuses
 from cronward.crontab.syntax.command import read_command, write_script
 from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.syntax.parser import Entry
+from cronward.crontab.syntax.parser import CronEntry
 
 # "as is": a `sh -c` in the command is the line's own. "with guard": a test in it has been given an exit.
 # In brackets: the flock call that --lock-file stands for.
@@ -45,13 +45,13 @@ class Parts(NamedTuple):
         return self.mark.endswith(_WITH_GUARD)
 
 
-def take_apart(entry: Entry, dialect: Dialect, environment: Mapping[str, str]) -> Parts:
+def take_apart(entry: CronEntry, dialect: Dialect, environment: Mapping[str, str]) -> Parts:
     entry = _after_pause(entry, dialect)
     head = entry.text[: entry.command_start]
     written, offset, single = entry.command.written, entry.command.offset, entry.script.single
     shell = write_script(shlex.quote(entry.shell), dialect)
     end = offset(entry.script.end)
-    guards = find_guards(entry.script)
+    guards = find_conditions(entry.script)
     if not single:
         if any(command.before == "(" for command in entry.script.commands):
             # In a pattern or a sum, a # may start no comment. Inside the quotes it is right either way.
@@ -82,14 +82,14 @@ def take_apart(entry: Entry, dialect: Dialect, environment: Mapping[str, str]) -
     return Parts(head, command, written[inner_end:end], mark, written[end:], lock_file)
 
 
-def _after_pause(entry: Entry, dialect: Dialect) -> Entry:
+def _after_pause(entry: CronEntry, dialect: Dialect) -> CronEntry:
     """A sleep that staggers jobs within the minute stays outside: under the lock, it would get the next run skipped."""
     pause = _PAUSE.match(entry.command.written)
     return replace(entry, command=read_command(entry.command.written[pause.end() :], dialect)) if pause else entry
 
 
 def _needs_shell(words: Sequence[Word]) -> bool:
-    """Only ~ is left to the outer shell: it would expand the rest before the lock, and into the history."""
+    """The outer shell may expand only ~: other expansions would happen before the lock, and reach the history."""
     expands = any(not word.literal and re.search(r"[$`*?\[]", word.text) for word in words)
     return expands or words[0].value in BUILTINS or words[0].value[:1] in "-+"
 
@@ -112,7 +112,7 @@ def _after_flock(command: Simple, environment: Mapping[str, str]) -> Sequence[Wo
     return rest if (by_name or "/" in program) and "=" not in program else ()
 
 
-def _flock_after_cd(entry: Entry, environment: Mapping[str, str]) -> tuple[int, str, int] | None:
+def _flock_after_cd(entry: CronEntry, environment: Mapping[str, str]) -> tuple[int, str, int] | None:
     """In `cd DIR && flock -n /FILE COMMAND`: where flock starts, its file, and where the command starts."""
     written, offset, commands = entry.command.written, entry.command.offset, entry.script.commands
     if len(commands) != 2 or not (cd := _CHANGE_DIRECTORY.match(written)) or "...)" in written:
@@ -128,7 +128,7 @@ def _flock_after_cd(entry: Entry, environment: Mapping[str, str]) -> tuple[int, 
 
 
 def _redirects_stay_outside(command: Simple, environment: Mapping[str, str]) -> bool:
-    """Then cronward sees the output. A skipped run makes them too, so they must destroy nothing."""
+    """Outside, they let cronward see the output. But a skipped run opens them too, so they must destroy nothing."""
     # The errors of `time` and of a substitution go to the shell's own stderr, which would then be redirected.
     if command.words[0].value == "time" or any(map(_runs_more_than_date, (*command.assignments, *command.words))):
         return False
@@ -156,7 +156,7 @@ def wrap(parts: Parts, call: str) -> str:
     return f"{parts.head}{call}{lock} -- {parts.command}{parts.redirects}{parts.mark}{parts.rest}"
 
 
-def unwrap(entry: Entry, dialect: Dialect) -> str | None:
+def unwrap(entry: CronEntry, dialect: Dialect) -> str | None:
     """The line before it was adopted; None if it was not. Raises if it was edited beyond that."""
     entry = _after_pause(entry, dialect)
     written, offset, single = entry.command.written, entry.command.offset, entry.script.single

@@ -8,7 +8,7 @@ from cronward.core.errors import CronwardError
 from cronward.crontab.syntax.dialects import BUSYBOX, DEBIAN, Dialect
 
 
-class Command(NamedTuple):
+class CommandField(NamedTuple):
     written: str  # As it stands in the crontab.
     script: str  # What the shell gets.
     stdin: str
@@ -20,10 +20,10 @@ class Command(NamedTuple):
         return place + bisect_left(self.escapes, place)
 
 
-def read_command(written: str, dialect: Dialect) -> Command:
+def read_command(written: str, dialect: Dialect) -> CommandField:
     if dialect is BUSYBOX:
         script, found, _ = written.partition("#")
-        return Command(written, script, "", len(script) if found else None, ())
+        return CommandField(written, script, "", len(script) if found else None, ())
     escaped = ("\\%", "\\\\") if dialect is DEBIAN else ("\\%",)
     escapes: list[int] = []
     cut = None
@@ -34,7 +34,9 @@ def read_command(written: str, dialect: Dialect) -> Command:
         if match[0] in escaped:
             escapes.append(match.start() - len(escapes))
     script = re.sub(r"\\.", lambda pair: pair[0][1] if pair[0] in escaped else pair[0], written[:cut])
-    return Command(written, script, "" if cut is None else _standard_input(written[cut + 1 :]), cut, tuple(escapes))
+    return CommandField(
+        written, script, "" if cut is None else _standard_input(written[cut + 1 :]), cut, tuple(escapes)
+    )
 
 
 def _standard_input(written: str) -> str:

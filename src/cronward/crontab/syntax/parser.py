@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cronward.core.shell.syntax import Script, parse_script
-from cronward.crontab.syntax.command import Command, read_command
+from cronward.crontab.syntax.command import CommandField, read_command
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
 
 BLANKS = " \t"
@@ -51,7 +51,7 @@ class Line:
 
 
 @dataclass(frozen=True, eq=False)
-class Malformed(Line):
+class MalformedLine(Line):
     """Neither a job nor an assignment."""
 
     like_assignment: bool
@@ -68,12 +68,12 @@ class Assignment(Line):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry(Line):
+class CronEntry(Line):
     """A job's line. Whether its schedule is valid is not yet known."""
 
     fields: tuple[tuple[int, int], ...]  # Where each field of the schedule is.
     user: str | None  # In a system crontab.
-    command: Command
+    command: CommandField
     variables: Variables
 
     @property
@@ -105,8 +105,8 @@ class Crontab:
     variables: Variables  # In force at the end.
 
     @property
-    def entries(self) -> list[Entry]:
-        return [line for line in self.lines if isinstance(line, Entry)]
+    def entries(self) -> list[CronEntry]:
+        return [line for line in self.lines if isinstance(line, CronEntry)]
 
     def to_bytes(self, changed: Mapping[int, str] | None = None) -> bytes:
         """The file again, with new text for the lines of these numbers."""
@@ -152,8 +152,8 @@ def _read_line(line: Line, dialect: Dialect, system: bool, variables: Variables)
     return _read_entry(line, dialect, system, variables)
 
 
-def _malformed(line: Line, problem: str, *, like_assignment: bool = False) -> Malformed:
-    return Malformed(line.number, line.text, line.ending, like_assignment, problem)
+def _malformed(line: Line, problem: str, *, like_assignment: bool = False) -> MalformedLine:
+    return MalformedLine(line.number, line.text, line.ending, like_assignment, problem)
 
 
 def _read_assignment(line: Line, match: re.Match[str], dialect: Dialect) -> Line:
@@ -192,4 +192,4 @@ def _read_entry(line: Line, dialect: Dialect, system: bool, variables: Variables
     if dialect is CRONIE and first and first[0] == "-n":  # "Mail only on failure."
         first = next(words, None)
     command = read_command(text[first.start() :] if first else "", dialect)
-    return Entry(line.number, text, line.ending, fields, user[0] if user else None, command, variables)
+    return CronEntry(line.number, text, line.ending, fields, user[0] if user else None, command, variables)

@@ -10,24 +10,25 @@ from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.crontab.access import denied
-from cronward.crontab.environment import account, cron_environment
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, jobs_of
+from cronward.crontab.machine.access import denied
+from cronward.crontab.machine.environment import account, cron_environment
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, Dialect
-from cronward.crontab.syntax.parser import Entry
-from cronward.crontab.wrapped_jobs import jobs_of
+from cronward.crontab.syntax.parser import CronEntry
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Trial(NamedTuple):
-    entry: Entry
+    entry: CronEntry
     user: str
     script: str
     environment: Mapping[str, str]
     directory: str
+    jobs: list[WrappedJob]
 
 
-def plan_trial(entry: Entry, owner: str, dialect: Dialect) -> Trial:
+def plan_trial(entry: CronEntry, owner: str, dialect: Dialect) -> Trial:
     user = entry.user or owner
     found = account(user)
     if found is None and user != str(os.geteuid()):
@@ -40,13 +41,14 @@ def plan_trial(entry: Entry, owner: str, dialect: Dialect) -> Trial:
         if dialect is CRONIE:
             raise CronwardError(f"{user} cannot enter {home}, and cronie starts no job without its HOME. Make it.")
         home = next(folder for folder in ("/var/spool/cron", "/") if os.path.isdir(folder))
-    return Trial(entry, user, _as_trial(entry, owner, dialect), environment, home)
+    jobs = list(jobs_of(entry, dialect, owner))
+    return Trial(entry, user, _as_trial(entry, jobs), environment, home, jobs)
 
 
-def _as_trial(entry: Entry, owner: str, dialect: Dialect) -> str:
+def _as_trial(entry: CronEntry, jobs: list[WrappedJob]) -> str:
     """The script with each `cronward run` made a trial, and without the redirects that would only hide its output."""
     script = entry.command.script
-    for job in reversed(list(jobs_of(entry, dialect, owner))):
+    for job in reversed(jobs):
         redirects = [each for each in job.command.redirects if each.start >= job.command.words[-1].end]
         if (
             redirects
@@ -61,20 +63,22 @@ def _as_trial(entry: Entry, owner: str, dialect: Dialect) -> str:
 
 def run_trial(trial: Trial) -> int:
     """The exit code, as a shell would give it. Output is shown as it comes."""
-    # A file, as Debian's cron uses: no terminal, and a process that the job leaves behind holds nothing up.
-    with tempfile.TemporaryFile() as output:
-        process = _start(trial, output)
-
-        def pass_on(number: int, _: object) -> None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, number)
-
-        handlers = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
-        shown, text = 0, os.fsencode(trial.entry.command.stdin) or None
-        while process.returncode is None:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.communicate(text, timeout=0.05)
-            shown, text = _show(output, shown), None
+    # The handlers are in place before the job starts, so that no signal can end this process and leave the job running.
+    received: list[int] = []
+    handlers = {number: signal.signal(number, lambda number, _: received.append(number)) for number in _PASSED_ON}
+    try:
+        # A file, as Debian's cron uses: no terminal, and a process that the job leaves behind holds nothing up.
+        with tempfile.TemporaryFile() as output:
+            process = _start(trial, output)
+            shown, text = 0, os.fsencode(trial.entry.command.stdin) or None
+            while process.returncode is None:
+                while received:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(process.pid, received.pop(0))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.communicate(text, timeout=0.05)
+                shown, text = _show(output, shown), None
+    finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     return process.returncode if process.returncode >= 0 else 128 - process.returncode

@@ -1,11 +1,11 @@
-"""What a job's user may do with this machine's files. Where that cannot be told, the answer is that they may."""
+"""What a job's user may do with this machine's files. Where the permissions cannot be read, access is assumed."""
 
 import os
 import pwd
 import stat
 from functools import cache
 
-from cronward.crontab.environment import account
+from cronward.crontab.machine.environment import account
 
 _LONGEST_SCRIPT = 256 * 1024
 

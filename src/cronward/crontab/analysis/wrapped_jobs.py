@@ -11,9 +11,9 @@ from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
 from cronward.core.shell.programs import language, launched
 from cronward.core.shell.syntax import Simple, Word, like_bash
-from cronward.crontab.environment import account, cron_environment, expand, layered
+from cronward.crontab.machine.environment import account, cron_environment, expand, layered
 from cronward.crontab.syntax.dialects import CRONIE, Dialect
-from cronward.crontab.syntax.parser import Crontab, Entry
+from cronward.crontab.syntax.parser import CronEntry, Crontab
 from cronward.crontab.syntax.timing import read_timing
 from cronward.host.config_files import load_configs
 
@@ -28,7 +28,7 @@ class WrappedJob(NamedTuple):
     zone: str | None  # A CRON_TZ that the daemon honours.
     user: str
     environment: Mapping[str, str]  # What `cronward run` will get, the crontab's variables included.
-    entry: Entry
+    entry: CronEntry
     command: Simple
     words: Sequence[Word]  # From `run` on.
 
@@ -55,7 +55,7 @@ def wrapped_jobs(crontab: Crontab, user: str) -> list[WrappedJob]:
     return [job for entry in crontab.entries for job in jobs_of(entry, crontab.dialect, user)]
 
 
-def jobs_of(entry: Entry, dialect: Dialect, owner: str) -> Iterator[WrappedJob]:
+def jobs_of(entry: CronEntry, dialect: Dialect, owner: str) -> Iterator[WrappedJob]:
     if "cronward" not in entry.text and "$" not in entry.text:  # Most lines, which then need no parsing.
         return
     user = entry.user or owner

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Sequence
 
 from cronward.core.shell.programs import flock_options
 from cronward.core.shell.syntax import Redirect
-from cronward.crontab.access import read_start
-from cronward.crontab.steps import Step
-from cronward.crontab.syntax.parser import Entry
+from cronward.crontab.analysis.steps import Step
+from cronward.crontab.machine.access import read_start
+from cronward.crontab.syntax.parser import CronEntry
 
-# Each starts whatever is due, so a slow task must not hold up the next minute's.
+# Schedulers that start other tasks. A lock would let one slow task hold up all the others.
 _DISPATCHER = re.compile(
     r"\b(schedule[:/ ]run|scheduler:(run|execute)|cron:run|tasks:run|runcrons|jobby(\.php)?|admin/cli/cron\.php"
     r"|cron\.(sh|php) -m ?=?(default|always))\b"
@@ -31,7 +31,7 @@ def is_dispatcher(steps: Sequence[Step]) -> bool:
 
 
 def is_worker(steps: Sequence[Step], *, hourly: bool) -> bool:
-    """Meant to run for ever, with cron there to start it again. `hourly`: the line fires in every hour."""
+    """Whether the job runs for ever, and cron only restarts it. `hourly`: the line fires in every hour."""
     if any(_STOPS_BY_ITSELF.search(_text(step)) for step in steps):
         return False
     restarts = any(step.program in ("pgrep", "pidof", "kill") and step.command.after == "||" for step in steps)
@@ -44,7 +44,7 @@ def has_own_lock(steps: Sequence[Step]) -> bool:
 
 
 def queues_or_shares(steps: Sequence[Step]) -> bool:
-    """Its flock waits for its turn or lets others in, where cronward's own lock would skip the run."""
+    """Whether the line's flock waits or is shared, where cronward's own lock would skip the run."""
     for step in steps:
         if step.program == "flock":
             options = flock_options(step.words)
@@ -53,7 +53,7 @@ def queues_or_shares(steps: Sequence[Step]) -> bool:
     return False
 
 
-def work_of(entry: Entry) -> Hashable:
+def work_of(entry: CronEntry) -> Hashable:
     """Equal for lines that do the same work. Where they write is part of that, unless it is a log."""
     commands = tuple(
         (
@@ -75,7 +75,7 @@ def _is_log(redirect: Redirect) -> bool:
 
 
 def looks_for_itself(script: str, steps: Sequence[Step]) -> str | None:
-    """Who searches the process list, and might take cronward's command line for the job's: the line, or a file."""
+    """The line or script that searches the process list, where cronward's command line could pass for the job."""
     if _SEARCHES_COMMAND_LINES.search(script):
         return "the line"
     for path in script_files(steps):
@@ -87,7 +87,7 @@ def looks_for_itself(script: str, steps: Sequence[Step]) -> str | None:
 
 def script_files(steps: Sequence[Step]) -> list[str]:
     """The job's own programs and scripts, as opposed to the system's."""
-    paths = (step.known.path(step.script) for step in steps if step.words and step.final and not step.builtin)
+    paths = (step.context.path(step.script) for step in steps if step.words and step.final and not step.builtin)
     return [path for path in paths if path and not path.startswith(("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"))]
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
@@ -25,7 +25,7 @@ _SCRIPT_FOLDERS = ("cron.hourly", "cron.daily", "cron.weekly", "cron.monthly", "
 _LEFTOVER = re.compile(r"^[.#]|(~|\.(bak|old|orig|disabled|rpm(save|new|orig)|(dpkg|ucf)-\w+))$")
 
 
-class Source(NamedTuple):
+class CrontabSource(NamedTuple):
     """Where a crontab is."""
 
     path: str | None  # None for a user's installed crontab.
@@ -44,18 +44,18 @@ class Source(NamedTuple):
     def in_spool(self) -> bool:
         return self.path is not None and _folder(self.path) in _SPOOLS
 
-    def replaces(self, installed: "Source") -> bool:
+    def replaces(self, installed: "CrontabSource") -> bool:
         """Whether this is that crontab, or a copy that would take its place."""
         if not (self.system and installed.system):
             return self.system == installed.system and self.user == installed.user
         return os.path.basename(self.path or "") == os.path.basename(installed.path or "")
 
 
-def find_source(path: str | None = None, *, system: bool = False, user: str | None = None) -> Source:
+def find_source(path: str | None = None, *, system: bool = False, user: str | None = None) -> CrontabSource:
     """A file, known for a system crontab or a user's by its place; without one, the user's installed crontab."""
     if path is None and system:
         raise CronwardError(f"--system is for a file. Name one, such as {SYSTEM_CRONTAB}.")
-    source = Source(path, user or user_name(), system)
+    source = CrontabSource(path, user or user_name(), system)
     if path is None:
         return source
     if source.in_spool:
@@ -63,7 +63,7 @@ def find_source(path: str | None = None, *, system: bool = False, user: str | No
     return source._replace(system=system or source.in_cron_d or os.path.abspath(path).endswith(SYSTEM_CRONTAB))
 
 
-def sources_in(folder: str, dialect: Dialect, *, system: bool = False, user: str | None = None) -> list[Source]:
+def sources_in(folder: str, dialect: Dialect, *, system: bool = False, user: str | None = None) -> list[CrontabSource]:
     """The files of a folder, but for backups and the like that the daemon is meant to ignore."""
     if os.path.basename(os.path.abspath(folder)) in _SCRIPT_FOLDERS:
         raise CronwardError(f"{folder} holds scripts for run-parts, not crontabs. Check {SYSTEM_CRONTAB}.")
@@ -76,21 +76,34 @@ def sources_in(folder: str, dialect: Dialect, *, system: bool = False, user: str
     return [find_source(path, system=system, user=user) for path in paths if os.path.isfile(path)]
 
 
-def system_sources(dialect: Dialect) -> list[Source]:
+def sources_named(paths: Sequence[str], dialect: Dialect, *, system: bool, user: str | None) -> list[CrontabSource]:
+    """These files and the files of these folders; without any, the user's crontab or the usual ones."""
+    if not paths:
+        return [find_source(system=system, user=user)] if system or user else usual_sources(dialect)
+    sources = []
+    for path in paths:
+        if os.path.isdir(path):
+            sources += sources_in(path, dialect, system=system, user=user)
+        else:
+            sources.append(find_source(path, system=system, user=user))
+    return list(dict.fromkeys(sources))
+
+
+def system_sources(dialect: Dialect) -> list[CrontabSource]:
     if dialect is BUSYBOX:
         return []
     main = [find_source(SYSTEM_CRONTAB)] if os.path.isfile(SYSTEM_CRONTAB) else []
     return main + (sources_in(CRON_D, dialect) if os.path.isdir(CRON_D) and os.access(CRON_D, os.R_OK) else [])
 
 
-def usual_sources(dialect: Dialect) -> list[Source]:
+def usual_sources(dialect: Dialect) -> list[CrontabSource]:
     """This user's crontab; for root, all that the daemon reads."""
     if os.geteuid() != 0:
         return [find_source()]
     return system_sources(dialect) + (sources_in(dialect.spool, dialect) if os.path.isdir(dialect.spool) else [])
 
 
-def readable_crontabs(dialect: Dialect) -> Iterator[tuple[Source, Crontab]]:
+def readable_crontabs(dialect: Dialect) -> Iterator[tuple[CrontabSource, Crontab]]:
     """Every crontab on this machine that this user can read, their own first."""
     own = find_source()
     others = usual_sources(dialect) if os.geteuid() == 0 else system_sources(dialect)
@@ -101,11 +114,11 @@ def readable_crontabs(dialect: Dialect) -> Iterator[tuple[Source, Crontab]]:
             continue
 
 
-def load(source: Source, dialect: Dialect | None = None) -> Crontab:
+def load(source: CrontabSource, dialect: Dialect | None = None) -> Crontab:
     return parse_crontab(read(source), dialect or installed_dialect(), system=source.system)
 
 
-def read(source: Source) -> bytes:
+def read(source: CrontabSource) -> bytes:
     data = _list_crontab(source.user) if source.path is None else _read_file(source.path)
     if len(data) > LARGEST_CRONTAB or data.count(b"\n") > MOST_LINES:
         limits = f"{LARGEST_CRONTAB >> 20} MiB and {MOST_LINES:,} lines"

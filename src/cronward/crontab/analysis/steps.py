@@ -8,8 +8,8 @@ from typing import NamedTuple
 from cronward.core.settings.options import Settings
 from cronward.core.shell.programs import launched, script_index, shell_text
 from cronward.core.shell.syntax import BUILTINS, Redirect, Script, Simple, Word, like_bash, parse_script
-from cronward.crontab.environment import expand
-from cronward.crontab.syntax.parser import Entry
+from cronward.crontab.machine.environment import expand
+from cronward.crontab.syntax.parser import CronEntry
 
 _DEEPEST = 8
 _TESTS = ("[", "[[", "test", "command", "which", "type", "hash", "mountpoint", "for", "case")
@@ -18,8 +18,8 @@ _SET_VARIABLES = (".", "source", "export", "eval", "read", "unset")
 
 
 @dataclass
-class Known:
-    """What holds when a step starts."""
+class StepContext:
+    """The variables, directory and files that a step starts with, as far as the line tells."""
 
     environment: Mapping[str, str]  # Empty once the line may have changed it.
     directory: str | None
@@ -38,7 +38,7 @@ class Known:
 class Step(NamedTuple):
     words: Sequence[Word]  # Their places are in the line's script. Empty in a command of redirects alone.
     redirects: Sequence[Redirect]
-    known: Known
+    context: StepContext
     shell: str | None  # The shell that reads it; None if another program starts it.
     command: Simple  # The simple command that it is part of.
     final: bool  # It starts no other step.
@@ -57,57 +57,61 @@ class Step(NamedTuple):
         return self.words[script_index(self.words) or 0]
 
 
-def line_steps(entry: Entry, environment: Mapping[str, str], jobs: Mapping[int, Settings] | None = None) -> list[Step]:
+def line_steps(
+    entry: CronEntry, environment: Mapping[str, str], jobs: Mapping[int, Settings] | None = None
+) -> list[Step]:
     """`jobs` has the settings of each `cronward run` in the line, by the place of the word `run`."""
-    known = Known(environment, environment.get("HOME"))
+    context = StepContext(environment, environment.get("HOME"))
     if "BASH_ENV" in environment:
-        known.environment = {}
-    return list(_Walk(entry.command.script, jobs or {}).script(entry.script, entry.shell, known, 0))
+        context.environment = {}
+    return list(_Walk(entry.command.script, jobs or {}).script(entry.script, entry.shell, context, 0))
 
 
 class _Walk:
     def __init__(self, text: str, jobs: Mapping[int, Settings]) -> None:
         self._text, self._jobs = text, jobs
 
-    def script(self, script: Script, shell: str, known: Known, depth: int) -> Iterator[Step]:
+    def script(self, script: Script, shell: str, context: StepContext, depth: int) -> Iterator[Step]:
         for command in script.commands:
-            known.guarded |= bool({"if", "while", "until"} & {*command.keywords}) or command.before == "||"
+            context.guarded |= bool({"if", "while", "until"} & {*command.keywords}) or command.before == "||"
             # Brackets may hold a sum or define a function, whose words are no programs.
-            known.guarded |= command.after == "(" or (command.before == "(" and like_bash(shell))
-            if command.before == ")" and known.moved:
-                known.directory = None
-            here = replace(known, environment={}) if _sets_path(command.assignments) else known
+            context.guarded |= command.after == "(" or (command.before == "(" and like_bash(shell))
+            if command.before == ")" and context.moved:
+                context.directory = None
+            here = replace(context, environment={}) if _sets_path(command.assignments) else context
             yield from self._command(command.words, command, shell, replace(here), depth)
-            _learn(command, known)
+            _update_context(command, context)
 
     def _command(
-        self, words: Sequence[Word], command: Simple, shell: str | None, known: Known, depth: int
+        self, words: Sequence[Word], command: Simple, shell: str | None, context: StepContext, depth: int
     ) -> Iterator[Step]:
-        inner = list(self._started_by(words, command, replace(known), depth + 1)) if words and depth < _DEEPEST else []
-        yield Step(words, command.redirects if shell else (), known, shell, command, not inner)
+        inner = (
+            list(self._started_by(words, command, replace(context), depth + 1)) if words and depth < _DEEPEST else []
+        )
+        yield Step(words, command.redirects if shell else (), context, shell, command, not inner)
         yield from inner
 
-    def _started_by(self, words: Sequence[Word], command: Simple, known: Known, depth: int) -> Iterator[Step]:
+    def _started_by(self, words: Sequence[Word], command: Simple, context: StepContext, depth: int) -> Iterator[Step]:
         if text := shell_text(words):
-            shell = known.environment.get("SHELL", "/bin/sh") if words[0].name == "flock" else words[0].value
+            shell = context.environment.get("SHELL", "/bin/sh") if words[0].name == "flock" else words[0].value
             if any(word.value in ("-l", "-lc", "-cl", "--login", "-i", "-ic") for word in words):
-                known.environment = {}
-            yield from self.script(self._inner_script(text, shell), shell, known, depth)
+                context.environment = {}
+            yield from self.script(self._inner_script(text, shell), shell, context, depth)
         elif rest := launched(words):
             if words[0].name in ("sudo", "doas") or any(word.value in ("-C", "-i") for word in words[: -len(rest)]):
-                known.guarded, known.moved = True, True
+                context.guarded, context.moved = True, True
             if _sets_path(words[: -len(rest)]):
-                known.environment = {}
-            yield from self._command(rest, command, None, known, depth)
+                context.environment = {}
+            yield from self._command(rest, command, None, context, depth)
         elif run := next((word for word in words[1:4] if word.start in self._jobs and word.value == "run"), None):
             settings = self._jobs[run.start]
             if settings.cwd:
                 folder = Word(settings.cwd, settings.cwd, 0, 0, literal="$" not in settings.cwd)
-                known.moved, known.directory = True, known.path(folder)
+                context.moved, context.directory = True, context.path(folder)
             if settings.env or settings.env_file:
-                known.environment = {}
+                context.environment = {}
             if job_words := _job_words(words, settings):
-                yield from self._command(job_words, command, None, known, depth)
+                yield from self._command(job_words, command, None, context, depth)
 
     def _inner_script(self, outer: Word, shell: str) -> Script:
         """The script in a word, with places in the line."""
@@ -139,14 +143,14 @@ def _sets_path(words: Sequence[Word]) -> bool:
     return any(word.value.startswith("PATH=") for word in words)
 
 
-def _learn(command: Simple, known: Known) -> None:
-    """Take account of a command that has run."""
+def _update_context(command: Simple, context: StepContext) -> None:
+    """Update the context for the commands that follow this one."""
     program = command.words[0].name if command.words else ""
     if program in ("cd", "pushd"):
-        target = known.path(command.words[-1]) if len(command.words) > 1 else known.environment.get("HOME")
-        known.moved, known.directory = True, target
+        target = context.path(command.words[-1]) if len(command.words) > 1 else context.environment.get("HOME")
+        context.moved, context.directory = True, target
     if program in _SET_VARIABLES or (command.assignments and not command.words):
-        known.environment = {}
-    known.guarded |= program in _TESTS
-    known.files_as_now &= not command.words or program in _MAKE_NO_FILES or command.after == "|"
-    known.files_as_now &= not any(redirect.writes_a_file for redirect in command.redirects)
+        context.environment = {}
+    context.guarded |= program in _TESTS
+    context.files_as_now &= not command.words or program in _MAKE_NO_FILES or command.after == "|"
+    context.files_as_now &= not any(redirect.writes_a_file for redirect in command.redirects)
