@@ -8,6 +8,7 @@ import pytest
 
 from cronward.api.keywords import JobKeywords
 from cronward.core.settings.options import OPTIONS
+from tests.support.clock import shifted
 from tests.support.command import CRONWARD
 from tests.support.runs import note_alerts
 from tests.support.system import wait_for
@@ -197,3 +198,22 @@ def test_callers_are_type_checked(tmp_path):
     command = [sys.executable, "-m", "mypy", "--strict", "--no-error-summary", "--follow-imports=silent", "caller.py"]
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines()
     assert [line.split(":")[1] for line in lines if ": error" in line] == ["5", "6"]
+
+
+def test_an_opt_out_holds_between_runs(cronward):
+    alerts = note_alerts(cronward)
+    as_job(cronward, "pass", "alert_command=False, schedule='* * * * *'")
+    assert cronward("watch", env=shifted(3600)).returncode == 1
+    assert alerts() == []
+    status = cronward.status("j", env=shifted(3600))
+    assert (status["state"], status["anyone_told"]) == ("missed", False)
+
+
+def test_lock_is_busy_while_a_run_that_unlocked_its_descriptor_is_alive(cronward):
+    unlock = "for f in /proc/$$/fd/*; do flock -u ${f##*/}; done 2>/dev/null; echo $$ > pid; exec sleep 100"
+    cronward.start("run", "j", "--shell", unlock)
+    cronward.pid_in("pid")
+    take = "with cronward.lock('j'): print('taken')"
+    assert f"Busy: j is held by run {cronward.last('j')['id'][:8]}" in python(cronward, take).stderr
+    cronward("stop", "j")
+    assert python(cronward, take).stdout == "taken\n"

@@ -92,9 +92,9 @@ GUARDS = {
         "--jobs orders --kinds channel-down --runs 1 --faults 1",
         ["2. Never silent, never false: VIOLATED", "No alert of the failure reached"],
     ),
-    "the burial of a crashed run": (
-        "jobs/crash_recovery.py",
-        "if not is_orphaned(run) or",
+    "the recovery from a crash": (
+        "jobs/open_runs.py",
+        "if Process.named(run.supervisor) or",
         "if True or",
         "--jobs invoices --kinds kill-cronward --runs 1 --faults 1 --seed 3",
         ["3. Nothing left over: VIOLATED", "A job is blocked", "A run stays running", "the job is left behind"],

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cronward.locks.protocol import Entry, Refusal, Request, decide, renewal_interval, stop_times
+from cronward.locks.protocol import LockEntry, Refusal, Request, decide, renewal_interval, stop_times
 
 leases = st.floats(1, 86400)
 kill_afters = st.floats(0, 1e6)
@@ -25,11 +25,11 @@ def test_the_job_is_killed_before_the_lease_ends_but_outlasts_an_outage_of_half_
 
 @given(st.lists(st.tuples(st.integers(-50, 50), st.none() | st.integers(1, 6), st.booleans()), max_size=30))
 def test_whatever_the_clock_does_fences_rise_and_no_slot_is_granted_twice_unforced(steps):
-    entry, now, granted = Entry(), 10_000, []
+    entry, now, granted = LockEntry(), 10_000, []
     for number, (tick, slot, force) in enumerate(steps):
         now += tick
         verdict = decide(entry, Request(f"owner{number}", "web", 20, slot, force), now, now / 1000)
-        if isinstance(verdict, Entry):
+        if isinstance(verdict, LockEntry):
             assert entry.expires_at <= now
             assert verdict.fence > entry.fence
             assert force or slot is None or slot not in granted

@@ -1,19 +1,39 @@
 import sqlite3
 
 from cronward.core.run import Run
-from cronward.records import runs
-from cronward.records.fallback_db import seed
+from cronward.records import runs, schema
+from cronward.records.fallback_db import merge, seed
 from cronward.records.schema import migrate
 
 
-def test_a_run_that_ended_in_the_history_does_not_stay_running_in_the_spare(tmp_path):
+def test_a_run_that_ended_in_the_history_does_not_stay_running_in_the_fallback(tmp_path):
     path = str(tmp_path / "history.db")
-    history, spare = (sqlite3.connect(name, isolation_level=None) for name in (path, ":memory:"))
+    history, fallback = (sqlite3.connect(name, isolation_level=None) for name in (path, ":memory:"))
     migrate(history)
-    migrate(spare)
+    migrate(fallback)
     run = Run("a", "job", "host", 1.0, 0.0)
     runs.store(history, run)
-    seed(spare, path)
+    seed(fallback, path)
     runs.store(history, run._replace(outcome="success"))
-    seed(spare, path)
-    assert runs.has_ended(spare, run)
+    seed(fallback, path)
+    assert runs.has_ended(fallback, run)
+
+
+def test_an_older_fallback_is_migrated_for_the_merge_and_keeps_its_own_format(tmp_path, monkeypatch):
+    path = str(tmp_path / "fallback.db")
+    history, fallback = (sqlite3.connect(name, isolation_level=None) for name in (":memory:", path))
+    migrate(fallback)
+    runs.store(fallback, Run("a", "job", "host", 1.0, 0.0, outcome="failed"), "its output")
+    fallback.execute("INSERT INTO outbox (alert_id, job, channel, alert) VALUES ('x', 'job', 'url:old', '{}')")
+
+    released = schema.FORMAT
+    later = "UPDATE outbox SET channel = 'url:new'; ALTER TABLE outbox RENAME COLUMN channel TO address"
+    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, later))
+    monkeypatch.setattr(schema, "FORMAT", released + 1)
+    migrate(history)
+    merge(path, history)
+
+    assert history.execute("SELECT id, output FROM runs").fetchall() == [("a", "its output")]
+    assert history.execute("SELECT alert_id, address FROM outbox").fetchall() == [("x", "url:new")]
+    assert fallback.execute("SELECT (SELECT count(*) FROM runs), count(*) FROM outbox").fetchall() == [(0, 0)]
+    assert schema.format_of(fallback) == released

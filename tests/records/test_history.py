@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from cronward.records.schema import FORMAT
 from tests.support.clock import shifted
 from tests.support.runs import in_private_mounts, note_alerts, sql
 from tests.support.system import wait_for
@@ -108,7 +109,7 @@ def test_full_disk_stops_nothing_alerts_once_and_is_made_up_later(cronward):
     ("waits", "overtakes", "heard"),
     [("false", "true", "recovered failed recovered"), ("true", "false", "failed")],
 )
-def test_last_alert_is_true_after_a_newer_one_overtook_it_through_the_spare(cronward, waits, overtakes, heard):
+def test_last_alert_is_true_after_a_newer_one_overtook_it_through_the_fallback(cronward, waits, overtakes, heard):
     channel = ("--alert-command", "[ -e up ] && echo $CRONWARD_KIND >> heard")
     up = cronward.folder / "up"
     if waits == "true":
@@ -154,3 +155,14 @@ def test_history_of_a_newer_cronward_is_left_alone(cronward):
     assert result.stdout == "ran\n"
     assert "newer cronward" in result.stderr
     assert (cronward.state / "history.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("version", [FORMAT, FORMAT + 1])
+def test_a_history_from_a_newer_version_stops_no_job(cronward, version):
+    alerts = note_alerts(cronward)
+    cronward("run", "j", "--", "false")
+    sql(cronward, "ALTER TABLE jobs ADD COLUMN later TEXT NOT NULL DEFAULT ''")
+    sql(cronward, f"PRAGMA user_version = {version}")
+    result = in_private_mounts(cronward, "mount -t tmpfs none /dev/shm; cronward run j -- echo ran")
+    assert (result.returncode, result.stdout) == (0, "ran\n")
+    assert alerts()[:2] == ["failed j", "recovered j"]

@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Unpack
 
 from cronward.api.keywords import LockKeywords
 from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.output.masking import Masker
 from cronward.core.settings.layers import table_layer
 from cronward.core.settings.options import Settings
 from cronward.core.settings.values import job_name
 from cronward.host.config_files import Sources
 from cronward.host.processes import uptime
-from cronward.host.users import host_name
 from cronward.jobs.enclosing_run import is_inside_run_of
+from cronward.jobs.job import Job
+from cronward.jobs.job_lock import JobLock
 from cronward.locks.file import FileLock
+from cronward.locks.protocol import Refusal
 from cronward.records.state_dir import StateDir
 
 if TYPE_CHECKING:
@@ -41,22 +44,21 @@ def lock(name: str, **options: Unpack[LockKeywords]) -> Iterator[int | None]:
         yield int(fence) if fence else None
         return
     settings = _settings(name, options)
-    state = StateDir(settings.state_dir)
-    state.prepare(name)
-    files = [FileLock(state.lock(name), 0o600)]
-    if settings.lock_file and not files[0].is_on(settings.lock_file):
-        files.append(FileLock(settings.lock_file))
-    owner = os.getpid()
-    with contextlib.ExitStack() as held:
-        for file in files:
-            if not file.take():
-                raise Busy(f"{file.path} is held by {file.describe_holder()}.")
-            held.callback(file.release)
-        try:
-            yield held.enter_context(_shared(settings)) if settings.shared_key else None
-        finally:
-            if os.getpid() != owner:
-                held.pop_all()  # A forked child that leaves the block must not unlock for its parent.
+    job = Job.open(settings, StateDir(settings.state_dir), Masker(os.environ, urls=settings.urls))
+    job.state.prepare(name)
+    local, owner = JobLock(job), os.getpid()
+    try:
+        with contextlib.closing(job.history):
+            holder = local.take(settings.lock_file)
+        if isinstance(holder, FileLock):
+            raise Busy(f"{holder.path} is held by {holder.describe_holder()}.")
+        if holder:
+            raise Busy(f"{name} is held by {holder.describe(time.time())}.")
+        with _shared(settings) if settings.shared_key else contextlib.nullcontext() as shared_fence:
+            yield shared_fence
+    finally:
+        if os.getpid() == owner:  # A forked child that leaves the block must not unlock for its parent.
+            local.release()
 
 
 def _settings(name: str, options: LockKeywords) -> Settings:
@@ -72,18 +74,9 @@ def _settings(name: str, options: LockKeywords) -> Settings:
 
 @contextlib.contextmanager
 def _shared(settings: Settings) -> Iterator[int]:
-    from cronward.locks.lease import Refusal, take_lease
-    from cronward.runner.shared_lock import UNSUPERVISED
+    from cronward.jobs.job_lease import Holder, take_job_lease
 
-    lease = take_lease(
-        settings.lock or "",
-        settings.shared_key or "",
-        lease=settings.lease,
-        slot=None,
-        force=False,
-        now=time.time(),
-        holder=host_name() + UNSUPERVISED,
-    )
+    lease = take_job_lease(settings, Holder.here(settings, is_supervised=False), None)
     if isinstance(lease, Refusal):
         raise Busy(lease.explain(time.time()))
     over, news, owner = threading.Event(), threading.Event(), os.getpid()
@@ -96,18 +89,13 @@ def _shared(settings: Settings) -> Iterator[int]:
             over.set()
             news.set()
             lease.release(succeeded=False)
-    if lease.lost:
+    if lease.lost and os.getpid() == owner:
         raise CronwardError(f"{lease.lost} The block finished, but may not have run alone.")
 
 
 def _enforce(lease: "Lease", kill_after: float, over: threading.Event, news: threading.Event) -> None:
     """No supervisor can stop this process, so it stops itself."""
-    from cronward.locks.lease import stop_times
-
-    while (
-        not (over.is_set() or lease.lost)
-        and (left := stop_times(lease.deadline, lease.length, kill_after).term - uptime()) > 0
-    ):
+    while not (over.is_set() or lease.lost) and (left := lease.stop_times(kill_after).term - uptime()) > 0:
         news.wait(min(left, 1))
     if over.is_set():
         return
@@ -115,5 +103,5 @@ def _enforce(lease: "Lease", kill_after: float, over: threading.Event, news: thr
         cause = lease.lost or f"The shared lock could not be renewed. {lease.trouble or ''}"
         os.write(2, f"cronward: {cause} Ending this process.\n".encode())
     os.kill(os.getpid(), signal.SIGTERM)
-    if not over.wait(0 if lease.lost else stop_times(lease.deadline, lease.length, kill_after).kill - uptime()):
+    if not over.wait(0 if lease.lost else lease.stop_times(kill_after).kill - uptime()):
         os.kill(os.getpid(), signal.SIGKILL)

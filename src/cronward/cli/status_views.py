@@ -1,16 +1,15 @@
-"""The forms of `status`. Each is made from the items of `--json`."""
+"""The forms of `status`."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any, get_args
 
-from cronward.cli.terminal import OUTCOME_MARKS, Cell, print_table
+from cronward.cli.terminal import OUTCOME_MARKS, Cell, iso_or_none, print_table
 from cronward.core.health import NEEDS_ATTENTION, State
 from cronward.core.text import one_line, plural
 from cronward.core.times import format_duration
+from cronward.jobs.summary import Summary
 
-Item = dict[str, Any]
 _STYLES = {"ok": "green", "running": "cyan", "paused": "yellow", "new": "dim"} | dict.fromkeys(
     NEEDS_ATTENTION, "bold red"
 )
@@ -21,68 +20,71 @@ Nobody would be told if {which} failed: there is no alert channel and no heartbe
 Put  alert = ["URL"]  under [defaults] in /etc/cronward/config.toml, then run: cronward test-alert"""
 
 
-def print_status(items: Sequence[Item], now: float, *, with_users: bool) -> None:
+def as_json(item: Summary) -> dict[str, Any]:
+    times = ("last_run", "last_success", "next_due", "paused_until")
+    return {name: iso_or_none(value) if name in times else value for name, value in item._asdict().items()}
+
+
+def print_status(items: Sequence[Summary], now: float, *, with_users: bool) -> None:
     if not items:
         print(_NO_JOBS)
         return
 
-    def ago(text: str | None) -> str:
-        return f"{format_duration(max(round(now - _epoch(text)), 0))} ago" if text else "never"
+    def ago(at: float | None) -> str:
+        return "never" if at is None else f"{format_duration(max(round(now - at), 0))} ago"
 
-    columns: dict[str, Callable[[Item], Cell]] = {
-        "JOB": lambda item: item["job"],
-        "USER": lambda item: item["user"],
-        "STATE": lambda item: [(item["state"], _STYLES[item["state"]])],
-        "LAST RUN": lambda item: f"{item['last_outcome'] or ''} {ago(item['last_run'])}".strip(),
-        "LAST SUCCESS": lambda item: ago(item["last_success"]),
-        "NEXT DUE": lambda item: (
-            (item["next_due"] and f"in {format_duration(round(_epoch(item['next_due']) - now))}") or "-"
-        ),
-        "TYPICAL": lambda item: "-" if item["typical_duration"] is None else format_duration(item["typical_duration"]),
-        "RECENT": lambda item: [OUTCOME_MARKS[outcome] for outcome in item["recent_outcomes"][:_RECENT_SHOWN][::-1]],
+    columns: dict[str, Callable[[Summary], Cell]] = {
+        "JOB": lambda item: item.job,
+        "USER": lambda item: item.user,
+        "STATE": lambda item: [(item.state, _STYLES[item.state])],
+        "LAST RUN": lambda item: f"{item.last_outcome or ''} {ago(item.last_run)}".strip(),
+        "LAST SUCCESS": lambda item: ago(item.last_success),
+        "NEXT DUE": lambda item: f"in {format_duration(round(item.next_due - now))}" if item.next_due else "-",
+        "TYPICAL": lambda item: "-" if item.typical_duration is None else format_duration(item.typical_duration),
+        "RECENT": lambda item: [OUTCOME_MARKS[outcome] for outcome in item.recent_outcomes[:_RECENT_SHOWN][::-1]],
     }
     if not with_users:
         del columns["USER"]
-    if not any(item["next_due"] for item in items):
+    if not any(item.next_due for item in items):
         del columns["NEXT DUE"]
-    trouble_first = sorted(items, key=lambda item: not item["needs_attention"])
+    trouble_first = sorted(items, key=lambda item: not item.needs_attention)
     print_table(list(columns), (([cell(item) for cell in columns.values()], _note(item)) for item in trouble_first))
 
-    shown = {outcome for item in items for outcome in item["recent_outcomes"][:_RECENT_SHOWN]}
+    shown = {outcome for item in items for outcome in item.recent_outcomes[:_RECENT_SHOWN]}
     if shown:
         print(
             "\nRecent, oldest first: "
             + "  ".join(f"{m} {name}" for name, (m, _) in OUTCOME_MARKS.items() if name in shown)
         )
-    if untold := [item["job"] for item in items if not item["anyone_told"]]:
+    if untold := [item.job for item in items if not item.anyone_told]:
         more = f" or {len(untold) - 5} more" if len(untold) > 5 else ""
         print(_NOBODY_TOLD.format(which=", ".join(untold[:5]) + more))
 
 
-def brief(items: Sequence[Item], *, with_users: bool) -> str:
-    counts = Counter(item["state"] for item in items)
+def brief(items: Sequence[Summary], *, with_users: bool) -> str:
+    counts = Counter(item.state for item in items)
     states = ", ".join(f"{count} {state}" for state, count in counts.most_common())
     lines = [f"cronward: {plural(len(items), 'job')}{': ' if items else ''}{states}."]
     for item in items:
-        if item["needs_attention"]:
-            owner = f" ({item['user']})" if with_users else ""
-            lines.append(f"  {item['job']}{owner} {item['state']}: {one_line(_note(item), 160)}")
+        if item.needs_attention:
+            owner = f" ({item.user})" if with_users else ""
+            lines.append(f"  {item.job}{owner} {item.state}: {one_line(_note(item), 160)}")
     return "\n".join(lines)
 
 
-def prometheus(items: Sequence[Item]) -> str:
-    gauges: dict[str, tuple[str, Callable[[Item], float | None]]] = {
-        "needs_attention": ("1 if the job is in trouble or an alert waits.", lambda item: item["needs_attention"]),
-        "failures_in_a_row": ("Failed runs since the last success.", lambda item: item["failures_in_a_row"]),
-        "undelivered_alerts": ("Alerts that wait to be sent.", lambda item: item["undelivered_alerts"]),
-        "last_duration_seconds": ("How long the last run took.", lambda item: item["last_duration"]),
-        "last_run_timestamp_seconds": ("When the last run started.", lambda item: _when(item["last_run"])),
-        "last_success_timestamp_seconds": ("0 if there was none.", lambda item: _when(item["last_success"]) or 0),
-        "next_due_timestamp_seconds": ("The next slot.", lambda item: _when(item["next_due"])),
+def prometheus(items: Sequence[Summary]) -> str:
+    gauges: dict[str, tuple[str, Callable[[Summary], float | None]]] = {
+        "needs_attention": ("1 if the job is in trouble or an alert waits.", lambda item: item.needs_attention),
+        "failures_in_a_row": ("Failed runs since the last success.", lambda item: item.failures_in_a_row),
+        "undelivered_alerts": ("Alerts that wait to be sent.", lambda item: item.undelivered_alerts),
+        "last_duration_seconds": ("How long the last run took.", lambda item: item.last_duration),
+        "last_run_timestamp_seconds": ("When the last run started.", lambda item: _whole(item.last_run)),
+        "last_success_timestamp_seconds": ("0 if there was none.", lambda item: _whole(item.last_success) or 0),
+        "next_due_timestamp_seconds": ("The next slot.", lambda item: item.next_due),
     }
     lines = _family("state", "1 for the state that the job is in.")
     for item in items:
-        lines += [_sample("state", item, item["state"] == state, state=state) for state in get_args(State)]
+        lines += [_sample("state", item, item.state == state, state=state) for state in get_args(State)]
     for name, (summary, value_of) in gauges.items():
         lines += _family(name, summary)
         lines += [_sample(name, item, value) for item in items if (value := value_of(item)) is not None]
@@ -93,27 +95,23 @@ def _family(name: str, summary: str) -> list[str]:
     return [f"# HELP cronward_job_{name} {summary}", f"# TYPE cronward_job_{name} gauge"]
 
 
-def _sample(name: str, item: Item, value: float, **more: str) -> str:
+def _sample(name: str, item: Summary, value: float, **more: str) -> str:
     """The label is `name`, because Prometheus keeps `job` for itself."""
-    labels = {"name": item["job"], "user": item["user"], **more}
+    labels = {"name": item.job, "user": item.user, **more}
     escapes = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
     text = ",".join(f'{label}="{content.translate(escapes)}"' for label, content in labels.items())
     return f"cronward_job_{name}{{{text}}} {float(value):.15g}"
 
 
-def _note(item: Item) -> str:
+def _note(item: Summary) -> str:
     # This machine's own record may say more than an alert was allowed to.
-    failed_last = item["state"] == "failing" and item["last_outcome"] not in ("success", "skipped", "running", None)
-    last = item["last_reason"]
-    notes = [last if failed_last and item["failures_in_a_row"] else item["reason"] or last]
-    if count := item["undelivered_alerts"]:
-        notes.append(f"{plural(count, 'alert')} not delivered yet. {item['delivery_error'] or ''}".strip())
+    failed_last = item.state == "failing" and item.last_outcome not in ("success", "skipped", "running", None)
+    last = item.last_reason
+    notes = [last if failed_last and item.failures_in_a_row else item.reason or last]
+    if count := item.undelivered_alerts:
+        notes.append(f"{plural(count, 'alert')} not delivered yet. {item.delivery_error or ''}".strip())
     return "\n".join(filter(None, notes))
 
 
-def _epoch(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
-
-
-def _when(text: str | None) -> float | None:
-    return _epoch(text) if text else None
+def _whole(at: float | None) -> int | None:
+    return None if at is None else int(at)

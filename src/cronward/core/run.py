@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from cronward.core.errors import CronwardError
+from cronward.core.times import format_duration
 
 Outcome = Literal["running", "success", "skipped", "failed", "timeout", "interrupted", "crashed"]
 # What a skip gave way to: our own run, a holder we do not know, a pause, another host. Or that `stop` ended it.
@@ -27,7 +28,7 @@ class Run(NamedTuple):
     started_at: float
     slot: float
     command: str = ""
-    command_mark: int = 0  # a checksum of the unmasked command, to tell two jobs of one name apart
+    command_checksum: int = 0  # a checksum of the unmasked command, to tell two jobs of one name apart
     outcome: Outcome = "running"
     cause: Cause = ""
     exit_code: int | None = None
@@ -39,8 +40,8 @@ class Run(NamedTuple):
     # It is overdue this long after `waiting_since`: its start or, for a skip, the first of the row.
     overdue_after: float = 0.0
     waiting_since: float = 0.0
-    # Processes are `pid:start time`, which mean something only in `realm`: one boot and pid namespace.
-    realm: str = ""
+    # Processes are `pid:start time`, which mean something only in `pid_scope`: one boot and pid namespace.
+    pid_scope: str = ""
     guard: str = ""
     supervisor: str = ""
     leader: str = ""  # the command's first process
@@ -49,6 +50,10 @@ class Run(NamedTuple):
     @property
     def short_id(self) -> str:
         return self.id[:8]
+
+    def describe(self, now: float) -> str:
+        pid, age = self.leader.partition(":")[0], format_duration(now - self.started_at)
+        return f"run {self.short_id}, pid {pid} on {self.host}, started {age} ago"
 
     def ended(self, verdict: Verdict, at: float | None, duration: float | None) -> "Run":
         return self._replace(

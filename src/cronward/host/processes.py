@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
+STOP_REQUEST = signal.SIGRTMIN + 3  # what `cronward stop` sends to a supervisor
 _TIME_TO_DIE = 5.0
 
 
@@ -71,7 +72,7 @@ def identity_of(pid: int) -> str:
     return process.identity if process else ""
 
 
-def realm() -> str:
+def pid_scope() -> str:
     """Where pids mean the same: this boot, and this pid namespace."""
     boot = _read("/proc/sys/kernel/random/boot_id").decode().strip()
     return f"{boot} {os.readlink('/proc/self/ns/pid')}"

@@ -1,6 +1,6 @@
 """Work that may block, done beside a loop that must not."""
 
-import _thread  # `threading` would add a twentieth to every run.
+import _thread  # Importing `threading` would slow every run.
 from collections.abc import Callable
 
 from cronward.core.errors import CronwardError

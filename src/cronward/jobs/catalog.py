@@ -9,23 +9,23 @@ from cronward.core.output.masking import Masker
 from cronward.core.settings.config import Config
 from cronward.core.settings.layers import Layer
 from cronward.core.settings.options import Settings
-from cronward.core.settings.remembered import Remembered
 from cronward.core.settings.values import job_name
 from cronward.host.config_files import SYSTEM_CONFIG, Sources, load_configs
 from cronward.jobs.job import Job
 from cronward.records import job_rows
 from cronward.records.history import History
+from cronward.records.log import Log
 from cronward.records.state_dir import StateDir, other_owner
 
 
-def current_settings(known: job_rows.JobRow, load: Callable[[str | None], list[Config]] = load_configs) -> Settings:
+def current_settings(row: job_rows.JobRow, load: Callable[[str | None], list[Config]] = load_configs) -> Settings:
     """What the job would run with now: the options of its last run, over its config files as they are today."""
-    remembered = Remembered.from_json(known.settings)
-    return remembered.current(known.job, load(remembered.own.get("config")))
+    remembered = row.remembered
+    return remembered.current(row.job, load(remembered.own.get("config")))
 
 
 class Catalog:
-    """`for_root` is a pass that root makes on this user's behalf."""
+    """`for_root` is set when root looks at this user's jobs, under `--all-users`."""
 
     def __init__(self, flags: Layer, complain: Callable[[str], None], *, for_root: bool = False) -> None:
         self.sources = Sources(flags, os.environ)
@@ -38,7 +38,7 @@ class Catalog:
 
     @property
     def config_problems(self) -> list[str]:
-        """Those that fail every job, or that no job will ever report."""
+        """Mistakes that fail every job, or that no job will ever report."""
         return [problem for config in self.sources.configs for problem in (*config.defaults.problems, *config.misnamed)]
 
     @property
@@ -47,20 +47,20 @@ class Catalog:
 
     @cached_property
     def names(self) -> list[str]:
-        known = {job.job: job for job in self.history_in(StateDir(self.defaults.state_dir)).read(job_rows.every)}
-        configured = {name for name in self.sources.jobs if name not in known and self._may_be_ours(name)}
-        return sorted(configured.union(name for name, job in known.items() if not job.forgotten))
+        rows = {job.job: job for job in self.history_in(StateDir(self.defaults.state_dir)).read(job_rows.every)}
+        configured = {name for name in self.sources.jobs if name not in rows and self._may_be_ours(name)}
+        return sorted(configured.union(name for name, job in rows.items() if not job.forgotten))
 
     def job(self, name: str) -> Job:
-        """Whether or not it has ever run."""
+        """The job of this name, whether or not it has ever run."""
         settings = self.sources.resolve(job_name(name)).settings
         state = StateDir(settings.state_dir)
         history = self.history_in(state)
-        known = history.read(lambda db: job_rows.find(db, name))
-        if known and known.settings:
-            settings = current_settings(known, lambda path: self._configs_for(name, path))
+        row = history.read(lambda db: job_rows.find(db, name))
+        if row and row.settings:
+            settings = current_settings(row, lambda path: self._configs_for(name, path))
         masker = Masker(os.environ, urls=settings.urls) if settings.urls else self._masker
-        return Job(settings, state, masker, history)
+        return Job(settings, state, Log(settings, state, masker), history)
 
     def existing(self, name: str) -> Job:
         job = self.job(name)
@@ -101,7 +101,7 @@ class Catalog:
         return set(self.sources.jobs)
 
     def _may_be_ours(self, name: str) -> bool:
-        """All users read the system's config, but each of its jobs is run by one. Root answers for the unclaimed."""
+        """All users read the system's config, but only one runs each of its jobs. One that nobody runs is root's."""
         if any(name in config.tables for config in self.sources.configs if config.path != SYSTEM_CONFIG):
             return True
         return not self._for_root and (bool(self.defaults.state_dir) or not other_owner(name))

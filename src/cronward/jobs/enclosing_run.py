@@ -1,6 +1,6 @@
 """Tells whether this process is part of a run of some job.
 
-By ancestry, not by CRONWARD_JOB: a daemon that a finished run left behind still has that variable.
+It looks at the process's ancestors, since a daemon that a finished run left behind still has CRONWARD_JOB.
 """
 
 import os

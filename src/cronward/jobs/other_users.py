@@ -4,8 +4,8 @@ import json
 import os
 import pwd
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import Layer
@@ -13,13 +13,16 @@ from cronward.host.users import user_name
 from cronward.jobs.catalog import Catalog
 from cronward.records.state_dir import users_with_state
 
+T = TypeVar("T")
+
 
 def for_other_users(
-    work: Callable[[Catalog], list[Any]], complain: Callable[[str], None]
-) -> Iterator[tuple[str, list[Any] | None]]:
-    """Each user, with what `work` returned for them; None, after a complaint, if it failed."""
+    work: Callable[[Catalog], list[T]], record: Callable[..., T], complain: Callable[[str], None]
+) -> dict[str, list[T] | None]:
+    """What `work` returned for each user, or None if it failed. `record` is the NamedTuple that it returns."""
     if os.geteuid() != 0:
         raise CronwardError("--all-users needs root. Put sudo in front.")
+    answers: dict[str, list[T] | None] = {}
     for uid in users_with_state():
         sys.stdout.flush()
         reader, writer = os.pipe()
@@ -36,11 +39,12 @@ def for_other_users(
         with open(reader) as answer:
             text = answer.read()
         os.waitpid(pid, 0)
-        yield user_name(uid), json.loads(text) if text else None
+        answers[user_name(uid)] = [record(*fields) for fields in json.loads(text)] if text else None
+    return answers
 
 
 def _become(uid: int) -> None:
-    """With cron's environment, and none of root's."""
+    """Become this user, with cron's environment and none of root's."""
     environment = {"PATH": "/usr/bin:/bin"}
     try:
         user = pwd.getpwuid(uid)

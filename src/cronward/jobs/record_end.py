@@ -18,7 +18,7 @@ from cronward.records.log import append
 _LONGEST_REASON = 1000
 
 
-def finish(
+def record_end(
     job: Job,
     run: Run,
     verdict: Verdict,
@@ -27,8 +27,12 @@ def finish(
     duration: float | None,
     events: Sequence[Event] = (),
     about: Run | None = None,
+    store_ping: bool = False,
 ) -> Ending | None:
-    """None if another process has recorded an end first. `events` were seen on the way, and concern `about`."""
+    """Returns None if another process has recorded an end first.
+
+    `events` were seen on the way, and concern the run `about`. `store_ping` leaves the monitor's ping for later.
+    """
     verdict = verdict._replace(reason=_clean(job, verdict.reason), quote=_clean(job, verdict.quote))
     run = run.ended(verdict, time.time(), duration)
     reason = public_reason(verdict, no_job_text=job.settings.no_alert_output)
@@ -38,6 +42,10 @@ def finish(
         """One transaction, so that no failure is ever on record without its alert."""
         if not runs.store(db, run, output.kept, job.settings.keep_runs):
             return False
+        if store_ping:
+            from cronward.records import waiting_pings
+
+            waiting_pings.add(db, ending)
         if not run.trial:
             for event in events:
                 observe(db, job, event, about)
@@ -50,8 +58,8 @@ def finish(
     drop_run_files(job.state, job.name, run.id)
     _log(job, run, output)
     if run.outcome == "success" and not run.trial:
-        _beat(job)
-        _mention_troubles(job)
+        _write_heartbeat_file(job)
+        _report_lost_records(job)
     return ending
 
 
@@ -68,7 +76,7 @@ def _event(run: Run, reason: str) -> Event:
 
 
 def _log(job: Job, run: Run, output: Output) -> None:
-    log = job.log.of_run(run.id)
+    log = job.log.but(run_id=run.id)
     took = format_duration(run.duration or 0)
     tries = f", in {run.attempts} attempts" if run.attempts > 1 else ""
     if run.outcome == "success":
@@ -83,7 +91,7 @@ def _log(job: Job, run: Run, output: Output) -> None:
         log.error(run.outcome, f"Run failed: {sentence(run.reason)}{details}", last_lines(output.public, 15, 1500))
 
 
-def _beat(job: Job) -> None:
+def _write_heartbeat_file(job: Job) -> None:
     if path := job.settings.heartbeat_file:
         try:
             append(path, f"{stamp(time.time())} {job.name} OK\n".encode(), 0o666)
@@ -91,8 +99,8 @@ def _beat(job: Job) -> None:
             job.log.lost("heartbeat file", path, error)
 
 
-def _mention_troubles(job: Job) -> None:
-    """The job is well, so no other alert will make anyone look."""
+def _report_lost_records(job: Job) -> None:
+    """Send a notice of trouble with the history or the log: after a success, nothing else makes anyone look."""
     if troubles := [*job.history.troubles, *job.log.troubles]:
         notice = Event("notice", _clean(job, " ".join(troubles)), key="records")
         job.history.write(lambda db: observe_for_all_jobs(db, job, notice))

@@ -1,4 +1,4 @@
-"""Looks at one job as it stands now, for `status` and `watch`."""
+"""Looks at one job as it stands now, for `status` and `watch`. Changes nothing."""
 
 import time
 from sqlite3 import Connection
@@ -8,16 +8,16 @@ from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.errors import CronwardError
 from cronward.core.health import Pause, State, hang, missed, state_of
 from cronward.core.run import Run
-from cronward.core.schedule.slots import jitter_wait
+from cronward.core.schedule.slots import Timetable, jitter_wait
 from cronward.core.times import NEVER
 from cronward.host.users import host_name
-from cronward.jobs.crash_recovery import is_orphaned, settle
 from cronward.jobs.job import Job
+from cronward.jobs.open_runs import OpenRuns
 from cronward.records import job_rows, outbox, runs
 from cronward.records.marks import read_pause
 
 
-class Survey(NamedTuple):
+class JobStatus(NamedTuple):
     state: State
     reason: str
     finding: Event | None  # a hang or a missed slot
@@ -28,54 +28,54 @@ class Survey(NamedTuple):
 
 
 class Records(NamedTuple):
-    known: job_rows.JobRow | None
+    row: job_rows.JobRow | None
     recent: list[Run]  # newest first
     last_success: float | None
     durations: list[float]
-    letters: list[outbox.Delivery]
+    deliveries: list[outbox.Delivery]
 
     @property
     def alerts(self) -> AlertState:
-        return self.known.alerts if self.known else AlertState()
+        return self.row.alerts if self.row else AlertState()
 
 
-def survey(job: Job, *, end_orphans: bool) -> Survey:
-    alive, unknown = settle(job, end_orphans=end_orphans)
+def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
     now = time.time()
     records = job.history.read(lambda db: _read(db, job.name))
     try:
         last_pause = read_pause(job.state, job.name)
     except CronwardError as error:
-        return Survey("failing", str(error), None, None, None, None, records)
+        return JobStatus("failing", str(error), None, None, None, None, records)
     pause = last_pause if last_pause and now < last_pause.until else None
-    running = [*alive, *unknown]
+    running = [*open_runs.alive, *open_runs.out_of_sight]
 
     finding, about = _find_hang([*reversed(running), *([] if pause else records.recent[:1])], now)
     try:
-        next_due = _next_due(job, now, pause)
-        if not finding and not pause:
-            finding = _find_missed(job, records, now, last_pause)
+        timetable = job.timetable()
+        next_due = _next_due(timetable, now, pause)
+        if timetable and not finding and not pause:
+            finding = _find_missed(job, timetable, records, now, last_pause)
     except CronwardError as error:
-        return Survey("failing", str(error), finding, about, pause, None, records)
+        return JobStatus("failing", str(error), finding, about, pause, None, records)
 
     state, reason = state_of(
         records.alerts, finding, paused=bool(pause), running=bool(running), has_run=bool(records.recent)
     )
-    if orphan := next(filter(is_orphaned, alive), None):
+    if orphan := next(iter(open_runs.orphaned), None):
         state = "failing"
         reason = (
             f"cronward was killed, and run {orphan.short_id} goes on unsupervised. End it: cronward stop {job.name}"
         )
-    return Survey(state, reason, finding, about, pause, next_due, records)
+    return JobStatus(state, reason, finding, about, pause, next_due, records)
 
 
 def _read(db: Connection, job: str) -> Records:
     return Records(
-        known=job_rows.find(db, job),
+        row=job_rows.find(db, job),
         recent=runs.newest(db, job, runs.RECENT),
         last_success=runs.last_success(db, job),
         durations=runs.success_durations(db, job),
-        letters=outbox.waiting(db, job),
+        deliveries=outbox.waiting(db, job),
     )
 
 
@@ -86,18 +86,20 @@ def _find_hang(candidates: list[Run], now: float) -> tuple[Event | None, Run | N
     return None, None
 
 
-def _next_due(job: Job, now: float, pause: Pause | None) -> float | None:
-    if not job.timetable or (pause and pause.until == NEVER):
+def _next_due(timetable: Timetable | None, now: float, pause: Pause | None) -> float | None:
+    if not timetable or (pause and pause.until == NEVER):
         return None
-    return job.timetable.next_slot(pause.until if pause else now)
+    return timetable.next_slot(pause.until if pause else now)
 
 
-def _find_missed(job: Job, records: Records, now: float, last_pause: Pause | None) -> Event | None:
-    if not job.timetable or not records.known or records.known.forgotten:
+def _find_missed(
+    job: Job, timetable: Timetable, records: Records, now: float, last_pause: Pause | None
+) -> Event | None:
+    if not records.row or records.row.forgotten:
         return None
     settings = job.settings
     lateness = settings.grace + jitter_wait(settings.jitter, host_name(), job.name)
-    expected_since = max(records.known.expected_since, last_pause.until if last_pause else 0)
+    expected_since = max(records.row.expected_since, last_pause.until if last_pause else 0)
     last_called = next((run.started_at for run in records.recent if not run.trial), 0)
-    slot = job.timetable.missed_slot(now, lateness, expected_since, last_called)
+    slot = timetable.missed_slot(now, lateness, expected_since, last_called)
     return None if slot is None else missed(job.name, slot, settings.grace)

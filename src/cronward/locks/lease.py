@@ -15,7 +15,7 @@ from cronward.locks.calls import Call, ask
 from cronward.locks.protocol import (
     CLOCK_TOLERANCE,
     FORMAT,
-    Entry,
+    LockEntry,
     Refusal,
     Request,
     StopTimes,
@@ -24,8 +24,6 @@ from cronward.locks.protocol import (
     stop_times,
 )
 from cronward.locks.stores.store import TIMEOUT, Fault, Store, StoreError, load_driver
-
-__all__ = ["Lease", "Refusal", "StopTimes", "stop_times", "take_lease"]
 
 LONGEST_KEY = 255
 TAKE_WITHIN = 9
@@ -63,6 +61,10 @@ class Lease:
     def released(self) -> bool:
         """Whether any process has begun to release it."""
         return bool(self._released[0])
+
+    def stop_times(self, kill_after: float) -> StopTimes:
+        """When the job must get TERM and KILL, unless a renewal comes first."""
+        return stop_times(self.deadline, self.length, kill_after)
 
     def keep(self, wake: Callable[[], None]) -> None:
         """Renew in the background until `release`. Another thread calls `wake` if the lease turns out to be lost."""
@@ -200,7 +202,7 @@ def _check_files(url: StoreUrl) -> None:
             raise CronwardError(f"The TLS file {path} in --lock is missing, or this user may not read it.")
 
 
-def _check_format(url: StoreUrl, key: str, entry: Entry) -> None:
+def _check_format(url: StoreUrl, key: str, entry: LockEntry) -> None:
     if entry.format != FORMAT:
         raise CronwardError(
             f"The shared lock {key} on {url} is in format {entry.format}, but this cronward knows only "
@@ -208,7 +210,9 @@ def _check_format(url: StoreUrl, key: str, entry: Entry) -> None:
         )
 
 
-def _check_clocks(url: StoreUrl, key: str, entry: Entry, request: Request, store_now: float, host_now: float) -> None:
+def _check_clocks(
+    url: StoreUrl, key: str, entry: LockEntry, request: Request, store_now: float, host_now: float
+) -> None:
     """A slot claimed in the future would make every host skip until then."""
     if host_now - store_now > CLOCK_TOLERANCE:
         raise CronwardError(

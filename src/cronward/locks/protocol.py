@@ -12,7 +12,7 @@ FORMAT = 1
 CLOCK_TOLERANCE = 5 * MINUTE
 
 
-class Entry(NamedTuple):
+class LockEntry(NamedTuple):
     """What a store keeps for a key. Times are milliseconds since the epoch; 0 is never."""
 
     format: int = FORMAT
@@ -60,7 +60,7 @@ class StopTimes(NamedTuple):
     kill: float
 
 
-def decide(entry: Entry, request: Request, store_now: int, host_now: float) -> Entry | Refusal:
+def decide(entry: LockEntry, request: Request, store_now: int, host_now: float) -> LockEntry | Refusal:
     """The entry that grants the request, or why there is none."""
     # Finding our own token means that an earlier try was granted, and its reply lost.
     if entry.owner != request.owner:
@@ -81,7 +81,7 @@ def decide(entry: Entry, request: Request, store_now: int, host_now: float) -> E
     return granted._replace(slot=request.slot_ms, slot_holder=request.holder, slot_taken_at=store_now)
 
 
-def _refusal(entry: Entry, *, held: bool, offset: float) -> Refusal:
+def _refusal(entry: LockEntry, *, held: bool, offset: float) -> Refusal:
     return Refusal(
         held=held,
         holder=entry.holder if held else entry.slot_holder,

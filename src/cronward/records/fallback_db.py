@@ -1,65 +1,71 @@
-"""Moves records between the history and the spare that stands in for it."""
+"""Moves records between the history and the fallback database that stands in for it."""
 
 import contextlib
 import sqlite3
 
 from cronward.core.run import Run
 from cronward.records import job_rows, runs
-
-_RUN = ", ".join(Run._fields)
-_LETTER = "alert_id, job, channel, alert, sent, tries, tried_at, claimed_at, error"
+from cronward.records.schema import migrate, tables
 
 
-def seed(spare: sqlite3.Connection, history_path: str) -> None:
-    """Give the spare what decisions depend on, if the history can at least be read.
+def seed(fallback: sqlite3.Connection, history_path: str) -> None:
+    """Give the fallback what decisions depend on, if the history can at least be read.
 
-    Each time: on a disk that is nearly full some writes still reach the history, and a run that ended there must
-    not pass for a crashed one here. Not the waiting alerts: they could not be marked as sent.
+    This is done before each use: on a disk that is nearly full some writes still reach the history, and a run that
+    ended there must not pass for a crashed one here. Waiting alerts stay behind, as they could not be marked as sent.
     """
     with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(history_path, timeout=0.2)) as history:
-        running = [run_id for (run_id,) in spare.execute("SELECT id FROM runs WHERE outcome = 'running'")]
+        running = [run_id for (run_id,) in fallback.execute("SELECT id FROM runs WHERE outcome = 'running'")]
         wanted = f"outcome = 'running' OR id IN ({', '.join('?' * len(running))})"
-        if _is_empty(spare, "main"):
+        if _is_empty(fallback, "main"):
             wanted += " OR position IN (SELECT max(position) FROM runs GROUP BY job, shelf)"
-        known = [job_rows.JobRow(*row) for row in history.execute("SELECT * FROM jobs")]
-        rows = history.execute(f"SELECT {_RUN} FROM runs WHERE {wanted} ORDER BY position", running).fetchall()
-        with spare:
-            spare.execute("BEGIN IMMEDIATE")
-            for job in known:
-                if not (here := job_rows.find(spare, job.job)) or here.changed_at < job.changed_at:
-                    job_rows.store(spare, job)
+        jobs = job_rows.every(history)
+        rows = history.execute(f"SELECT {runs.COLUMNS} FROM runs WHERE {wanted} ORDER BY position", running).fetchall()
+        with fallback:
+            fallback.execute("BEGIN IMMEDIATE")
+            for job in jobs:
+                if not (here := job_rows.find(fallback, job.job)) or here.changed_at < job.changed_at:
+                    job_rows.store(fallback, job)
             for run in map(Run._make, rows):
                 if run.outcome != "running" or run.id not in running:
-                    runs.store(spare, run)
+                    runs.store(fallback, run)
 
 
-def move_over(spare_path: str, history: sqlite3.Connection) -> None:
-    """One transaction over both. The spare is emptied but not deleted, as another run may have it open."""
-    history.execute("ATTACH ? AS spare", (spare_path,))
-    if history.execute("PRAGMA spare.user_version").fetchone()[0] and not _is_empty(history, "spare"):
-        with history:
+def merge(fallback_path: str, history: sqlite3.Connection) -> None:
+    """Move all of a fallback into the history, in one transaction over both.
+
+    The fallback is emptied but not deleted, since another run may have it open. It keeps its format, since an older
+    cronward may be using it, so it is a copy that is migrated.
+    """
+    history.execute("ATTACH ? AS fallback", (fallback_path,))
+    if not _is_empty(history, "fallback"):
+        with history, contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
             history.execute("BEGIN IMMEDIATE")
-            _move_jobs(history)
-            for *run, output in history.execute(f"SELECT {_RUN}, output FROM spare.runs ORDER BY position").fetchall():
-                runs.store(history, Run(*run), output)
-            history.execute(
-                f"INSERT OR IGNORE INTO main.outbox ({_LETTER}) SELECT {_LETTER} FROM spare.outbox ORDER BY position"
-            )
-            for table in ("jobs", "runs", "outbox"):
-                history.execute(f"DELETE FROM spare.{table}")
-    history.execute("DETACH spare")
+            with contextlib.closing(sqlite3.connect(fallback_path)) as original:
+                original.backup(copy)
+            migrate(copy)
+            _copy_records(copy, history)
+            for table in tables(history, "fallback"):
+                history.execute(f"DELETE FROM fallback.{table}")
+    history.execute("DETACH fallback")
 
 
-def _move_jobs(history: sqlite3.Connection) -> None:
-    """Of a job that both know, only the alert state moves, if it is newer. The next run stores the rest again."""
-    history.execute(
-        "INSERT INTO main.jobs SELECT * FROM spare.jobs WHERE true ON CONFLICT (job) DO UPDATE"
-        " SET alert_state = excluded.alert_state, changed_at = excluded.changed_at"
-        " WHERE excluded.changed_at > changed_at"
-    )
+def _copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> None:
+    for job in job_rows.every(source):
+        # Of a job that both know, only a newer alert state moves. Its next run stores the rest again.
+        if not (here := job_rows.find(history, job.job)):
+            job_rows.store(history, job)
+        elif here.changed_at < job.changed_at:
+            job_rows.store(history, here._replace(alert_state=job.alert_state, changed_at=job.changed_at))
+    for *run, output in source.execute(f"SELECT {runs.COLUMNS}, output FROM runs ORDER BY position"):
+        runs.store(history, Run(*run), output)
+    for table in set(tables(source)) - {"jobs", "runs"}:
+        # A row gets a new position, behind those that the history has.
+        columns = [name for _, name, *_ in source.execute(f"PRAGMA table_info({table})") if name != "position"]
+        names, places = ", ".join(columns), ", ".join("?" * len(columns))
+        rows = source.execute(f"SELECT {names} FROM {table} NOT INDEXED")
+        history.executemany(f"REPLACE INTO main.{table} ({names}) VALUES ({places})", rows)
 
 
 def _is_empty(db: sqlite3.Connection, schema: str) -> bool:
-    return not any(
-        db.execute(f"SELECT 1 FROM {schema}.{table} LIMIT 1").fetchone() for table in ("jobs", "runs", "outbox")
-    )
+    return not any(db.execute(f"SELECT 1 FROM {schema}.{table} LIMIT 1").fetchone() for table in tables(db, schema))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from cronward.host.files import explain_os_error
-from cronward.records.schema import migrate
+from cronward.records.schema import FORMAT, migrate
 from cronward.records.state_dir import StateDir
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 class History:
     """Any thread may use it. Call `close` before a fork, which a connection must not cross.
 
-    What the history cannot take goes to a spare in memory (/dev/shm), which a later transaction moves over. So
-    with the disk full alerts are still sent, once, and no finished run is later taken for a crashed one.
+    What the history cannot take goes to a fallback database in memory (/dev/shm), which a later transaction merges.
+    So with the disk full alerts are still sent, once, and no finished run is later taken for a crashed one.
     `complain` hears of each trouble once; none is raised.
     """
 
@@ -34,18 +34,18 @@ class History:
         self.troubles: list[str] = []
         self._state = state
         self._complain = complain
-        self._spare = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
+        self._fallback_dir = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
         self._patience = _PATIENCE
         self._last_resort: sqlite3.Connection | None = None
         self._idle: list[tuple[sqlite3.Connection, os.stat_result]] = []  # each with the file that it is open on
 
     @property
     def is_in_this_process(self) -> bool:
-        """There was not even a spare: what was written will be lost when this process ends."""
+        """Not even the fallback could be used, so what was written will be lost when this process ends."""
         return self._last_resort is not None
 
     def read(self, work: Work[T]) -> T:
-        if not (self._state.problem or self._last_resort or os.path.lexists(self._state.history) or self._has_spare()):
+        if not (self._state.problem or self._last_resort or os.path.lexists(self._state.history) or self._fallbacks()):
             with contextlib.closing(_in_memory()) as empty:  # Looking creates nothing.
                 return work(empty)
         return self._transact(work, "BEGIN")
@@ -67,7 +67,7 @@ class History:
                 self._patience = _PATIENCE_AFTER_TROUBLE
                 self._report(f"Cannot use the history {self._state.history}: {self._explain(error)}")
             with contextlib.suppress(sqlite3.Error, OSError):
-                return self._in_spare(work, begin)
+                return self._in_fallback(work, begin)
             self._last_resort = _in_memory()
         return work(self._last_resort)
 
@@ -98,10 +98,10 @@ class History:
     def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         db = self._idle_on(file) or _connect(self._state.history, self._patience)
         try:
-            if self._has_spare():
-                from cronward.records.fallback_db import move_over
+            for path in self._fallbacks():
+                from cronward.records.fallback_db import merge
 
-                move_over(f"{self._spare}/history.db", db)
+                merge(path, db)
             with db:
                 db.execute(begin)
                 result = work(db)
@@ -112,7 +112,7 @@ class History:
         return result
 
     def _idle_on(self, file: os.stat_result) -> sqlite3.Connection | None:
-        """Not one whose file has been deleted or set aside since."""
+        """An open connection to this very file: the history may have been deleted or set aside since."""
         with contextlib.suppress(IndexError):
             db, opened = self._idle.pop()
             if os.path.samestat(opened, file):
@@ -120,28 +120,34 @@ class History:
             db.close()
         return None
 
-    def _in_spare(self, work: Work[T], begin: str) -> T:
+    def _in_fallback(self, work: Work[T], begin: str) -> T:
         from cronward.records.fallback_db import seed
 
         with contextlib.suppress(FileExistsError):
-            os.mkdir(self._spare, 0o700)
-        if not self._has_spare_folder():
-            raise PermissionError(self._spare)
-        _create(f"{self._spare}/history.db")
-        with contextlib.closing(_connect(f"{self._spare}/history.db", _PATIENCE)) as db:
+            os.mkdir(self._fallback_dir, 0o700)
+        if not self._has_fallback_dir():
+            raise PermissionError(self._fallback_dir)
+        _create(self._fallback(FORMAT))
+        with contextlib.closing(_connect(self._fallback(FORMAT), _PATIENCE)) as db:
             if not self._state.problem:
                 seed(db, self._state.history)
             with db:
                 db.execute(begin)
                 return work(db)
 
-    def _has_spare(self) -> bool:
-        return self._has_spare_folder() and os.path.exists(f"{self._spare}/history.db")
+    def _fallback(self, version: int) -> str:
+        """Each format has its own, so that no version of cronward takes it away from another."""
+        return f"{self._fallback_dir}/history{f'-{version}' if version > 1 else ''}.db"
 
-    def _has_spare_folder(self) -> bool:
+    def _fallbacks(self) -> list[str]:
+        """Those that exist, and that this version can read."""
+        versions = range(1, FORMAT + 1) if self._has_fallback_dir() else ()
+        return list(filter(os.path.exists, map(self._fallback, versions)))
+
+    def _has_fallback_dir(self) -> bool:
         """Anyone can write in /dev/shm, so only a private folder of this user's counts."""
         try:
-            found = os.lstat(self._spare)
+            found = os.lstat(self._fallback_dir)
         except OSError:
             return False
         return found.st_uid == os.geteuid() and found.st_mode == 0o40700
@@ -182,12 +188,12 @@ def _code(error: sqlite3.Error) -> int:
 
 
 def _create(path: str) -> os.stat_result:
-    """SQLite would make the file readable by all. Closing a file drops this process's locks on it, so open no other."""
+    """SQLite would make the file readable by all. This never opens it: closing it would drop SQLite's locks."""
     with contextlib.suppress(FileExistsError):
         os.mknod(path, 0o600)
     found = os.stat(path)
     if not os.access(path, os.R_OK | os.W_OK):
-        os.chmod(path, 0o600)  # The umask's doing, or else an error that names the owner.
+        os.chmod(path, 0o600)  # The umask took these rights away. On another's file this raises.
     return found
 
 

@@ -1,4 +1,7 @@
-"""What the history knows of each job, apart from its runs."""
+"""What the history knows of each job, apart from its runs.
+
+Add no column to this table: version 0.1.0, which an application may have a copy of, cannot start a job if there is one.
+"""
 
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -6,18 +9,24 @@ from typing import NamedTuple
 from cronward.core.alerts.policy import AlertState
 from cronward.core.errors import CronwardError
 from cronward.core.settings.remembered import Remembered
+from cronward.records.schema import tables
 
 ALL = "*"  # No job can have this name. Its row keeps the notices that concern them all.
+COLUMNS = "job, expected_since, settings, settings_mark, alert_state, forgotten, changed_at"
 
 
 class JobRow(NamedTuple):
     job: str
     expected_since: float  # slots before this are not missed
-    settings: str = ""  # see core.remembered
-    settings_mark: int = 0
+    settings: str = ""  # a `Remembered`, as JSON
+    settings_checksum: int = 0
     alert_state: str = ""
     forgotten: bool = False  # kept as a row, or a config file would bring the job back
     changed_at: float = 0.0  # of the alert state
+
+    @property
+    def remembered(self) -> Remembered:
+        return Remembered.from_json(self.settings)
 
     @property
     def alerts(self) -> AlertState:
@@ -28,33 +37,33 @@ class JobRow(NamedTuple):
 
 
 def find(db: Connection, job: str) -> JobRow | None:
-    row = db.execute("SELECT * FROM jobs WHERE job = ?", (job,)).fetchone()
+    row = db.execute(f"SELECT {COLUMNS} FROM jobs WHERE job = ?", (job,)).fetchone()
     return JobRow(*row) if row else None
 
 
 def every(db: Connection) -> list[JobRow]:
-    return [JobRow(*row) for row in db.execute("SELECT * FROM jobs ORDER BY job")]
+    return [JobRow(*row) for row in db.execute(f"SELECT {COLUMNS} FROM jobs ORDER BY job")]
 
 
-def store(db: Connection, known: JobRow) -> None:
-    db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", known)
+def store(db: Connection, row: JobRow) -> None:
+    db.execute(f"REPLACE INTO jobs ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def remember(db: Connection, job: str, settings: Remembered, now: float) -> None:
-    known = find(db, job) or JobRow(job, now)
-    if known.forgotten or settings.timing != Remembered.from_json(known.settings).timing:
-        known = known._replace(expected_since=now)
-    store(db, known._replace(settings=settings.to_json(), settings_mark=settings.checksum, forgotten=False))
+    row = find(db, job) or JobRow(job, now)
+    if row.forgotten or settings.timing != row.remembered.timing:
+        row = row._replace(expected_since=now)
+    store(db, row._replace(settings=settings.to_json(), settings_checksum=settings.checksum, forgotten=False))
 
 
 def any_alert_waits(db: Connection) -> bool:
-    """Here rather than in the outbox, which a plain run need not import."""
+    """This is not in the outbox's module, so that a plain run need not import that."""
     return bool(db.execute("SELECT 1 FROM outbox LIMIT 1").fetchone())
 
 
 def introduce(db: Connection, job: str, now: float) -> None:
-    known = find(db, job)
-    if not known or known.forgotten:
+    row = find(db, job)
+    if not row or row.forgotten:
         store(db, JobRow(job, now))
 
 
@@ -64,6 +73,6 @@ def expect_from(db: Connection, job: str, now: float) -> None:
 
 def forget(db: Connection, job: str, now: float) -> None:
     db.execute("PRAGMA secure_delete = ON")
-    db.execute("DELETE FROM runs WHERE job = ?", (job,))
-    db.execute("DELETE FROM outbox WHERE job = ?", (job,))
+    for table in tables(db):
+        db.execute(f"DELETE FROM {table} WHERE job = ?", (job,))
     store(db, JobRow(job, now, forgotten=True, changed_at=now))

@@ -20,18 +20,18 @@ _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2, "/dev/fd/1": 1, "/dev/fd/2": 2}
 
 
 class Log:
-    def __init__(self, settings: Settings, state: StateDir, masker: Masker) -> None:
+    def __init__(self, settings: Settings, state: StateDir, masker: Masker, run_id: str | None = None) -> None:
         self.masker = masker
-        self.run_id: str | None = None
         self.troubles: list[str] = []
+        self._run_id = run_id
         self._settings = settings
         self._state = state
         self._own_path = None if state.problem else state.log
 
-    def of_run(self, run_id: str) -> "Log":
-        """The same log, for lines about this run."""
-        log = Log(self._settings, self._state, self.masker)
-        log.run_id, log.troubles = run_id, self.troubles
+    def but(self, *, run_id: str | None = None, masker: Masker | None = None) -> "Log":
+        """The same log, for lines about another run, or with more secrets to mask."""
+        log = Log(self._settings, self._state, masker or self.masker, run_id or self._run_id)
+        log.troubles = self.troubles
         return log
 
     def info(self, event: str, message: str) -> None:
@@ -71,7 +71,7 @@ class Log:
 
             fields = {"time": iso(now), "level": level, "job": job, "event": event, "message": message}
             fields |= {"output": output} if output else {}
-            return f"{json.dumps({**fields, 'run_id': self.run_id})}\n".encode()
+            return f"{json.dumps({**fields, 'run_id': self._run_id})}\n".encode()
         ending = one_line(f" Output ends: {' | '.join(output.splitlines())}", 2 * _LONGEST_MESSAGE) if output else ""
         return f"[{stamp(now)}] [{level}] [{job}] {message} {ending}".rstrip().encode() + b"\n"
 
@@ -120,7 +120,7 @@ def _write_to_stream(fd: int, line: bytes) -> None:
 
 
 def _to_syslog(message: str) -> None:
-    """Not through syslog(3), which blocks for as long as the daemon does."""
+    """Writes to the socket itself, since syslog(3) blocks for as long as the daemon does."""
     import socket
 
     priority = 9 * 8 + 3  # cron.err

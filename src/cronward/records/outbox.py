@@ -104,21 +104,21 @@ def readdress(db: Connection, job: str, channels: Sequence[str]) -> None:
 
 
 def _is_overtaken(db: Connection, delivery: Delivery, now: float) -> bool:
-    """Newer alerts may have gone out from the spare meanwhile, and a channel's last word must be true.
+    """Newer alerts may have gone out from the fallback meanwhile, and a channel's last word must be true.
 
     So a recovery is dropped if the job is in trouble again, and a trouble that is over gets a recovery behind it.
     """
-    alert, known = delivery.read(), job_rows.find(db, delivery.job)
+    alert, row = delivery.read(), job_rows.find(db, delivery.job)
     later = (
         other.read()
         for other in waiting(db, delivery.job)
         if other.channel == delivery.channel and other.position > delivery.position
     )
-    if not known or alert.kind in ASIDES or any(other.kind not in ASIDES for other in later):
+    if not row or alert.kind in ASIDES or any(other.kind not in ASIDES for other in later):
         return False
     if alert.kind == "recovered":
-        return known.alerts.told_at is not None
-    if known.alerts.told_at is None and not known.alerts.trouble:
+        return row.alerts.told_at is not None
+    if row.alerts.told_at is None and not row.alerts.trouble:
         recovery = Alert("recovered", alert.job, alert.host, "", now, alert.user, since=alert.raised_at)
         recovery = recovery._replace(last_success=runs.last_success(db, alert.job))
         _add(db, os.urandom(8).hex(), delivery.job, delivery.channel, recovery.to_json())

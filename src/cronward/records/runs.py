@@ -4,27 +4,29 @@ from sqlite3 import Connection
 
 from cronward.core.run import Run
 
-_COLUMNS = ", ".join(Run._fields)
+# Two columns keep the names that they were released with, since older copies of cronward may share the history.
+_STORED_AS = {"command_checksum": "command_mark", "pid_scope": "realm"}
+COLUMNS = ", ".join(_STORED_AS.get(field, field) for field in Run._fields)
 RECENT = 20
 
 
 def store(db: Connection, run: Run, output: str = "", keep: int | None = None) -> bool:
     """Add a run, or update one that is running. False if it has ended already: the first to record an end wins.
 
-    Successes, skips and failures are numbered and pruned apart, so a flood of one sort never pushes out another.
+    Each group of outcomes (the column `shelf`) is numbered and pruned apart, so a flood of one pushes out no other.
     """
-    known = db.execute("SELECT position, outcome FROM runs WHERE id = ?", (run.id,)).fetchone()
-    if known and known[1] != "running":
+    stored = db.execute("SELECT position, outcome FROM runs WHERE id = ?", (run.id,)).fetchone()
+    if stored and stored[1] != "running":
         return False
-    shelf = run.outcome if run.outcome in ("running", "success", "skipped") else "failure"
-    last = db.execute("SELECT max(number) FROM runs WHERE job = ? AND shelf = ?", (run.job, shelf)).fetchone()[0]
+    group = run.outcome if run.outcome in ("running", "success", "skipped") else "failure"
+    last = db.execute("SELECT max(number) FROM runs WHERE job = ? AND shelf = ?", (run.job, group)).fetchone()[0]
     number = (last or 0) + 1
-    row = (known[0] if known else None, shelf, number, *run, output)
+    row = (stored[0] if stored else None, group, number, *run, output)
     db.execute(
-        f"REPLACE INTO runs (position, shelf, number, {_COLUMNS}, output) VALUES (?{', ?' * (len(row) - 1)})", row
+        f"REPLACE INTO runs (position, shelf, number, {COLUMNS}, output) VALUES (?{', ?' * (len(row) - 1)})", row
     )
-    if keep and shelf != "running":
-        db.execute("DELETE FROM runs WHERE job = ? AND shelf = ? AND number <= ?", (run.job, shelf, number - keep))
+    if keep and group != "running":
+        db.execute("DELETE FROM runs WHERE job = ? AND shelf = ? AND number <= ?", (run.job, group, number - keep))
     return True
 
 
@@ -32,17 +34,17 @@ def newest(db: Connection, job: str, limit: int) -> list[Run]:
     return _select(db, "job = ? ORDER BY position DESC LIMIT ?", job, limit)
 
 
-def on_shelf(db: Connection, job: str, shelf: str, limit: int = -1) -> list[Run]:
-    """Newest first. The shelves are running, success, skipped and failure."""
-    return _select(db, "job = ? AND shelf = ? ORDER BY number DESC LIMIT ?", job, shelf, limit)
+def running(db: Connection, job: str) -> list[Run]:
+    """Those that are on record as running, newest first."""
+    return _in_group(db, job, "running", -1)
 
 
 def last_success(db: Connection, job: str) -> float | None:
-    return next((run.ended_at for run in on_shelf(db, job, "success", 1)), None)
+    return next((run.ended_at for run in _in_group(db, job, "success", 1)), None)
 
 
 def success_durations(db: Connection, job: str) -> list[float]:
-    return [run.duration or 0.0 for run in on_shelf(db, job, "success", RECENT)]
+    return [run.duration or 0.0 for run in _in_group(db, job, "success", RECENT)]
 
 
 def latest_that_ran(db: Connection, job: str) -> Run | None:
@@ -63,5 +65,9 @@ def output_of(db: Connection, run: Run) -> str:
     return row[0] if row else ""
 
 
+def _in_group(db: Connection, job: str, group: str, limit: int) -> list[Run]:
+    return _select(db, "job = ? AND shelf = ? ORDER BY number DESC LIMIT ?", job, group, limit)
+
+
 def _select(db: Connection, where: str, *parameters: object) -> list[Run]:
-    return [Run(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM runs WHERE {where}", parameters)]
+    return [Run(*row) for row in db.execute(f"SELECT {COLUMNS} FROM runs WHERE {where}", parameters)]

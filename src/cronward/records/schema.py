@@ -1,4 +1,7 @@
-"""The history's tables. Each entry of MIGRATIONS raises the format by one; a released entry never changes."""
+"""The history's tables. Each entry of MIGRATIONS raises the format by one; a released entry never changes.
+
+Every table has a column `job`, by which `forget` finds a job's rows.
+"""
 
 import sqlite3
 
@@ -59,6 +62,14 @@ MIGRATIONS = (
     CREATE INDEX outbox_by_job ON outbox (job);
     CREATE INDEX outbox_by_channel ON outbox (channel, sent, position)
     """,
+    """
+    CREATE TABLE waiting_pings (
+        run_id TEXT PRIMARY KEY,
+        job TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        output TEXT NOT NULL
+    )
+    """,
 )
 FORMAT = len(MIGRATIONS)
 
@@ -68,6 +79,10 @@ def format_of(db: sqlite3.Connection) -> int:
     if version > FORMAT:
         raise sqlite3.OperationalError(f"it has format {version}, from a newer cronward; upgrade this one")
     return version
+
+
+def tables(db: sqlite3.Connection, schema: str = "main") -> list[str]:
+    return [name for (name,) in db.execute(f"SELECT name FROM {schema}.sqlite_master WHERE type = 'table'")]
 
 
 def migrate(db: sqlite3.Connection) -> None:

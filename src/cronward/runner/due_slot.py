@@ -10,11 +10,11 @@ from cronward.host.users import host_name
 from cronward.jobs.job import Job
 from cronward.records.marks import SlotMark
 
-# A last slot further ahead than this is no small step of the clock. Waiting for it would be a long silence.
+# A last slot that is further ahead than this is reported as an error: waiting for it would be a long silence.
 _FAR_AHEAD = DAY
 
 
-class Turn:
+class DueSlot:
     def __init__(self, job: Job, now: float) -> None:
         settings = job.settings
         self.slot = now // MINUTE * MINUTE
@@ -24,11 +24,11 @@ class Turn:
         self._mark: SlotMark | None = None
         self._scheduled: float | None = None
         self._waits = settings.waits_until_due and not settings.force
-        if settings.trial or not job.timetable:
+        if settings.trial or not (timetable := job.timetable()):
             self._waits = False
             return
         oldest = settings.catch_up if settings.waits_until_due else max(settings.grace, MINUTE)
-        self._scheduled = job.timetable.latest_slot(now, oldest)
+        self._scheduled = timetable.latest_slot(now, oldest)
         self.slot = self.slot if self._scheduled is None else self._scheduled
         with self._needing_the_mark():
             self._mark = SlotMark(job.state, job.name, now)

@@ -13,7 +13,7 @@ _OF_ONE_RUN = ("CRONWARD_FENCE",)
 
 
 def given_environment() -> dict[str, str]:
-    """As it was before Python started, which adds LC_CTYPE under cron's empty locale."""
+    """The environment as cron gave it. `os.environ` differs: Python adds LC_CTYPE when there is no locale."""
     with open("/proc/self/environ", "rb") as file:
         pairs = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
     return {name: value for name, equals, value in pairs if name and equals}

@@ -1,5 +1,6 @@
 """The first step of a run: read the settings, open the records, and keep what others need to know of the job."""
 
+import time
 from collections.abc import Mapping
 
 from cronward.core.errors import CronwardError
@@ -15,7 +16,7 @@ from cronward.records import job_rows
 from cronward.records.state_dir import StateDir, find_forwarding, leave_forwarding, refuse_job_of_other_user
 
 
-def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float) -> tuple[Job, list[str]]:
+def load_job(name: str, flags: Layer, environment: Mapping[str, str], run_id: str) -> tuple[Job, list[str]]:
     """The job, and what is wrong with its settings. It can be recorded and alerted on even so."""
     sources = Sources(flags, environment)
     settings, problems = sources.resolve(name)
@@ -23,24 +24,24 @@ def open_job(name: str, flags: Layer, environment: Mapping[str, str], now: float
     if started_by_hand() and not settings.state_dir and not settings.force:
         refuse_job_of_other_user(name)
     state.prepare_or_disown(name)
-    job = Job(settings, state, Masker(environment, settings.argv, settings.urls))
+    job = Job.open(settings, state, Masker(environment, settings.argv, settings.urls), run_id)
     problems += _unknown_zones(settings)
     if state.problem and not (settings.lock_file or settings.no_lock):
         problems.append(state.problem)
     elif state.problem:
         job.log.error("history_trouble", f"{state.problem} The job runs, but is not recorded.")
 
-    known = job.history.read(lambda db: job_rows.find(db, name))
-    if problems and known:
-        job.settings = Remembered.from_json(known.settings).complete(settings)
+    row = job.history.read(lambda db: job_rows.find(db, name))
+    if problems and row:
+        job = job._replace(settings=row.remembered.complete(settings))
     # A run by hand seldom repeats the crontab line's options, and must not make `watch` forget them.
-    if not (known and known.settings and (problems or settings.trial or settings.force or started_by_hand())):
+    if not (row and row.settings and (problems or settings.trial or settings.force or started_by_hand())):
         current = Remembered.of(settings, sources.above, working_directory())
-        if not known or known.forgotten or current.checksum != known.settings_mark:
-            job.history.write(lambda db: job_rows.remember(db, name, current, now))
+        if not row or row.forgotten or current.checksum != row.settings_checksum:
+            job.history.write(lambda db: job_rows.remember(db, name, current, time.time()))
             if not problems and not any("state_dir" in layer.given for layer in sources.above):
                 leave_forwarding(name, settings.state_dir)
-    _warn_of_slips(job, sources)
+    _warn_of_other_letter_case(job, sources)
     return job, problems
 
 
@@ -57,7 +58,7 @@ def _unknown_zones(settings: Settings) -> list[str]:
     return problems
 
 
-def _warn_of_slips(job: Job, sources: Sources) -> None:
+def _warn_of_other_letter_case(job: Job, sources: Sources) -> None:
     for config in sources.configs:
         if job.name not in config.tables:
             for other in config.tables:

@@ -11,11 +11,10 @@ from cronward.core.settings.options import Settings
 from cronward.host.processes import uptime
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.alerts import channels_of
 from cronward.records import job_rows
 
 if TYPE_CHECKING:
-    from cronward.jobs.reporting.pings import Check
+    from cronward.jobs.reporting.pings import MonitorClient
 
 AFTER_THE_END = 10.0  # With the shared lock's release, cronward still exits within 15 seconds of the job.
 _FOR_THE_START = 5.0
@@ -25,7 +24,7 @@ class Notifier:
     def __init__(self, job: Job, environment: Mapping[str, str]) -> None:
         self._job = job
         self._environment = environment
-        self._check: Check | None = None
+        self._monitor: MonitorClient | None = None
         self._start: Background | None = None
         self._early: list[Background] = []
 
@@ -41,16 +40,16 @@ class Notifier:
                     job.log.trouble("bad_url", f"One {what} ({url_label(url)}) cannot work: {problem}. Correct it.")
         if not settings.monitor or settings.trial:
             return {}
-        from cronward.jobs.reporting.pings import ENCLOSING_CHECKS, find_check
+        from cronward.jobs.reporting.pings import ENCLOSING_CHECKS, monitor_client
 
-        self._check = find_check(job, self._environment)
-        marks = [self._environment.get(ENCLOSING_CHECKS, ""), self._check.mark if self._check else ""]
-        return {ENCLOSING_CHECKS: " ".join(marks).strip()}
+        self._monitor = monitor_client(job, self._environment)
+        taken = [self._environment.get(ENCLOSING_CHECKS, ""), self._monitor.checksum if self._monitor else ""]
+        return {ENCLOSING_CHECKS: " ".join(taken).strip()}
 
     def started(self, run: Run) -> None:
-        """Beside the job: the start ping, and alerts that must not wait for the end of a long run."""
-        if self._check:
-            self._start = self._begin(partial(self._ping_start, self._check, run))
+        """Send, while the job runs, the start ping and alerts that must not wait for the end of a long run."""
+        if self._monitor:
+            self._start = self._begin(partial(self._ping_start, self._monitor, run))
         self.send_alerts()
 
     def send_alerts(self) -> None:
@@ -67,8 +66,8 @@ class Notifier:
 
     def _send_all(self, ending: Ending | None, deadline: float) -> None:
         tasks: list[Callable[[], None]] = []
-        if ending and self._check:
-            tasks.append(partial(self._ping_end, self._check, ending, deadline))
+        if ending and self._monitor:
+            tasks.append(partial(self._ping_end, self._monitor, ending, deadline))
         if ending and ending.run.outcome == "success" and self._job.settings.heartbeat and not ending.run.trial:
             from cronward.jobs.reporting.pings import send_heartbeat
 
@@ -84,25 +83,25 @@ class Notifier:
     def _alerts_wait(self) -> bool:
         return not self._job.settings.trial and self._job.history.read(job_rows.any_alert_waits)
 
-    def _ping_start(self, check: "Check", run: Run) -> None:
+    def _ping_start(self, monitor: "MonitorClient", run: Run) -> None:
         deadline = uptime() + _FOR_THE_START
-        check.crashes(deadline)
-        check.start(run, deadline)
+        monitor.crashes(deadline, is_last_chance=True)
+        monitor.start(run, deadline)
 
-    def _ping_end(self, check: "Check", ending: Ending, deadline: float) -> None:
+    def _ping_end(self, monitor: "MonitorClient", ending: Ending, deadline: float) -> None:
         if self._start:
             self._start.result(_FOR_THE_START + 1)  # The end never overtakes the start.
         else:
-            check.crashes(deadline)
+            monitor.crashes(deadline, is_last_chance=ending.run.outcome != "skipped")
         if ending.run.outcome != "skipped":
-            check.end(ending, deadline)
+            monitor.end(ending, deadline)
         elif ending.run.cause != "paused":
-            check.skip(ending.run, deadline)
+            monitor.skip(ending.run, deadline)
         else:  # In case the monitor did not hear it from `pause`.
             from cronward.records.marks import read_pause
 
             if pause := read_pause(self._job.state, self._job.name):
-                check.event("pause", deadline, pause.until)
+                monitor.event("pause", deadline, pause.until)
 
     def _deliver(self, deadline: float) -> None:
         from cronward.jobs.reporting.delivery import deliver
@@ -112,10 +111,10 @@ class Notifier:
     def _settings_of(self, name: str) -> Settings:
         from cronward.jobs.catalog import current_settings
 
-        if name == self._job.name and channels_of(self._job.settings):
+        if name == self._job.name and self._job.settings.has_channels:
             return self._job.settings
-        known = self._job.history.read(lambda db: job_rows.find(db, name))
-        return current_settings(known) if known else Settings(name, {})
+        row = self._job.history.read(lambda db: job_rows.find(db, name))
+        return current_settings(row) if row else Settings(name, {})
 
     def _begin(self, task: Callable[[], None]) -> Background:
         def guarded() -> None:

@@ -13,21 +13,21 @@ from cronward.core.run import OWN_FAILURE, Ending, Run, own_failure
 from cronward.core.settings.layers import Layer
 from cronward.core.text import one_line, printable
 from cronward.core.times import MINUTE, format_duration, iso
-from cronward.host.processes import identity_of, realm, uptime
+from cronward.host.processes import identity_of, pid_scope, uptime
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
-from cronward.jobs.record_end import finish
+from cronward.jobs.record_end import record_end
 from cronward.records import runs
-from cronward.runner.due_slot import Turn
+from cronward.runner.due_slot import DueSlot
 from cronward.runner.environment import job_environment
-from cronward.runner.load_job import open_job
+from cronward.runner.load_job import load_job
 from cronward.runner.notifier import Notifier
 from cronward.runner.process.guard import Guard
 from cronward.runner.process.launch import Body, Launch, check_launch
 from cronward.runner.process.loop import verdict_for
 from cronward.runner.process.relay import reserve_standard_streams
 from cronward.runner.process.signals import Signals
-from cronward.runner.run_locks import Locks
+from cronward.runner.run_locks import RunLocks
 from cronward.runner.skips import NotRun, check_pause
 
 _LONGEST_COMMAND = 2000
@@ -36,11 +36,11 @@ _LONGEST_COMMAND = 2000
 def run_job(name: str, flags: Layer, environment: Mapping[str, str], body: Body | None = None) -> int:
     """Returns the exit code. `body` is a Python function's stand-in for the command."""
     reserve_standard_streams()
-    now = time.time()
+    now, run_id = time.time(), _new_id()
     with Signals() as signals:
-        job, problems = open_job(name, flags, environment, now)
+        job, problems = load_job(name, flags, environment, run_id)
         notifier = Notifier(job, environment)
-        ending = _Checklist(job, signals, notifier, now).go_through(problems, environment, body)
+        ending = _Steps(job, _new_run(job, run_id, now), signals, notifier).go_through(problems, environment, body)
         notifier.ended(ending)
         job.history.close()
     if not ending:
@@ -48,15 +48,16 @@ def run_job(name: str, flags: Layer, environment: Mapping[str, str], body: Body 
     return OWN_FAILURE if ending.run.exit_code is None else ending.run.exit_code
 
 
-class _Checklist:
-    def __init__(self, job: Job, signals: Signals, notifier: Notifier, now: float) -> None:
+class _Steps:
+    """What comes before the job's command: settings, slot, pause, environment and locks."""
+
+    def __init__(self, job: Job, run: Run, signals: Signals, notifier: Notifier) -> None:
         self._job = job
+        self._run = run
         self._signals = signals
         self._notifier = notifier
-        self._locks = Locks(job)
-        self._run = _new_run(job, now)
-        self._turn: Turn | None = None
-        job.log.run_id = self._run.id
+        self._locks = RunLocks(job)
+        self._due: DueSlot | None = None
 
     def go_through(self, problems: list[str], environment: Mapping[str, str], body: Body | None) -> Ending | None:
         """None if nothing is due. Every other path ends with a record, and with the locks released."""
@@ -67,9 +68,9 @@ class _Checklist:
         except Exception as error:
             return self._not_run(NotRun(self._run, own_failure(error)))
         finally:
-            self._locks.release_local()
-            if self._turn:
-                self._turn.close()
+            self._locks.local.release()
+            if self._due:
+                self._due.close()
 
     def _steps(self, problems: list[str], environment: Mapping[str, str], body: Body | None) -> Ending | None:
         job, locks = self._job, self._locks
@@ -78,12 +79,12 @@ class _Checklist:
             self._notifier.prepare()
             raise CronwardError(" ".join(problems[:3]))
 
-        turn = self._turn = Turn(job, self._run.started_at)
-        if not turn.is_due:
+        due = self._due = DueSlot(job, self._run.started_at)
+        if not due.is_due:
             return None
-        self._run = self._run._replace(slot=turn.slot)
+        self._run = self._run._replace(slot=due.slot)
         variables = self._notifier.prepare()
-        self._wait(turn.jitter)
+        self._wait(due.jitter)
         check_pause(job, self._run)
 
         check_launch(job.settings)
@@ -93,18 +94,18 @@ class _Checklist:
         locks.take_local(self._run)
         locks.take_shared(self._run)
         self._wait(0)
-        turn.use_up()
+        due.use_up()
 
-        run = self._run = self._run._replace(lock=printable(locks.files[0].path) if locks.files else "")
+        run = self._run = self._run._replace(lock=printable(locks.local.files[0].path) if locks.local.files else "")
         variables |= {"CRONWARD_JOB": job.name, "CRONWARD_RUN_ID": run.id, "CRONWARD_SLOT": iso(run.slot)}
         if locks.shared:
             variables["CRONWARD_FENCE"] = str(locks.shared.lease.fence)
-        lock_fds = [lock.fd for lock in locks.files]
+        lock_fds = [lock.fd for lock in locks.local.files]
         launch = Launch(job.settings.argv, variables, job.settings.cwd, body, lock_fds, bool(locks.shared))
-        return Guard(job, run, locks, self._signals, self._notifier).supervise(launch)
+        return Guard(self._job, run, locks, self._signals, self._notifier).supervise(launch)
 
     def _wait(self, seconds: float) -> None:
-        """Also the place where a signal that came earlier is noticed. The run starts when this returns."""
+        """Wait, and end the run if a signal has come, now or earlier. The run's time counts from afterwards."""
         if seconds:
             self._job.log.info("waiting", f"Waiting {format_duration(seconds)}, for --jitter.")
         until = uptime() + seconds
@@ -119,31 +120,34 @@ class _Checklist:
     def _learn_secrets(self, variables: Mapping[str, str]) -> None:
         settings = self._job.settings
         if settings.env or settings.env_file:
-            self._job.log.masker = Masker(variables, settings.argv, settings.urls)
+            masker = Masker(variables, settings.argv, settings.urls)
+            self._job = self._job._replace(log=self._job.log.but(masker=masker))
             self._run = self._run._replace(command=_command(self._job))
 
     def _not_run(self, reason: NotRun) -> Ending | None:
-        if reason.slot_is_used and self._turn:
-            self._turn.use_up()
+        if reason.slot_is_used and self._due:
+            self._due.use_up()
         verdict = self._locks.release_shared(reason.verdict)
-        return finish(self._job, reason.run, verdict, Output(), duration=0.0, events=reason.events, about=reason.about)
+        return record_end(
+            self._job, reason.run, verdict, Output(), duration=0.0, events=reason.events, about=reason.about
+        )
 
 
-def _new_run(job: Job, now: float) -> Run:
+def _new_run(job: Job, run_id: str, now: float) -> Run:
     settings = job.settings
     longest = max(job.history.read(lambda db: runs.success_durations(db, job.name)), default=None)
     return Run(
-        id=_new_id(),
+        id=run_id,
         job=job.name,
         host=host_name(),
         started_at=now,
         slot=now // MINUTE * MINUTE,
         command=_command(job),
-        command_mark=zlib.crc32(os.fsencode("\0".join((settings.cwd or "", *settings.argv)))),
+        command_checksum=zlib.crc32(os.fsencode("\0".join((settings.cwd or "", *settings.argv)))),
         trial=settings.trial,
         overdue_after=overdue_after(settings, longest),
         waiting_since=now,
-        realm=realm(),
+        pid_scope=pid_scope(),
         guard=identity_of(os.getpid()),
     )
 

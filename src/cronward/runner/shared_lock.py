@@ -7,28 +7,18 @@ from cronward.core.run import OWN_FAILURE, Run, Verdict
 from cronward.core.times import NEVER, stamp
 from cronward.host.processes import uptime
 from cronward.jobs.job import Job
-from cronward.locks.lease import Refusal, StopTimes, stop_times, take_lease
+from cronward.jobs.job_lease import Holder, take_job_lease
+from cronward.locks.protocol import Refusal, StopTimes
 from cronward.records import job_rows
 from cronward.runner.skips import NotRun, behind_foreign_holder
 
-# Marks a holder that has no supervisor, and so raises no alert of its own if it hangs.
-UNSUPERVISED = " (cronward.lock)"
 _LONGEST_SLEEP = 1.0  # A poll's timeout does not count a suspend.
 
 
 class SharedLock:
     def __init__(self, job: Job, run: Run) -> None:
         self._job = job
-        settings = job.settings
-        taken = take_lease(
-            settings.lock or "",
-            settings.shared_key or "",
-            lease=settings.lease,
-            slot=None if settings.trial else run.slot,
-            force=settings.force,
-            now=time.time(),
-            holder=run.host + _job_label(job),
-        )
+        taken = take_job_lease(job.settings, Holder.here(job.settings), None if job.settings.trial else run.slot)
         if isinstance(taken, Refusal):
             raise _refused(job, run, taken)
         self.lease = taken
@@ -59,25 +49,20 @@ class SharedLock:
         return verdict
 
     def _times(self) -> StopTimes:
-        return stop_times(self.lease.deadline, self.lease.length, self._job.settings.kill_after)
-
-
-def _job_label(job: Job) -> str:
-    """Part of the holder's name, where the key does not already tell jobs apart."""
-    return "" if "{job}" in (job.settings.lock_key or "") else f" (job {job.name})"
+        return self.lease.stop_times(self._job.settings.kill_after)
 
 
 def _refused(job: Job, run: Run, refusal: Refusal) -> NotRun:
-    explanation = refusal.explain(time.time())
-    if refusal.held and refusal.holder.endswith(UNSUPERVISED):
+    explanation, holder = refusal.explain(time.time()), Holder.from_stored(refusal.holder)
+    if refusal.held and not holder.is_supervised:
         return behind_foreign_holder(job, run, explanation)
-    known = job.history.read(lambda db: job_rows.find(db, job.name))
-    troubled_at = known.alerts.troubled_at if known else None
+    row = job.history.read(lambda db: job_rows.find(db, job.name))
+    troubled_at = row.alerts.troubled_at if row else None
     events = []
     if troubled_at is not None and refusal.succeeded_at is not None and refusal.succeeded_at > troubled_at:
         events.append(Event("success", f"It succeeded on {refusal.succeeded_on} at {stamp(refusal.succeeded_at)} UTC."))
     slot_is_used = refusal.slot is not None and refusal.slot >= run.slot
-    if slot_is_used and not refusal.holder.endswith(_job_label(job)) and " (job " in refusal.holder:
+    if slot_is_used and holder.job and Holder.here(job.settings).job not in ("", holder.job):
         clash = (
             f"Two jobs share the --lock-key {job.settings.shared_key}, and take each other's turns: {explanation}"
             " Put {job} in the key."

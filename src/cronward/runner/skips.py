@@ -1,4 +1,7 @@
-"""The reasons for which a run is skipped. A skip looks at what it gives way to, or a row of them would be silent."""
+"""The reasons for which a run is skipped.
+
+Before skipping, each checks whether the lock's holder hangs; otherwise a hung run would never alert.
+"""
 
 import time
 from collections.abc import Sequence
@@ -6,7 +9,6 @@ from collections.abc import Sequence
 from cronward.core.alerts.policy import Event
 from cronward.core.health import hang
 from cronward.core.run import Cause, Run, Verdict
-from cronward.core.times import format_duration
 from cronward.jobs.job import Job
 from cronward.locks.file import FileLock
 from cronward.records import runs
@@ -37,12 +39,9 @@ def check_pause(job: Job, run: Run) -> None:
 
 def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
     now = time.time()
-    reason = (
-        f"{_HELD} That is run {holder.short_id}, pid {holder.leader.partition(':')[0]} on {holder.host},"
-        f" started {format_duration(now - holder.started_at)} ago."
-    )
+    reason = f"{_HELD} That is {holder.describe(now)}."
     events = [event] if (event := hang(holder, now)) else []
-    if holder.command_mark != run.command_mark and not (holder.trial or run.trial):
+    if holder.command_checksum != run.command_checksum and not (holder.trial or run.trial):
         commands = f": [{run.command[:200]}] was skipped, because [{holder.command[:200]}] is running"
         job.log.error("name_clash", _clash(job, commands))
         events.append(Event("notice", _clash(job, "" if job.settings.no_alert_output else commands), key="name clash"))
@@ -50,7 +49,7 @@ def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
 
 
 def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
-    """`lock` is a file, or the explanation from a shared store. How long it has been held shows only in the skips."""
+    """`lock` is a file, or the explanation from a shared store. Only our own skips show how long it is held."""
     reason = lock if isinstance(lock, str) else f"{_HELD} {lock.path} is held by {lock.describe_holder()}."
     verdict = _skip(job, "foreign", reason)
     previous = job.history.read(lambda db: runs.newest(db, job.name, 1))

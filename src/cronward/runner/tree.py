@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from cronward.host.processes import Process, end_processes, uptime
 from cronward.jobs.job import Job
-from cronward.runner.run_locks import Locks
+from cronward.runner.run_locks import RunLocks
 
 
-def end_tree(job: Job, find: Callable[[], list[Process]], locks: Locks) -> None:
+def end_tree(job: Job, find: Callable[[], list[Process]], locks: RunLocks) -> None:
     """Returns only when none is left: while one lives, the lock must stay held."""
     kill_at = uptime() + job.settings.kill_after
     if survivors := end_processes(find, lambda: min(kill_at, locks.kill_by())):

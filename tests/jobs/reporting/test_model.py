@@ -12,6 +12,7 @@ import time
 import pytest
 
 from cronward.core.alerts.policy import Event
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.output.masking import Masker
 from cronward.core.settings.options import Settings
 from cronward.core.times import DAY, HOUR, MINUTE, NEVER
@@ -41,16 +42,16 @@ class World:
         self.kill_rate = 0.1
         self.received = {STEADY: [], SHAKY: []}
 
-    def send(self, channel, alert, *_):
+    def send(self, channel, alerts, *_):
         if channel.target == SHAKY and self.down:
-            return "down"
+            return [Receipt("down", "it is down")]
         if channel.target == SHAKY and self.random.random() < self.kill_rate:
             raise Killed
-        self.received[channel.target].append(alert)
-        return None
+        self.received[channel.target] += alerts
+        return [Receipt("sent")]
 
     def run(self, name, event):
-        job = Job(Settings(name, self.given), self.state, Masker({}))
+        job = Job.open(Settings(name, self.given), self.state, Masker({}))
         job.history.write(lambda db: observe(db, job, event))
         with contextlib.suppress(Killed):
             delivery.deliver(job.history, job.log, lambda name: Settings(name, self.given), uptime() + 600)

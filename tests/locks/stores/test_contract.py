@@ -10,8 +10,8 @@ import pytest
 
 from cronward.core.settings.store_url import parse_store_url
 from cronward.host.processes import uptime
-from cronward.locks.lease import Lease, Refusal
-from cronward.locks.protocol import Entry
+from cronward.locks.lease import Lease
+from cronward.locks.protocol import LockEntry, Refusal
 from cronward.locks.stores.store import load_driver
 from tests.support.leases import at_once, failure, in_clear, take
 from tests.support.proxy import Proxy
@@ -132,7 +132,7 @@ def test_a_claim_left_in_the_future_is_a_failure_and_not_a_skip(server, store, k
 def test_a_newer_format_is_left_alone(server, store, key):
     overwrite(store, key, format=2)
     assert "Install the same version of cronward" in failure(server.url, key)
-    assert store.read(key)[0] == Entry(format=2)
+    assert store.read(key)[0] == LockEntry(format=2)
 
 
 def test_an_unrenewed_lease_expires_by_the_stores_clock_and_its_holder_cannot_free_the_next(server, key):

@@ -1,14 +1,8 @@
 """`cronward forget`."""
 
-import shutil
-import time
-
 from cronward.cli.arguments import Parser
 from cronward.cli.terminal import open_catalog
-from cronward.core.errors import CronwardError
-from cronward.jobs.crash_recovery import settle
-from cronward.locks.file import FileLock
-from cronward.records import job_rows
+from cronward.jobs.forget import forget_job
 
 
 def parser() -> Parser:
@@ -26,14 +20,7 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     job = open_catalog(arguments).existing(arguments.job)
-    job.state.prepare(job.name)
-    lock = FileLock(job.state.lock(job.name), 0o600)
-    if settle(job, end_orphans=False)[0] or not lock.take():
-        raise CronwardError(f"{job.name} is running. Wait for it, or end it first: cronward stop {job.name}")
-    job.history.write(lambda db: job_rows.forget(db, job.name, time.time()))
-    if job.history.troubles:
-        raise CronwardError(f"{job.name} was not forgotten. Try again when the history can be written.")
-    shutil.rmtree(job.state.job_dir(job.name))
+    forget_job(job)
     print(f"Forgot {job.name}.")
     if job.settings.monitor:
         print("Its check is still at the monitor. Delete it there, or it may be reported as missed.")

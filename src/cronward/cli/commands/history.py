@@ -7,8 +7,8 @@ from cronward.cli.terminal import OUTCOME_MARKS, Cell, iso_or_none, local_time, 
 from cronward.core.run import Run
 from cronward.core.settings import values
 from cronward.core.times import format_duration, iso
-from cronward.jobs.crash_recovery import settle
-from cronward.records import runs
+from cronward.jobs.crash_recovery import record_crashes
+from cronward.jobs.past_runs import list_runs
 
 _SHOWN = 20
 
@@ -30,9 +30,8 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     job = open_catalog(arguments).existing(arguments.job)
-    settle(job, end_orphans=False)
-    limit = arguments.limit or (-1 if arguments.json else _SHOWN)
-    found = job.history.read(lambda db: runs.newest(db, job.name, limit))
+    record_crashes(job)
+    found = list_runs(job, arguments.limit or (None if arguments.json else _SHOWN))
     if arguments.json:
         print_json([_item(run) for run in found])
     elif found:

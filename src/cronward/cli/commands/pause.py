@@ -1,16 +1,13 @@
 """`cronward pause`."""
 
-import time
-
 from cronward.cli.arguments import Parser, checked
 from cronward.cli.terminal import local_time, open_catalog, warn
 from cronward.core.errors import CronwardError
-from cronward.core.health import Pause
 from cronward.core.settings import values
 from cronward.core.times import NEVER
+from cronward.jobs.open_runs import find_open_runs
+from cronward.jobs.pause import pause_job
 from cronward.jobs.reporting.pings import tell_monitor
-from cronward.records import job_rows, runs
-from cronward.records.marks import write_pause
 
 
 def parser() -> Parser:
@@ -36,21 +33,14 @@ def main(argv: list[str]) -> int:
     catalog = open_catalog(arguments)
     job = catalog.job(arguments.job)
     if job.name not in catalog.names:
-        # A job can be held before its first run, but a slip of the finger must not leave the real one running.
+        # A job can be held before its first run, but a mistyped name must not leave the real one running.
         if hint := catalog.hint(job.name):
             raise CronwardError(f"There is no job {job.name!r}.{hint}")
         warn(f"No job {job.name!r} has run yet.")
-    now = time.time()
-    pause = Pause(now, now + (arguments.length or NEVER))
-    job.state.prepare(job.name)
-    try:
-        write_pause(job.state, job.name, pause)
-    except OSError as error:
-        raise CronwardError(f"{job.name} is not paused: cannot write in {job.state.path}: {error.strerror}.") from None
-    job.history.write(lambda db: job_rows.introduce(db, job.name, now))
+    pause = pause_job(job, arguments.length)
     end = "" if pause.until == NEVER else f" until {local_time(pause.until)}"
     print(f"Paused {job.name}{end}. To let it run again: cronward resume {job.name}")
-    if job.history.read(lambda db: runs.on_shelf(db, job.name, "running")):
+    if find_open_runs(job).alive:
         print(f"Its current run goes on. To end that: cronward stop {job.name}")
     if job.settings.shared_key:
         print("Other hosts that share its lock still run it.")

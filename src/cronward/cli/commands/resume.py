@@ -1,12 +1,9 @@
 """`cronward resume`."""
 
-import time
-
 from cronward.cli.arguments import Parser
 from cronward.cli.terminal import open_catalog, warn
+from cronward.jobs.pause import resume_job
 from cronward.jobs.reporting.pings import tell_monitor
-from cronward.records import job_rows
-from cronward.records.marks import drop_pause
 
 
 def parser() -> Parser:
@@ -19,10 +16,9 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     job = open_catalog(arguments).existing(arguments.job)
-    if not drop_pause(job.state, job.name):
+    if not resume_job(job):
         print(f"{job.name} is not paused.")
         return 0
-    job.history.write(lambda db: job_rows.expect_from(db, job.name, time.time()))
     print(f"Resumed {job.name}.")
     if not tell_monitor(job, "resume"):
         warn("The monitor could not be told. The job's next run will do that.")

@@ -54,4 +54,4 @@ def main(argv: list[str]) -> int:
     except (CronwardError, OSError) as error:
         os.write(2, f"cronward: {error}\n".encode(errors="replace"))
         code = OWN_FAILURE
-    os._exit(code)  # Nothing is buffered, and tidying up the interpreter would cost a tenth of the run.
+    os._exit(code)  # Skip interpreter shutdown: it is slow, and nothing is buffered.

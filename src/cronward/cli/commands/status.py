@@ -1,25 +1,16 @@
 """`cronward status`."""
 
 import os
-import statistics
 import sys
 import time
-from collections.abc import Sequence
-from typing import Any
 
 from cronward.cli.arguments import Parser, print_json
-from cronward.cli.status_views import brief, print_status, prometheus
-from cronward.cli.terminal import iso_or_none, open_catalog, warn
+from cronward.cli.status_views import as_json, brief, print_status, prometheus
+from cronward.cli.terminal import open_catalog, warn
 from cronward.core.errors import CronwardError
-from cronward.core.health import NEEDS_ATTENTION
-from cronward.core.settings.options import Settings
-from cronward.core.times import NEVER
 from cronward.host.users import user_name
-from cronward.jobs.catalog import Catalog
-from cronward.jobs.job import Job
 from cronward.jobs.other_users import for_other_users
-from cronward.jobs.status import survey
-from cronward.notify.channels import Channel
+from cronward.jobs.summary import Summary, summarize, summarize_all
 from cronward.records.state_dir import users_with_state
 
 
@@ -45,16 +36,16 @@ def main(argv: list[str]) -> int:
     wanted: list[str] = list(dict.fromkeys(arguments.jobs))
     troubled = False
     if arguments.all_users:
-        answers = list(for_other_users(lambda theirs: _items(theirs, wanted), warn))
-        items = _items(catalog, wanted) + [item for _, answer in answers for item in answer or []]
-        troubled = any(answer is None for _, answer in answers)
-        if missing := set(wanted) - {item["job"] for item in items}:
+        others = for_other_users(lambda theirs: summarize_all(theirs, wanted), Summary, warn)
+        items = summarize_all(catalog, wanted) + [item for answer in others.values() for item in answer or []]
+        troubled = None in others.values()
+        if missing := set(wanted) - {item.job for item in items}:
             raise CronwardError(f"No user has a job {min(missing)!r}.")
     else:
-        items = [_item(catalog.existing(name), catalog) for name in wanted or catalog.names]
+        items = [summarize(catalog.existing(name), catalog) for name in wanted or catalog.names]
 
     if arguments.json:
-        print_json(items)
+        print_json([as_json(item) for item in items])
     elif arguments.prometheus:
         print(prometheus(items), end="")
     elif arguments.brief:
@@ -64,46 +55,10 @@ def main(argv: list[str]) -> int:
     if not (arguments.all_users or wanted or catalog.defaults.state_dir) and os.geteuid() == 0:
         _mention_other_users()
     troubled = troubled or bool(catalog.config_problems) or any(history.troubles for history in catalog.histories)
-    return int(troubled or any(item["needs_attention"] for item in items))
+    return int(troubled or any(item.needs_attention for item in items))
 
 
 def _mention_other_users() -> None:
     if others := ", ".join(map(user_name, users_with_state())):
         sys.stdout.flush()
         warn(f"These are root's jobs only. For those of {others}: cronward status --all-users")
-
-
-def _items(catalog: Catalog, wanted: Sequence[str]) -> list[dict[str, Any]]:
-    return [_item(catalog.job(name), catalog) for name in catalog.names if name in wanted or not wanted]
-
-
-def _item(job: Job, catalog: Catalog) -> dict[str, Any]:
-    found = survey(job, end_orphans=False)
-    records, settings = found.records, job.settings
-    last = records.recent[0] if records.recent else None
-    state, reason = found.state, found.reason
-    # Its next run is bound to fail, and that is better known now.
-    if state not in NEEDS_ATTENTION and (problems := catalog.problems_of(job.name)):
-        state, reason = "failing", job.mask(problems[0])
-    letter = next((letter for letter in records.letters if letter.error), None)
-    return {
-        "job": job.name,
-        "user": user_name(),
-        "state": state,
-        "reason": reason or (f"It is {found.pause}." if found.pause else None),
-        "needs_attention": state in NEEDS_ATTENTION or bool(records.letters),
-        "last_outcome": last.outcome if last else None,
-        "last_reason": last.reason or None if last else None,
-        "last_run": iso_or_none(last.started_at if last else None),
-        "last_duration": last.duration if last else None,
-        "last_success": iso_or_none(records.last_success),
-        "failures_in_a_row": records.alerts.failures,
-        "recent_outcomes": [run.outcome for run in records.recent],
-        "typical_duration": statistics.median(records.durations) if records.durations else None,
-        "schedule": settings.schedule,
-        "next_due": iso_or_none(found.next_due),
-        "paused_until": iso_or_none(found.pause.until if found.pause and found.pause.until != NEVER else None),
-        "undelivered_alerts": len({letter.alert_id for letter in records.letters}),
-        "delivery_error": f"{Channel.from_stored(letter.channel).label}: {letter.error}" if letter else None,
-        "anyone_told": settings.has_channels or settings.has(Settings.heartbeat) or bool(settings.monitor),
-    }

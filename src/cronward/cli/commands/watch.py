@@ -11,10 +11,9 @@ from cronward.cli.terminal import warn
 from cronward.core.errors import CronwardError
 from cronward.core.settings import values
 from cronward.core.text import one_line
+from cronward.host.zones import cached_machine_zone
 from cronward.jobs.catalog import Catalog
-from cronward.jobs.job import cached_machine_zone
-from cronward.jobs.other_users import for_other_users
-from cronward.jobs.watch import watch_once
+from cronward.jobs.watch import Concern, watch_once, watch_other_users
 
 
 def parser() -> Parser:
@@ -34,38 +33,29 @@ def parser() -> Parser:
 
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # A container's first process has no default.
-    shown: set[str] = set()
+    # As a container's first process, this would otherwise ignore the signal.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    shown: set[Concern] = set()
     while True:
         started = time.monotonic()
-        lines = _one_pass(arguments)
-        for line in lines:
-            if _subject(line) not in shown:
-                print(one_line(line, 2000), flush=True)
+        concerns = _one_pass(arguments)
+        for concern in concerns:
+            if concern.subject not in shown:
+                print(one_line(str(concern), 2000), flush=True)
         if not arguments.every:
-            return int(bool(lines))
-        shown = set(map(_subject, lines))
+            return int(bool(concerns))
+        shown = {concern.subject for concern in concerns}
         cached_machine_zone.cache_clear()
         time.sleep(max(started + arguments.every - time.monotonic(), 0))
 
 
-def _one_pass(arguments: argparse.Namespace) -> list[str]:
-    lines: list[str] = []
-    if arguments.all_users:
-        for user, answer in for_other_users(lambda theirs: list(watch_once(theirs)), warn):
-            lines += [f"{user}/{line}" for line in (["*: could not be watched."] if answer is None else answer)]
+def _one_pass(arguments: argparse.Namespace) -> list[Concern]:
+    concerns = list(watch_other_users(warn)) if arguments.all_users else []
     try:
         with closing(Catalog(place_flags(arguments), warn)) as catalog:
-            lines += watch_once(catalog)
+            concerns += watch_once(catalog)
     except (CronwardError, OSError) as error:
         if not arguments.every:
             raise
-        lines.append(str(error))
-    return lines
-
-
-def _subject(line: str) -> str:
-    """The job and its state, without the details that change from one pass to the next."""
-    return ": ".join(line.split(": ")[:2])
+        concerns.append(Concern(str(error)))
+    return concerns

@@ -1,4 +1,4 @@
-"""Puts what was observed of a job before the alert policy, and posts the alert that is due."""
+"""Applies the alert policy to what was observed of a job, and stores the alert that is due."""
 
 import os
 import time
@@ -20,24 +20,23 @@ if TYPE_CHECKING:
 
 
 def observe(db: Connection, job: Job, event: Event, run: Run | None = None, output: str = "") -> None:
-    """Within the caller's transaction. `run` is the one that the event concerns."""
+    """Call this inside a transaction. `run` is the one that the event concerns."""
     now = time.time()
-    known = job_rows.find(db, job.name) or job_rows.JobRow(job.name, now)
-    if event.kind == "tick" and known.alerts.trouble in ("hang", "missed"):
-        return  # These are recalled by being seen again. A hang that was stopped is not still overdue.
-    state, decision = decide(known.alerts, event, now, Policy(job.settings.alert_after, job.settings.remind_every))
-    has_channels = job.settings.alert or job.settings.alert_command
-    if not has_channels:
-        state = _as_told_before(state, known.alerts)
-    if state != known.alerts:
-        job_rows.store(db, known._replace(alert_state=state.to_json() if state else "", changed_at=now))
-    if decision and has_channels:
+    row = job_rows.find(db, job.name) or job_rows.JobRow(job.name, now)
+    if event.kind == "tick" and row.alerts.trouble in ("hang", "missed"):
+        return  # Their reminders come only from seeing them again: a hung run may have been stopped since.
+    state, decision = decide(row.alerts, event, now, Policy(job.settings.alert_after, job.settings.remind_every))
+    if not job.settings.has_channels:
+        state = _as_told_before(state, row.alerts)
+    if state != row.alerts:
+        job_rows.store(db, row._replace(alert_state=state.to_json() if state else "", changed_at=now))
+    if decision and job.settings.has_channels:
         _post(db, job, decision, run, output)
 
 
 def observe_for_all_jobs(db: Connection, job: Job, notice: Event) -> None:
     """A trouble that many jobs may share, such as a full disk, is told through the first that meets it."""
-    if not (job.settings.alert or job.settings.alert_command):
+    if not job.settings.has_channels:
         return
     now = time.time()
     shared = job_rows.find(db, job_rows.ALL) or job_rows.JobRow(job_rows.ALL, now, forgotten=True)

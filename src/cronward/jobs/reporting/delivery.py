@@ -8,7 +8,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.text import one_line
 from cronward.host.processes import uptime
 from cronward.host.threads import Background
-from cronward.host.zones import machine_zone
+from cronward.host.zones import cached_machine_zone
 from cronward.jobs.reporting.alerts import channels_of
 from cronward.notify.channels import Channel, send
 from cronward.records import outbox
@@ -35,7 +35,7 @@ def deliver(history: History, log: Log, settings_of: Callable[[str], Settings], 
 
 
 def _send_all(history: History, log: Log, stored: str, deadline: float) -> None:
-    channel, zone = Channel.from_stored(stored), machine_zone().zone
+    channel, zone = Channel.from_stored(stored), cached_machine_zone().zone
     while deadline - uptime() >= _SHORTEST_SEND:
         delivery = history.write(partial(outbox.claim, channel=stored, now=time.time()))
         if not delivery:

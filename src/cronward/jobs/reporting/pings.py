@@ -3,6 +3,7 @@
 import contextlib
 import zlib
 from collections.abc import Mapping
+from functools import partial
 
 from cronward.core.alerts import ping
 from cronward.core.alerts.urls import url_label
@@ -15,24 +16,24 @@ from cronward.host.processes import uptime
 from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
 from cronward.notify.pings import send_ping
-from cronward.records import runs
+from cronward.records import runs, waiting_pings
 
-# Checksums of the checks of the runs that this one is inside.
+# A variable that lists, by checksum, the checks of the runs that this one is inside.
 ENCLOSING_CHECKS = "CRONWARD_CHECKS"
 
 
-class Check:
-    """A job's check at the monitor."""
+class MonitorClient:
+    """Sends one job's pings to its check."""
 
     def __init__(self, job: Job, url: str) -> None:
         self._job = job
         self._url = url
-        self.mark = f"{zlib.crc32(url.partition('?')[0].encode(errors='replace')):08x}"
+        self.checksum = f"{zlib.crc32(url.partition('?')[0].encode(errors='replace')):08x}"
 
     def start(self, run: Run, deadline: float) -> None:
         self._send("start", ping.start_ping(self._url, run.id, self._details(run)), deadline)
 
-    def end(self, ending: Ending, deadline: float) -> None:
+    def end(self, ending: Ending, deadline: float) -> bool:
         run = ending.run
         details = self._details(run)._replace(event="stop" if run.cause == "stopped" else None)
         succeeded = run.outcome == "success"
@@ -45,15 +46,15 @@ class Check:
             reason=ending.reason,
             output=ending.output,
         )
-        self._send("end", request, deadline)
+        return self._send("end", request, deadline)
 
     def skip(self, run: Run, deadline: float) -> None:
-        """Say that cron still calls the job, and what `status` makes of the lock's holder."""
+        """Tell the monitor that cron still calls the job, and whether the lock's holder is well or hangs."""
         details = self._details(None)._replace(slot=run.slot)
         # The host that ran it speaks for a shared check. A call by hand says nothing about cron.
         if (run.cause == "elsewhere" and details.shared) or started_by_hand():
             return
-        running = self._job.history.read(lambda db: runs.on_shelf(db, run.job, "running", 1))
+        running = self._job.history.read(lambda db: runs.running(db, run.job))
         holder = running[0] if running and run.cause == "held" else run
         event, reason = "skip", run.reason
         if overdue := hang(holder, run.started_at):
@@ -62,9 +63,12 @@ class Check:
             event = "alive"
         self._send("skip", ping.skip_ping(self._url, event, details, reason), deadline)
 
-    def crashes(self, deadline: float) -> None:
-        while self._job.crashes:
-            self.end(self._job.crashes.pop(0), deadline)
+    def crashes(self, deadline: float, *, is_last_chance: bool = False) -> None:
+        """Send the stored pings of crashed runs. Once a newer run has reported, they would be false alarms."""
+        history = self._job.history
+        for ending in history.read(lambda db: waiting_pings.of_job(db, self._job.name)):
+            if self.end(ending, deadline) or is_last_chance:
+                history.write(partial(waiting_pings.drop, run_id=ending.run.id))
 
     def event(self, event: str, deadline: float, until: float | None = None) -> bool:
         return self._send(event, ping.event_ping(self._url, event, self._details(None), until), deadline)
@@ -75,8 +79,8 @@ class Check:
         if not (settings.schedule or settings.jitter or "grace" in settings.given):
             details = details._replace(grace=None)  # It says nothing of its timing, so the monitor's grace stays.
         with contextlib.suppress(CronwardError):  # An unknown zone is the very failure that is being reported.
-            if job.timetable:
-                details = details._replace(schedule=settings.schedule, tz=job.timetable.zone_name)
+            if timetable := job.timetable():
+                details = details._replace(schedule=settings.schedule, tz=timetable.zone_name)
         if run:
             limit = settings.timeout or settings.warn_after or run.overdue_after
             details = details._replace(limit=limit, slot=run.slot)
@@ -96,7 +100,7 @@ def details_of(settings: Settings, monitor: str) -> ping.Details:
     )
 
 
-def find_check(job: Job, environment: Mapping[str, str]) -> Check | None:
+def monitor_client(job: Job, environment: Mapping[str, str]) -> MonitorClient | None:
     settings = job.settings
     if not settings.monitor:
         return None
@@ -107,15 +111,15 @@ def find_check(job: Job, environment: Mapping[str, str]) -> Check | None:
     except CronwardError as error:
         job.log.trouble("bad_url", f"{error} No ping is sent.")
         return None
-    check = Check(job, url)
+    client = MonitorClient(job, url)
     # A job inherits CRONWARD_MONITOR from the job that starts it, but its success is not that job's.
-    return None if check.mark in environment.get(ENCLOSING_CHECKS, "").split() else check
+    return None if client.checksum in environment.get(ENCLOSING_CHECKS, "").split() else client
 
 
 def tell_monitor(job: Job, event: str, until: float | None = None) -> bool:
-    """Of a pause or its end. False if there is a monitor, and it did not hear."""
-    check = find_check(job, {})
-    return not check or check.event(event, uptime() + 10, until)
+    """Tell the monitor that the job was paused or resumed. False if there is one, and it could not be told."""
+    client = monitor_client(job, {})
+    return not client or client.event(event, uptime() + 10, until)
 
 
 def send_heartbeat(job: Job, url: str, deadline: float) -> None:

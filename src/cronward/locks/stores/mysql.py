@@ -10,7 +10,7 @@ from pymysql.constants import CLIENT
 
 from cronward.core.settings.store_url import StoreUrl, Tls
 from cronward.locks.protocol import FORMAT
-from cronward.locks.stores.sql import COLUMNS, Reply, SqlConnection
+from cronward.locks.stores.sql import COLUMNS, Reply, SqlStore
 from cronward.locks.stores.store import TIMEOUT, Fault, StoreError
 
 # The key is binary because the usual collations ignore letter case, accents and trailing spaces.
@@ -41,7 +41,7 @@ _FAULTS = {
 }
 
 
-class Connection(SqlConnection):
+class MySqlStore(SqlStore):
     table = "cronward_locks"
     # UNIX_TIMESTAMP(NOW(3)) would go through the session's zone, and be an hour off as summer time ends.
     now = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(3)) DIV 1000)"

@@ -14,7 +14,7 @@ from psycopg import sql
 from cronward.core.settings.store_url import StoreUrl
 from cronward.locks.calls import wait_until_gone
 from cronward.locks.protocol import FORMAT
-from cronward.locks.stores.sql import COLUMNS, Reply, SqlConnection
+from cronward.locks.stores.sql import COLUMNS, Reply, SqlStore
 from cronward.locks.stores.store import TIMEOUT, Fault, StoreError
 
 DDL = """CREATE TABLE IF NOT EXISTS {table} (
@@ -51,7 +51,7 @@ _CONNECTION_FAULTS = {
 }
 
 
-class Connection(SqlConnection):
+class PostgresStore(SqlStore):
     now = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 
     def __init__(self, url: StoreUrl) -> None:

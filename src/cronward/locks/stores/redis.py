@@ -6,7 +6,7 @@ import redis
 from redis import exceptions
 
 from cronward.core.settings.store_url import StoreUrl
-from cronward.locks.protocol import FORMAT, Entry
+from cronward.locks.protocol import FORMAT, LockEntry
 from cronward.locks.stores.store import TIMEOUT, Fault, StoreError
 
 # The hash has no TTL: the slot and the fence must outlast the lease, and `volatile-*` eviction must pass it over.
@@ -48,7 +48,7 @@ return 1
 """
 
 
-class Connection:
+class RedisStore:
     def __init__(self, url: StoreUrl) -> None:
         self._url = url
         self._link = _link(url)
@@ -58,16 +58,16 @@ class Connection:
             self.close()
             raise StoreError(url, _fault(error), error) from None
 
-    def read(self, key: str) -> tuple[Entry, int]:
+    def read(self, key: str) -> tuple[LockEntry, int]:
         pairs, now = self._run(_READ, key, FORMAT)
         stored = dict(zip(pairs[::2], pairs[1::2], strict=True))
         try:
-            fields = [type(blank)(stored.get(name, blank)) for name, blank in Entry()._asdict().items()]
+            fields = [type(blank)(stored.get(name, blank)) for name, blank in LockEntry()._asdict().items()]
         except ValueError:
             raise StoreError(self._url, Fault.OTHER, f"{PREFIX}{key} holds something that is not a lock") from None
-        return Entry._make(fields), now
+        return LockEntry._make(fields), now
 
-    def replace(self, key: str, old: Entry, new: Entry, before: int) -> bool:
+    def replace(self, key: str, old: LockEntry, new: LockEntry, before: int) -> bool:
         pairs = [part for pair in new._asdict().items() for part in pair]
         return bool(self._run(_REPLACE, key, old.fence, old.expires_at, before, *pairs))
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cronward.core.settings.store_url import StoreUrl
-from cronward.locks.protocol import Entry
+from cronward.locks.protocol import LockEntry
 from cronward.locks.stores.store import Fault, StoreError
 
-COLUMNS = ", ".join(Entry._fields)
+COLUMNS = ", ".join(LockEntry._fields)
 
 
 class Reply(NamedTuple):
@@ -19,7 +19,7 @@ class Reply(NamedTuple):
     row: tuple[Any, ...]
 
 
-class SqlConnection(abc.ABC):
+class SqlStore(abc.ABC):
     url: StoreUrl
     table: str
     now: str  # An expression for the server's clock, in milliseconds since the epoch.
@@ -35,14 +35,14 @@ class SqlConnection(abc.ABC):
     @abc.abstractmethod
     def create_table(self) -> None: ...
 
-    def read(self, key: str) -> tuple[Entry, int]:
+    def read(self, key: str) -> tuple[LockEntry, int]:
         try:
             row = self.read_row(key)
         except StoreError as error:
             if error.fault is not Fault.NO_TABLE:
                 raise
             row = self._read_first_row(key)
-        return Entry._make(row[:-1]), row[-1]
+        return LockEntry._make(row[:-1]), row[-1]
 
     def _read_first_row(self, key: str) -> tuple[Any, ...]:
         try:
@@ -57,9 +57,9 @@ class SqlConnection(abc.ABC):
                 raise StoreError(self.url, error.fault, failure.detail) from None
         return self.read_row(key)
 
-    def replace(self, key: str, old: Entry, new: Entry, before: int) -> bool:
+    def replace(self, key: str, old: LockEntry, new: LockEntry, before: int) -> bool:
         return self._update(
-            ", ".join(f"{column} = %({column})s" for column in Entry._fields),
+            ", ".join(f"{column} = %({column})s" for column in LockEntry._fields),
             f"fence = %(old_fence)s AND expires_at = %(old_expiry)s AND {self.now} < %(before)s",
             {"key": key, "old_fence": old.fence, "old_expiry": old.expires_at, "before": before, **new._asdict()},
         )

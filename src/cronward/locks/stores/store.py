@@ -8,23 +8,28 @@ from typing import Protocol
 from cronward.core.errors import CronwardError, install_extra
 from cronward.core.settings.store_url import StoreUrl
 from cronward.core.text import one_line, sentence
-from cronward.locks.protocol import Entry
+from cronward.locks.protocol import LockEntry
 
 TIMEOUT = 4  # Seconds to wait for a connection, or for one reply.
 
-_EXTRAS = {"Redis": "redis", "PostgreSQL": "postgres", "MySQL": "mysql"}
+# For each kind of store: its module here, which is also the extra that installs its driver, and its class.
+_STORES = {
+    "Redis": ("redis", "RedisStore"),
+    "PostgreSQL": ("postgres", "PostgresStore"),
+    "MySQL": ("mysql", "MySqlStore"),
+}
 
 
 class Store(Protocol):
     """One connection. Each write is atomic, and each method but `close` may raise StoreError."""
 
-    def read(self, key: str) -> tuple[Entry, int]:
+    def read(self, key: str) -> tuple[LockEntry, int]:
         """The key's entry, and the store's clock.
 
         It writes a blank entry if there is none, and fails wherever that write would: a replica must not cause a skip.
         """
 
-    def replace(self, key: str, old: Entry, new: Entry, before: int) -> bool:
+    def replace(self, key: str, old: LockEntry, new: LockEntry, before: int) -> bool:
         """Write `new`, if the fence and the expiry are still those of `old` and the clock has not reached `before`."""
 
     def renew(self, key: str, owner: str, lease_ms: int) -> bool:
@@ -65,7 +70,7 @@ class StoreError(CronwardError):
 
 def load_driver(url: StoreUrl) -> Callable[[StoreUrl], Store]:
     """The class that connects to this kind of store. Its driver is imported only now."""
-    extra = _EXTRAS[url.kind]
+    extra, name = _STORES[url.kind]
     try:
         module = importlib.import_module(f"cronward.locks.stores.{extra}")
     except ImportError as error:
@@ -73,5 +78,5 @@ def load_driver(url: StoreUrl) -> Callable[[StoreUrl], Store]:
             f"A lock on {url.kind} needs a driver that is not installed ({one_line(str(error), 100)}). "
             + install_extra(extra)
         ) from None
-    connect: Callable[[StoreUrl], Store] = module.Connection
+    connect: Callable[[StoreUrl], Store] = getattr(module, name)
     return connect

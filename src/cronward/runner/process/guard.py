@@ -17,7 +17,7 @@ from cronward.host.libc import adopt_orphans
 from cronward.host.processes import Process, own_descendants, uptime
 from cronward.jobs.enclosing_run import mark_as_supervisor
 from cronward.jobs.job import Job
-from cronward.jobs.record_end import finish
+from cronward.jobs.record_end import record_end
 from cronward.records import runs
 from cronward.records.live_output import read_live
 from cronward.runner.notifier import Notifier
@@ -26,12 +26,12 @@ from cronward.runner.process.loop import Loop
 from cronward.runner.process.signals import Signals
 from cronward.runner.process.supervisor import Supervisor
 from cronward.runner.process.watchdog import Watchdog
-from cronward.runner.run_locks import Locks
+from cronward.runner.run_locks import RunLocks
 from cronward.runner.tree import end_tree
 
 
 class Guard:
-    def __init__(self, job: Job, run: Run, locks: Locks, signals: Signals, notifier: Notifier) -> None:
+    def __init__(self, job: Job, run: Run, locks: RunLocks, signals: Signals, notifier: Notifier) -> None:
         self._job = job
         self._run = run
         self._locks = locks
@@ -105,8 +105,8 @@ class Guard:
     def _finish(self, run: Run, verdict: Verdict, output: Output) -> Ending:
         duration = uptime() - self._started
         verdict = self._locks.release_shared(verdict)
-        ending = finish(self._job, run, verdict, output, duration=duration)
-        self._locks.release_local()
+        ending = record_end(self._job, run, verdict, output, duration=duration)
+        self._locks.local.release()
         if ending:
             return ending
         return Ending(

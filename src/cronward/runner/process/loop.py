@@ -8,9 +8,9 @@ from collections.abc import Callable
 from cronward.core.run import Verdict
 from cronward.core.times import NEVER
 from cronward.core.verdict import STOPPED, interrupted, timed_out
-from cronward.host.processes import uptime
-from cronward.runner.process.signals import STOP_REQUEST, Signals
-from cronward.runner.run_locks import Locks
+from cronward.host.processes import STOP_REQUEST, uptime
+from cronward.runner.process.signals import Signals
+from cronward.runner.run_locks import RunLocks
 
 _GUARD_KILLED = interrupted(signal.SIGKILL)._replace(
     reason="Interrupted: the cronward process that started the run was killed, so the job was ended."
@@ -22,7 +22,7 @@ def verdict_for(number: int) -> Verdict:
 
 
 class Loop:
-    def __init__(self, signals: Signals, lifeline: int, locks: Locks, timeout: float | None) -> None:
+    def __init__(self, signals: Signals, lifeline: int, locks: RunLocks, timeout: float | None) -> None:
         self.cut_short: Verdict | None = None  # the first reason to end the run early
         self.leader = 0
         self.status: int | None = None  # the leader's, once it has ended

@@ -6,9 +6,8 @@ import select
 import signal
 from typing import Any, Self
 
-from cronward.host.processes import uptime
+from cronward.host.processes import STOP_REQUEST, uptime
 
-STOP_REQUEST = signal.SIGRTMIN + 3  # from `cronward stop`
 _FATAL = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2),
     *(signal.SIGALRM, signal.SIGXCPU, signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, signal.SIGPWR),

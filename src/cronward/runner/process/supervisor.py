@@ -1,4 +1,4 @@
-"""The inner of cronward's two processes: it runs the job's attempts, and sees that nothing outlives them unawares."""
+"""The inner of cronward's two processes: it runs the job's attempts, and deals with what they leave running."""
 
 import os
 
@@ -17,7 +17,7 @@ from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
 from cronward.runner.process.signals import Signals
 from cronward.runner.process.stdin import Stdin
-from cronward.runner.run_locks import Locks
+from cronward.runner.run_locks import RunLocks
 from cronward.runner.tree import end_tree
 
 _TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
@@ -25,7 +25,7 @@ _PATIENCE_WITH_READER = 2.0  # once the run has been cut short
 
 
 class Supervisor:
-    def __init__(self, job: Job, run: Run, launch: Launch, locks: Locks, signals: Signals, loop: Loop) -> None:
+    def __init__(self, job: Job, run: Run, launch: Launch, locks: RunLocks, signals: Signals, loop: Loop) -> None:
         self.run = run._replace(supervisor=identity_of(os.getpid()))
         self.output = Output()
         self._job = job
@@ -62,14 +62,14 @@ class Supervisor:
         self._relays, redirects = make_relays(self._job, self.run.id)
         leader = self._start_leader(redirects)
         pumps = [relay.start(self._signals.wake) for relay in self._relays]
-        self._loop.wait(lambda: True)  # Recording the start takes time, in which much can happen.
+        self._loop.wait(lambda: True)  # A signal or a lost lease may have come while the start was recorded.
         started = uptime()
         if not self._loop.cut_short:
             self._loop.start_clock()
             leader.go()
         self._loop.wait(lambda: self._loop.status is not None)
         duration = uptime() - started
-        self._see_to_leftovers()
+        self._handle_leftovers()
 
         for relay in self._relays:
             relay.stop()
@@ -95,7 +95,7 @@ class Supervisor:
             self._job.log.info("started", "Run started.")
         return leader
 
-    def _see_to_leftovers(self) -> None:
+    def _handle_leftovers(self) -> None:
         policy = self._job.settings.leftovers
         self._loop.wait(lambda: not self._loop.has_children, NEVER if policy == "wait" else _TIME_TO_FOLLOW)
         if self._loop.has_children and not self._loop.cut_short and (left := own_descendants()):

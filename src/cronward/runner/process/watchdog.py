@@ -12,14 +12,14 @@ from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe
 from cronward.records import runs
 from cronward.runner.notifier import Notifier
-from cronward.runner.run_locks import Locks
+from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
 
 
 class Watchdog:
-    def __init__(self, job: Job, run: Run, locks: Locks, notifier: Notifier, supervisor: int) -> None:
+    def __init__(self, job: Job, run: Run, locks: RunLocks, notifier: Notifier, supervisor: int) -> None:
         self._job = job
         self._run = run
         self._locks = locks
@@ -39,7 +39,7 @@ class Watchdog:
             self._kill_at = NEVER
             self._kill_job()
         if uptime() >= self._overdue_at:
-            # Again and again, for reminders and for an alert that could not be sent. The policy allows no flood.
+            # Report it repeatedly, for reminders and to retry an unsent alert. The policy prevents a flood.
             self._overdue_at = uptime() + min(max(self._job.settings.remind_every / 4, 0.25), _LOOK_AGAIN)
             self._despite_trouble(self._report_hang)
         if uptime() >= self._well_at:
@@ -67,7 +67,7 @@ class Watchdog:
         self._notifier.send_alerts()
 
     def _despite_trouble(self, step: Callable[[], None]) -> None:
-        """While the job runs, nothing may take the guard from its post."""
+        """Log an error and go on: the guard must stay alive for as long as the job runs."""
         try:
             step()
         except Exception as error:

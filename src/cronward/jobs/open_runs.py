@@ -1,0 +1,82 @@
+"""Looks at the runs that are on record as running: alive, crashed, or out of this process's sight. Changes nothing."""
+
+import os
+from typing import NamedTuple
+
+from cronward.core.errors import CronwardError
+from cronward.core.run import Run
+from cronward.host.processes import Process, all_processes, pid_scope, with_descendants
+from cronward.host.users import host_name
+from cronward.jobs.job import Job
+from cronward.locks.file import FileLock
+from cronward.records import runs
+
+KILLED = "cronward was killed, as by kill -9 or for lack of memory, before it could record the end."
+
+
+class OpenRuns(NamedTuple):
+    """Each list is newest first."""
+
+    alive: list[Run]
+    orphaned: list[Run]  # those of `alive` whose job goes on although both of its cronward processes are dead
+    out_of_sight: list[Run]  # in another container or on another machine, so that only their lock can tell
+    crashed: list[tuple[Run, str]]  # each with how it is known
+
+
+def find_open_runs(job: Job) -> OpenRuns:
+    found = OpenRuns([], [], [], [])
+    for run in job.history.read(lambda db: runs.running(db, job.name)):
+        if run.pid_scope == pid_scope():
+            _add_run_in_sight(found, job, run)
+        elif run.host == host_name() and run.pid_scope.split()[0] != pid_scope().split()[0]:
+            found.crashed.append((run, "The machine was restarted during the run."))
+        elif _private_lock_is_free(job, run):
+            found.crashed.append((run, "cronward died with its machine or container."))
+        else:
+            found.out_of_sight.append(run)
+    return found
+
+
+def _add_run_in_sight(found: OpenRuns, job: Job, run: Run) -> None:
+    if Process.named(run.supervisor) or Process.named(run.guard):
+        found.alive.append(run)
+    elif job.history.read(lambda db: runs.has_ended(db, run)):
+        return  # It ended well since it was read, so what it left behind are no orphans.
+    elif Orphans(run).find():
+        found.alive.append(run)
+        found.orphaned.append(run)
+    else:
+        found.crashed.append((run, KILLED))
+
+
+class Orphans:
+    """The processes of a run whose cronward is dead, found by pid, variable and session: a job may shed any one."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._seen = {run.leader}
+        self._born = int(run.supervisor.partition(":")[2] or 0)
+
+    def find(self) -> list[Process]:
+        processes = [p for p in all_processes() if p.started >= self._born and p.pid != os.getpid()]
+        marked = [p for p in processes if p.identity in self._seen or p.carries(f"CRONWARD_RUN_ID={self._run.id}")]
+        sessions = {process.session for process in marked} | self._leaders_session(processes)
+        found = with_descendants((process for process in processes if process.session in sessions), processes)
+        self._seen.update(process.identity for process in found)
+        return found
+
+    def _leaders_session(self, processes: list[Process]) -> set[int]:
+        """The session's number may have been reused since, so it counts only if a member holds the run's lock."""
+        session, lock = int(self._run.leader.partition(":")[0] or 0), os.path.realpath(self._run.lock)
+        held = any(p.session == session and p.locks(lock, f"{lock} (deleted)") for p in processes)
+        return {session} if held else set()
+
+
+def _private_lock_is_free(job: Job, run: Run) -> bool:
+    lock = FileLock(job.state.run_file(job.name, run.id, "lock"), 0o600)
+    try:
+        return os.path.exists(lock.path) and lock.take()
+    except CronwardError:
+        return False
+    finally:
+        lock.release()

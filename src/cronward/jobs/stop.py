@@ -1,0 +1,33 @@
+"""Ends a job's runs, and waits until they are gone."""
+
+import signal
+import time
+
+from cronward.core.errors import CronwardError
+from cronward.core.times import format_duration
+from cronward.host.processes import STOP_REQUEST, Process, uptime
+from cronward.jobs.crash_recovery import record_crashes
+from cronward.jobs.job import Job
+from cronward.jobs.open_runs import OpenRuns
+
+_PATIENCE = 30.0  # beyond --kill-after
+
+
+def stop_job(job: Job) -> OpenRuns:
+    """Returns the runs as they were found. Those that were alive have been stopped."""
+    found = record_crashes(job, end_orphans=True)
+    if found.out_of_sight and not found.alive:
+        host = found.out_of_sight[0].host
+        raise CronwardError(f"{job.name} was started on {host}, or in another container. Stop it there.")
+    for run in found.alive:
+        if guard := Process.named(run.guard):
+            guard.send(signal.SIGCONT)
+        if supervisor := Process.named(run.supervisor):
+            supervisor.send(STOP_REQUEST)
+    patience = job.settings.kill_after + _PATIENCE
+    give_up_at, asked = uptime() + patience, {run.id for run in found.alive}
+    while any(run.id in asked for run in record_crashes(job, end_orphans=True).alive):
+        if uptime() > give_up_at:
+            raise CronwardError(f"{job.name} is still running after {format_duration(patience)}. See its log.")
+        time.sleep(0.05)
+    return found

@@ -1,0 +1,77 @@
+"""What `status` shows of each job."""
+
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cronward.core.health import NEEDS_ATTENTION, State
+from cronward.core.run import Outcome
+from cronward.core.settings.options import Settings
+from cronward.core.times import NEVER
+from cronward.host.users import user_name
+from cronward.jobs.catalog import Catalog
+from cronward.jobs.crash_recovery import record_crashes
+from cronward.jobs.job import Job
+from cronward.jobs.status import status_of
+from cronward.notify.channels import Channel
+
+
+class Summary(NamedTuple):
+    """Its fields are those of `status --json`."""
+
+    job: str
+    user: str
+    state: State
+    reason: str | None
+    needs_attention: bool
+    last_outcome: Outcome | None
+    last_reason: str | None
+    last_run: float | None
+    last_duration: float | None
+    last_success: float | None
+    failures_in_a_row: int
+    recent_outcomes: list[Outcome]
+    typical_duration: float | None
+    schedule: str | None
+    next_due: float | None
+    paused_until: float | None
+    undelivered_alerts: int
+    delivery_error: str | None
+    anyone_told: bool
+
+
+def summarize_all(catalog: Catalog, wanted: Sequence[str]) -> list[Summary]:
+    """Those of the wanted jobs that this user has, or all of the user's jobs if none is named."""
+    return [summarize(catalog.job(name), catalog) for name in catalog.names if name in wanted or not wanted]
+
+
+def summarize(job: Job, catalog: Catalog) -> Summary:
+    status = status_of(job, record_crashes(job))
+    records, settings, pause = status.records, job.settings, status.pause
+    last = records.recent[0] if records.recent else None
+    state, reason = status.state, status.reason
+    # With a mistake in its config table, its next run is bound to fail.
+    if state not in NEEDS_ATTENTION and (problems := catalog.problems_of(job.name)):
+        state, reason = "failing", job.mask(problems[0])
+    failed = next((delivery for delivery in records.deliveries if delivery.error), None)
+    return Summary(
+        job=job.name,
+        user=user_name(),
+        state=state,
+        reason=reason or (f"It is {pause}." if pause else None),
+        needs_attention=state in NEEDS_ATTENTION or bool(records.deliveries),
+        last_outcome=last.outcome if last else None,
+        last_reason=last.reason or None if last else None,
+        last_run=last.started_at if last else None,
+        last_duration=last.duration if last else None,
+        last_success=records.last_success,
+        failures_in_a_row=records.alerts.failures,
+        recent_outcomes=[run.outcome for run in records.recent],
+        typical_duration=statistics.median(records.durations) if records.durations else None,
+        schedule=settings.schedule,
+        next_due=status.next_due,
+        paused_until=pause.until if pause and pause.until != NEVER else None,
+        undelivered_alerts=len({delivery.alert_id for delivery in records.deliveries}),
+        delivery_error=f"{Channel.from_stored(failed.channel).label}: {failed.error}" if failed else None,
+        anyone_told=settings.has_channels or settings.has(Settings.heartbeat) or bool(settings.monitor),
+    )
