@@ -30,6 +30,7 @@ from tests.support.system import free_port, wait_for
 
 pytestmark = pytest.mark.usefixtures("use_env")
 
+OPTIONS = {"alert_after": 10, "remind_every": 0.5}
 ID = "5f1c0de5-7a3b-4c2d-9e8f-0123456789ab"
 BASE = "https://m.test/ping/key/"
 
@@ -128,7 +129,7 @@ def test_a_body_keeps_the_reason_and_the_end_of_the_output():
 
 
 def test_details_survive_the_trip():
-    details = Details("*/5 * * * *", "Etc/GMT+1", 0, NEVER, 1_790_000_100, "é&b", True, 10, 0.5)
+    details = Details("*/5 * * * *", "Etc/GMT+1", 0, NEVER, 1_790_000_100, "é&b", True, options=OPTIONS)
     assert decode_details(query(start_ping(BASE + "j", ID, details))) == (details, [])
     pause = event_ping(BASE + "j", "pause", Details(), until=2e9)
     assert decode_details(query(pause)) == (Details(event="pause", until=2e9), [])

@@ -3,12 +3,12 @@
 import html
 import re
 
-import httpx
+from tests.support.monitor import Client
 
 
-class Reader(httpx.Client):
+class Reader(Client):
     def __init__(self, monitor, **options):
-        super().__init__(base_url=monitor.url, timeout=60, trust_env=False, verify=False, **options)
+        super().__init__(monitor.url, **options)
         self.password = monitor.password
 
     def log_in(self, password=None, **fields):

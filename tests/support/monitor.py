@@ -19,6 +19,14 @@ from tests.support.command import CRONWARD, Cronward
 from tests.support.system import free_port, wait_for
 
 
+class Client(httpx.Client):
+    """Makes a new connection for each request: the server may close an idle one just as it is used again."""
+
+    def __init__(self, url, **options):
+        limits = httpx.Limits(max_keepalive_connections=0)
+        super().__init__(base_url=url, timeout=60, trust_env=False, verify=False, limits=limits, **options)
+
+
 class Monitor:
     """`database` is a path or a URL; by default a file in `folder`. `alerts` are channel URLs.
 
@@ -45,7 +53,7 @@ class Monitor:
             "CRONWARD_READ_KEY": self.read_key,
             "CRONWARD_ADMIN_PASSWORD": self.password,
         } | (env or {})
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
+        self.http = Client(self.url)
         self.process = None
 
     def __enter__(self):

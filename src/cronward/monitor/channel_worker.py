@@ -19,8 +19,8 @@ from cronward.monitor.storage.database import Database, Unavailable
 from cronward.notify.channels import send
 
 SEND_TIMEOUT = 30.0
-GATHER = 0.1  # Checks that go down together do so within moments of each other.
-POLL = 1.0  # For alerts that another instance stored and did not live to send.
+GATHER = 0.1  # Wait this long for more alerts, so that checks that go down together share a digest.
+POLL = 1.0  # How often to look for alerts that another instance stored and has not sent.
 REST = 60.0
 
 log = logging.getLogger(__name__)
@@ -59,12 +59,12 @@ class ChannelWorker:
                     await asyncio.sleep(0 if self._stopping else GATHER)
 
     def send(self, alerts: list[Alert]) -> "asyncio.Future[list[Receipt]]":
-        """Straight to the channel, with nothing stored."""
+        """Send directly, without the outbox."""
         work = partial(send, self._channel.channel, alerts, SEND_TIMEOUT, self._zone)
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def _deliver_next(self) -> float:
-        """Returns how long there is nothing to do."""
+        """Send the next message, if one is due. Returns how long to wait before looking again."""
         ids = (self._channel.id, self._holder)
         free_at = await self._database.read(lambda connection: outbox.next_turn_at(connection, self._channel.id))
         if free_at is None:

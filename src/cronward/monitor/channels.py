@@ -54,5 +54,5 @@ def refuse_unusable(urls: Sequence[str]) -> None:
 
 
 def chosen(channels: Sequence[NamedChannel], ids: str) -> Sequence[NamedChannel]:
-    """Those that a check names. If it names none that still exists, all: somebody has to be told."""
+    """The channels that a check names, or all if none of those still exists."""
     return [channel for channel in channels if channel.id in ids] or channels

@@ -8,7 +8,7 @@ class InvalidSetting(CronwardError):
     def __init__(self, field: str, problem: str, message: str) -> None:
         super().__init__(message)
         self.field = field
-        self.problem = problem  # In the words that Healthchecks' clients know.
+        self.problem = problem  # For the API, in Healthchecks' wording.
 
 
 class NoSuchCheck(CronwardError):

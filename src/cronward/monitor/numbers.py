@@ -2,5 +2,5 @@
 
 
 def whole_number(text: str) -> int | None:
-    """None unless it is one that any database could hold."""
+    """The number, or None if the text is not one or is too large for a database."""
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 18 else None

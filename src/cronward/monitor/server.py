@@ -4,21 +4,26 @@ import asyncio
 import contextlib
 import fcntl
 import gc
+import ipaddress
 import logging
 import os
 import signal
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import uvicorn
 import uvloop
+from sqlalchemy import Connection
 
+from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.monitor.app import create_app
-from cronward.monitor.service import Monitor
+from cronward.monitor.channels import refuse_unusable
+from cronward.monitor.service import Monitor, Options
 from cronward.monitor.storage.database import Database
+from cronward.monitor.storage.setup import set_up
 
 BACKLOG = 2048
 SHUTDOWN_PATIENCE = 5
@@ -35,7 +40,33 @@ class _WebServer(uvicorn.Server):
         yield
 
 
-def listen(host: str, port: int) -> socket.socket:
+def serve(
+    database: Database, options: Options, given: Mapping[str, str], announce: Callable[[dict[str, str], str], None]
+) -> None:
+    """Run until SIGTERM or SIGINT. First `announce` gets the credentials that this start made, and the public URL."""
+    refuse_unusable([channel.target for channel in options.channels if not channel.is_command])
+    for problem in filter(None, map(ping_url_problem, options.heartbeats)):
+        raise CronwardError(f"The --heartbeat URL cannot be used: {problem}.")
+    database.create_file()
+    with _listen(*options.listen) as listener, _sole_use(database):
+        monitor = Monitor(database, options, _url_of(listener))
+
+        def prepare(connection: Connection) -> dict[str, str]:
+            made = set_up(connection, given, (), time.time())
+            monitor.outbox.open(connection, alone=not database.is_shared)
+            return made
+
+        announce(database.write_now(prepare), monitor.public_url)
+        _serve(monitor, listener)
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = socket.gethostname() if ipaddress.ip_address(host).is_unspecified else host
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=BACKLOG, dualstack_ipv6=host == "::")
@@ -45,7 +76,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @contextlib.contextmanager
-def sole_use(database: Database) -> Iterator[None]:
+def _sole_use(database: Database) -> Iterator[None]:
     """Two monitors on one SQLite file would not see each other's deadlines."""
     if database.is_shared:
         yield
@@ -60,8 +91,7 @@ def sole_use(database: Database) -> Iterator[None]:
         yield
 
 
-def serve(monitor: Monitor, listener: socket.socket, trusted_proxies: Sequence[str]) -> None:
-    """Until SIGTERM or SIGINT."""
+def _serve(monitor: Monitor, listener: socket.socket) -> None:
     _log_to_stderr()
     config = uvicorn.Config(
         create_app(monitor),
@@ -71,17 +101,17 @@ def serve(monitor: Monitor, listener: socket.socket, trusted_proxies: Sequence[s
         access_log=False,  # A ping's address is its credential.
         log_config=None,
         server_header=False,
-        forwarded_allow_ips=list(trusted_proxies),
+        forwarded_allow_ips=list(monitor.options.trusted_proxies),
         backlog=BACKLOG,
         timeout_graceful_shutdown=SHUTDOWN_PATIENCE,
     )
-    log.info("Listening on %s, with the database %s.", monitor.options.own_url, monitor.database)
+    log.info("Listening on %s, with the database %s.", _url_of(listener), monitor.database)
     if monitor.channels:
         log.info("Alerts go to: %s.", ", ".join(channel.name for channel in monitor.channels))
     else:
         log.warning("There is no channel, so nobody would be told of any trouble. Give one with --alert URL.")
     gc.collect()
-    gc.freeze()  # What has been imported stays for good, and need not be looked through again.
+    gc.freeze()  # Imported modules are never freed, so the collector need not scan them again.
     uvloop.run(_run(monitor, _WebServer(config), listener))
     log.info("Stopped.")
 

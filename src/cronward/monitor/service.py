@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
 from starlette.requests import HTTPConnection
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.ping import heartbeat_ping
 from cronward.core.alerts.urls import url_label
-from cronward.core.times import LONGEST_DURATION, MINUTE
+from cronward.core.times import LONGEST_DURATION
 from cronward.host.users import host_name
+from cronward.monitor import keys
 from cronward.monitor.channel_worker import ChannelWorker
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting, NotPaused
@@ -38,18 +38,20 @@ log = logging.getLogger(__name__)
 class Options(NamedTuple):
     channels: Sequence[Channel]
     zone: tzinfo  # Of the local times in alerts.
-    own_url: str  # Where it listens.
-    base_url: str | None = None  # Where people reach it, if that is elsewhere.
-    heartbeats: Sequence[str] = ()
-    heartbeat_every: float = MINUTE
+    listen: tuple[str, int]
+    base_url: str | None  # Where people reach it, if that is not where it listens.
+    trusted_proxies: Sequence[str]
+    heartbeats: Sequence[str]
+    heartbeat_every: float
 
 
 class Monitor:
-    def __init__(self, database: Database, options: Options) -> None:
+    def __init__(self, database: Database, options: Options, own_url: str) -> None:
         self.database = database
         self.options = options
+        self.public_url = options.base_url or own_url
         self.channels = [NamedChannel.of(channel) for channel in dict.fromkeys(options.channels)]
-        self.outbox = outbox.Outbox(self.channels, options.base_url or options.own_url)
+        self.outbox = outbox.Outbox(self.channels, self.public_url)
         self._workers = [ChannelWorker(database, channel, options.zone) for channel in self.channels]
         self.writer = WriterLoop(database, self.outbox, self._wake_workers)
         self._watchers: list[asyncio.Task[None]] = []
@@ -74,7 +76,7 @@ class Monitor:
         return self.options.base_url or str(request.base_url).rstrip("/")
 
     async def password_matches(self, password: str) -> bool:
-        stored = (await self.database.read(credentials.load_hashes))[credentials.ADMIN_PASSWORD]
+        stored = (await self.database.read(credentials.load_hashes))[keys.ADMIN_PASSWORD]
         return await asyncio.to_thread(credentials.matches, password, stored)
 
     async def create_check(self, given: Mapping[str, Any]) -> Check:
@@ -91,9 +93,7 @@ class Monitor:
             if equal and (found := transaction.load(LOCKING.where(*equal).limit(1))):
                 settings.apply(found[0].check, {k: v for k, v in valid.items() if k != "uuid"}, time.time())
                 return found[0].check, False
-            if "uuid" in valid and transaction.connection.scalar(
-                select(checks.c.id).where(checks.c.uuid == valid["uuid"])
-            ):
+            if "uuid" in valid and transaction.load(LOCKING.where(checks.c.uuid == valid["uuid"])):
                 raise InvalidSetting("uuid", "is taken", "Another check has this UUID.")
             return transaction.create(valid, time.time()).check, True
 
@@ -141,7 +141,7 @@ class Monitor:
         return await self.writer.change(work)
 
     async def send_test_alert(self, uuid: str | None = None) -> None:
-        """Through a check's channels, or through all. One that has been failing is tried again at once."""
+        """Send it through a check's channels, or through all. A failing channel is tried again at once."""
 
         def work(transaction: CheckTransaction) -> None:
             check = transaction.load_one(uuid).check if uuid else None
@@ -158,7 +158,7 @@ class Monitor:
             worker.wake()
 
     async def _report_outages(self) -> None:
-        """With no database there is no outbox, so this goes straight to each channel until that one has taken it."""
+        """Tell each channel once that the database is down. The outbox is in it, so the alert is sent directly."""
         untold, worked_at = self._workers, time.monotonic()
         while True:
             await asyncio.sleep(OUTAGE_REPORTED_AFTER / 5)

@@ -65,7 +65,7 @@ class WriterLoop:
         return answer
 
     async def change(self, work: Callable[[CheckTransaction], T]) -> T:
-        """Change checks in one transaction, and see to the deadlines and alerts that come of it."""
+        """Change checks in one transaction, then act on their new deadlines and alerts."""
 
         def transact(connection: Connection) -> tuple[T, CheckTransaction]:
             transaction = CheckTransaction(connection, self._outbox)
@@ -121,7 +121,7 @@ class WriterLoop:
             self._stuck = False
 
     def _on_stuck(self, batch: Batch) -> None:
-        """A database that is frozen raises no error, and a call to it cannot be cut short."""
+        """Refuse the waiting pings. A frozen database raises no error, and a call to it cannot be cancelled."""
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
         self._stuck = True
         self._refuse([*batch, *waiting], f"The database has not answered for {format_duration(STUCK)}")
@@ -145,7 +145,7 @@ class WriterLoop:
             return [PingReply.UNAVAILABLE]
 
     def _answer(self, batch: Batch, replies: Sequence[PingReply]) -> bool:
-        """False if all had their answer already."""
+        """Give each ping its reply. False if all had one already."""
         unanswered = [(future, reply) for (_, future), reply in zip(batch, replies, strict=True) if not future.done()]
         for future, reply in unanswered:
             future.set_result(reply)

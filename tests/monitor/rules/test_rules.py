@@ -97,7 +97,7 @@ def test_a_later_success_does_not_hide_a_run_that_hangs():
     story.run(200, 210)
     assert story.until(HOUR) == [(100, "hang"), (210, "recovered")]
     assert story.check.runs == []
-    assert [(run.n, run.outcome) for run in story.change.abandoned] == [(1, "hung")]
+    assert [(run.start, run.outcome) for run in story.change.abandoned] == [(1, "hung")]
 
 
 def test_a_client_that_uses_one_id_for_every_run_has_each_hang_reported():

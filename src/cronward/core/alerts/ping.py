@@ -5,25 +5,28 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
+from cronward.core.settings.options import OPTIONS, Option
 from cronward.core.text import one_line, printable
 from cronward.core.times import LONGEST_DURATION, NEVER
 
 BODY_LIMIT = 10_000
 SLUG_LIMIT = 100
-# Why a run was skipped: the lock's holder is within its time; is a worker that has stayed up; or is overdue.
+# What a skipped run says of the lock's holder: it is within its time, it is a worker that has stayed up, or it hangs.
 SKIPS = ("skip", "alive", "blocked")
 EVENTS = ("register", "pause", "resume", *SKIPS, "stop")  # the last marks the end ping of a run that was stopped
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+MONITOR_OPTIONS = {name: option for name, option in OPTIONS.items() if option.reaches_monitor}
 _LAST_TIME = 253_402_214_400  # the last day that every zone can write as a date
 
 
 class Details(NamedTuple):
-    """What a ping says about its job. None is "not said"; `limit` and `remind_every` may be NEVER."""
+    """What a ping says about its job. None is "not said"; `limit` may be NEVER."""
 
     schedule: str | None = None
     tz: str | None = None
@@ -32,10 +35,9 @@ class Details(NamedTuple):
     slot: float | None = None
     host: str | None = None
     shared: bool = False
-    alert_after: int | None = None
-    remind_every: float | None = None
     event: str | None = None
     until: float | None = None
+    options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
 class PingRequest(NamedTuple):
@@ -99,18 +101,18 @@ def end_ping(
 
 
 def event_ping(check: str, event: str, details: Details, until: float | None = None) -> PingRequest:
-    """Register, pause or resume. To Healthchecks it is a log entry, which changes nothing."""
+    """Tell the monitor that a job was registered, paused or resumed. Healthchecks only logs such a ping."""
     details = details._replace(event=event, until=None if until == NEVER else until)
     return PingRequest(_url(check, "log", "", details), f"cronward: {event}".encode())
 
 
 def skip_ping(check: str, event: str, details: Details, reason: str) -> PingRequest:
-    """`event` is one of SKIPS. To Healthchecks this too is a log entry."""
+    """Tell the monitor that a run was skipped. `event` is one of SKIPS. Healthchecks only logs such a ping."""
     return PingRequest(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
 
 
 def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:
-    """The details in a ping's query, and the names of those that were left out as invalid. A ping counts either way.
+    """The details in a ping's query, and the names of those that were left out as invalid. They do not void the ping.
 
     The schedule and the zone are only checked to be short lines of text.
     """
@@ -120,9 +122,20 @@ def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:
         if name in query:
             try:
                 values[name] = read(query[name])
-            except ValueError:
+            except (ValueError, CronwardError):
                 invalid.append(name)
-    return Details(**values), invalid
+    options = {name: values.pop(name) for name in MONITOR_OPTIONS if name in values}
+    return Details(**values, options=options), invalid
+
+
+def check_option(option: Option[Any], value: object) -> object:
+    """Validate a value of one of MONITOR_OPTIONS, and return it as the monitor stores it: a list becomes words."""
+    text = _write(value)
+    if len(text) > 1000 or not text.isprintable():
+        raise CronwardError("It must be one line of at most 1,000 characters.")
+    if option.repeats:
+        return " ".join(option.read(text.split()))
+    return option.read(text) if option.metavar else _switch(text)
 
 
 def split_body(body: str) -> tuple[str, str]:
@@ -136,9 +149,8 @@ def _url(check: str, suffix: str, run_id: str, details: Details) -> str:
     query = {"rid": _rid(run_id)} if run_id else {}
     if not _ends_in_uuid(address) and not re.search(r"(^|&)create=", own_query):
         query["create"] = "1"
-    query |= {name: _write(value) for name, value in details._asdict().items() if value is not None}
-    if not details.shared:
-        del query["shared"]
+    said = {**details._asdict(), "shared": details.shared or None, "options": None, **details.options}
+    query |= {name: _write(value) for name, value in said.items() if value is not None}
     both = "&".join(filter(None, (own_query, urlencode(query, errors="replace"))))
     return f"{address}/{suffix}?{both}".removesuffix("?")
 
@@ -160,7 +172,9 @@ def _with_hash(plain: str, original: str) -> str:
     return f"{plain[: SLUG_LIMIT - 9].rstrip('-')}-{digest}".lstrip("-")
 
 
-def _write(value: str | float) -> str:
+def _write(value: Any) -> str:
+    if isinstance(value, tuple):
+        return " ".join(map(_write, value))
     if isinstance(value, str):
         return " ".join(value.split())
     return "never" if value == NEVER else f"{value:.3f}".rstrip("0").removesuffix(".")
@@ -186,10 +200,8 @@ def _duration_or_never(text: str) -> float:
     return seconds
 
 
-def _count(text: str) -> int:
-    if not 1 <= int(text) < 2**31:
-        raise ValueError(text)
-    return int(text)
+def _switch(text: str) -> bool:
+    return bool(("0", "1").index(text))
 
 
 _READERS: dict[str, Callable[[str], object]] = {
@@ -199,9 +211,8 @@ _READERS: dict[str, Callable[[str], object]] = {
     "limit": _duration_or_never,
     "slot": lambda text: _number(text, _LAST_TIME),
     "host": lambda text: _text(text)[:255],
-    "shared": lambda text: bool(("0", "1").index(text)),
-    "alert_after": _count,
-    "remind_every": _duration_or_never,
+    "shared": _switch,
+    **{name: partial(check_option, option) for name, option in MONITOR_OPTIONS.items()},
     "event": lambda text: EVENTS[EVENTS.index(text)],
     "until": lambda text: _number(text, _LAST_TIME),
 }

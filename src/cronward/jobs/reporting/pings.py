@@ -10,7 +10,7 @@ from cronward.core.alerts.urls import url_label
 from cronward.core.errors import CronwardError
 from cronward.core.health import WORKER_IS_WELL_AFTER, hang
 from cronward.core.run import Ending, Run
-from cronward.core.settings.options import OPTIONS, Settings
+from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, started_by_hand, user_name
@@ -96,7 +96,7 @@ def details_of(settings: Settings, monitor: str) -> ping.Details:
         grace=settings.grace + settings.jitter,
         host=host_name(),
         shared=bool(settings.shared_key) and "{host}" not in monitor,
-        **{name: value for name, value in settings.given.items() if OPTIONS[name].reaches_monitor},
+        options={name: value for name, value in settings.given.items() if name in ping.MONITOR_OPTIONS},
     )
 
 

@@ -7,7 +7,8 @@ import secrets
 from sqlalchemy import Connection, delete, insert, select
 
 from cronward.core.times import DAY, MINUTE
-from cronward.monitor.storage.credentials import ADMIN_PASSWORD, load_hashes
+from cronward.monitor.keys import ADMIN_PASSWORD
+from cronward.monitor.storage.credentials import load_hashes
 from cronward.monitor.storage.schema import login_attempts, login_sessions
 
 LIFETIME = 30 * DAY

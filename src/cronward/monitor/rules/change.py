@@ -11,14 +11,14 @@ from cronward.monitor.rules.deadlines import policy
 
 class Flip(NamedTuple):
     at: float
-    status: str  # Or "missed", which is no flip: it dates a miss, for which there is no ping.
+    status: str  # Or "missed": a miss has no ping, so its time is stored here.
     reason: str
 
 
 class AbandonedRun(NamedTuple):
     """A run that was closed with no ping to end it."""
 
-    n: int
+    start: int  # The number of its start ping.
     outcome: str
     reason: str
     duration: float | None
@@ -40,7 +40,7 @@ class Change:
             check.paused_by = check.paused_until = None
 
     def conclude(self, outcome: str, at: float, reason: str = "") -> None:
-        """Go up or down. A job's own pause stays: the run that was under way when it began does not end it."""
+        """Set the status by a run's outcome. A run that began before the job was paused does not end the pause."""
         self.note(outcome)
         if self.check.paused_by == "job":
             return
@@ -52,7 +52,7 @@ class Change:
             self.flips.append(Flip(at, "missed", reason))
 
     def mark_worker_up(self, now: float) -> None:
-        """Staying up is a worker's success."""
+        """Count a worker that has stayed up as a success, since it never ends with one."""
         if self.check.status in ("down", "new"):
             self.conclude("success", now)
             self.report(Event("success", "It is running, and has stayed up."), now)
@@ -66,7 +66,7 @@ class Change:
         self.abandoned.append(AbandonedRun(run.n, outcome, reason, duration))
 
     def report(self, event: Event, now: float, **facts: Any) -> None:
-        """Let the alert policy decide. The facts are fields of the alert."""
+        """Raise an alert for the event if the alert policy says so. The facts are fields of the alert."""
         check = self.check
         state, decision = decide(AlertState.from_json(check.alert_state), event, now, policy(check))
         check.alert_state = state.to_json() if state else ""

@@ -17,7 +17,7 @@ class OpenRun(NamedTuple):
     rid: str | None
     n: int  # The number of its start ping.
     started_at: float
-    timed_from: float  # Earlier than the start if it replaced a run that had no id either.
+    timed_from: float  # Its limit counts from here: the start, or that of an earlier open run with no id.
     limit: float | None  # Its own limit, which may be NEVER; None if the grace is all it has.
     host: str
     unseen: bool = False  # The monitor was down while it ran, so its end may have been lost.
@@ -31,7 +31,7 @@ class OpenRun(NamedTuple):
 
 @dataclass(slots=True)
 class Check:
-    """One row of `checks`, field for column."""
+    """One row of `checks`. Each field becomes a column, so a new one needs a migration."""
 
     id: int
     uuid: str  # Whoever knows it can ping the check.
@@ -74,10 +74,10 @@ class Check:
     last_duration: float | None = None
     recent: str = ""  # OUTCOME_CODES, oldest first.
     open_runs: str = ""  # JSON: see `runs`.
-    ended_runs: str = ""  # The ends of the latest run ids, separated by spaces.
+    ended_runs: str = ""  # Short forms of the ids of the latest runs that ended, separated by spaces.
     alert_state: str = ""
     counted_from: float = 0.0  # The job is due one period, or at the first slot, after this.
-    doubt_at: float | None = None  # When to say that a ping due while the monitor was down has still not come.
+    doubt_at: float | None = None  # When to report a ping that was due while the monitor was down, if none comes.
 
     # These follow from the rest, and are stored so that they can be searched.
     due_at: float | None = None
@@ -92,7 +92,7 @@ class Check:
 
     @property
     def period_known(self) -> bool:
-        """If not, ASSUMED_PERIOD stands in."""
+        """Whether it has a period or a schedule. Without either, ASSUMED_PERIOD is used."""
         return self.period is not None or self.schedule is not None
 
     @property
@@ -107,7 +107,7 @@ class Check:
     def waits_for(self, run: OpenRun) -> bool:
         """Whether no slot is missed while this run is open.
 
-        A worker has no deadline of its own, so the skips behind it must keep coming, if any are to be expected.
+        A worker has no time limit. If cron keeps calling its job, those skipped runs must keep arriving instead.
         """
         expects_skips = run.skipped_for or (self.period_known and self.due_at is not None)
         return run.limit is not None and not (run.is_worker and expects_skips)

@@ -8,7 +8,7 @@ from cronward.host.zones import load_zone
 from cronward.monitor.rules.check import ASSUMED_PERIOD, RANKS, Check, OpenRun
 
 CLOCK_SKEW = 10.0  # A run that ends this long before a slot counts for it.
-NAMED_SLOT_SKEW = 15 * MINUTE  # Further ahead than this, a slot that a ping names would buy a dead job silence.
+NAMED_SLOT_SKEW = 15 * MINUTE  # A slot that a ping names is ignored if further ahead: it would hide later misses.
 
 
 def due_at(check: Check) -> float:
@@ -18,21 +18,21 @@ def due_at(check: Check) -> float:
 
 
 def covered_until(check: Check, ended_at: float, slot: float | None) -> float:
-    """A run stands for every slot up to its end, since those were skipped for its lock."""
+    """The time up to which a run counts for every slot: those during the run were skipped because it held the lock."""
     if check.schedule is None:
         return ended_at
     return max(ended_at + CLOCK_SKEW, slot if slot and slot <= ended_at + NAMED_SLOT_SKEW else 0.0)
 
 
 def expects_ping(check: Check) -> bool:
-    """Not once people know that the job is silent or stuck: reminders take over from there."""
+    """False while paused, and after a miss or a hang was reported: reminders then repeat that alert."""
     return check.status != "paused" and check.trouble not in ("missed", "hung")
 
 
 def missed_at(check: Check) -> float:
     if check.due_at is None or not expects_ping(check) or any(map(check.waits_for, check.runs)):
         return NEVER
-    # A daily job that has not said so must still get through the day on which the clocks go back.
+    # With no known period, allow an hour more: when the clocks go back, a daily job's runs are 25 hours apart.
     return check.due_at + (check.grace if check.period_known else max(check.grace, HOUR))
 
 
@@ -41,7 +41,7 @@ def hang_at(check: Check, run: OpenRun) -> float:
 
 
 def worker_up_at(check: Check, run: OpenRun) -> float:
-    """When a worker counts as recovered, if no skip will come to say so."""
+    """When a running worker counts as up, if no skipped run will report that it is alive."""
     has_to_prove = run.is_worker and check.status in ("down", "new") and check.waits_for(run)
     return run.started_at + WORKER_IS_WELL_AFTER if has_to_prove else NEVER
 

@@ -7,11 +7,11 @@ from cronward.monitor.rules import deadlines
 from cronward.monitor.rules.check import ASSUMED_PERIOD, Check
 
 WORTH_REPORTING = MINUTE  # A shorter gap is reported only if a ping was due in it.
-SOON = HOUR  # A job that is due again this soon speaks for itself.
+SOON = HOUR  # If a job is due again this soon, wait for that run instead of reporting doubt.
 
 
 def excuse(check: Check, start: float, end: float) -> bool:
-    """Do not hold against the job what it may have sent in this gap. True if that changes anything."""
+    """Move the check's deadlines past this gap, in which its pings may have been lost. True if any moved."""
     runs = check.runs
     was_due = _was_due(check, start, end)
     if not (was_due or runs):

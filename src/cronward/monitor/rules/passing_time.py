@@ -29,8 +29,8 @@ def pass_time(change: Change, now: float) -> None:
 
 
 def report_hang(change: Change, run: OpenRun, now: float) -> None:
-    """Report the run once, and close it."""
-    # The policy passes over a key that it knows, and a client may use one id for every run.
+    """Close a run that is past its time, and report a hang, or an unknown end if the monitor may have lost it."""
+    # The policy ignores an event whose key it has seen, and some clients send the same id for every run.
     is_new = run.rid not in AlertState.from_json(change.check.alert_state).keys
     key = run.rid if run.rid and is_new else f"ping-{run.n}"
     began = f"The run that started at {stamp(run.timed_from)} UTC"
@@ -53,7 +53,7 @@ def _report_miss(change: Change, now: float) -> None:
     due = deadlines.due_at(check)
     reason = _why_missed(check, due)
     if state := AlertState.from_json(check.alert_state):
-        # Silence after a bad hour is not more of the same: the machine may be dead. Only silence that recurs flaps.
+        # Only earlier misses count towards flapping: a miss after flapping failures may be a dead machine.
         others = max(len(state.recoveries) - check.recent.count(OUTCOME_CODES["missed"]), 0)
         check.alert_state = state._replace(recoveries=state.recoveries[others:]).to_json()
     change.conclude("missed", deadlines.missed_at(check), reason)

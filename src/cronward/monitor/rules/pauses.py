@@ -23,7 +23,7 @@ def pause(change: Change, now: float, by: str, until: float | None) -> None:
 
 
 def resume(change: Change, now: float) -> None:
-    """The check is as good as new, and has a deadline again."""
+    """End the pause. The check's status is new, and its next deadline counts from now."""
     check = change.check
     change.flip("new", now)
     check.counted_from, check.last_ping = now, None

@@ -34,7 +34,9 @@ class Ping(NamedTuple):
     create: bool = False
     details: Details = NO_DETAILS
     body: bytes = b""  # The end of it.
-    keywords_cut_off: frozenset[str] = frozenset()  # Those of the check that were in the rest.
+    keywords_cut_off: frozenset[str] = (
+        frozenset()
+    )  # The check's keywords that were in the part of the body that was cut.
     method: str = "GET"
     scheme: str = "http"
     remote_addr: str = ""
@@ -46,7 +48,7 @@ class Ping(NamedTuple):
 
 
 def first_settings(ping: Ping) -> dict[str, object]:
-    """Of the check that this ping creates."""
+    """The settings of the check that this ping creates."""
     slug = ping.address.slug
     if not ping.is_from_cronward:
         return {"name": slug, "slug": slug}
@@ -78,7 +80,7 @@ def judge_kind(check: Check, ping: Ping) -> str:
 
 
 def explain_failure(check: Check, ping: Ping) -> tuple[str, str]:
-    """The reason, and the end of the output. Other clients mask nothing, and an alert travels further than a ping."""
+    """The reason, and the end of the output. Other clients do not mask secrets, so their text is masked here."""
     if ping.is_from_cronward and ping.kind == "fail":
         reason, output = split_body(ping.body.decode(errors="replace"))
         if reason:

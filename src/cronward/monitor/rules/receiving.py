@@ -8,7 +8,7 @@ from cronward.core.schedule.arithmetic import REBOOT
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting
-from cronward.monitor.limits import MOST_OPEN_RUNS
+from cronward.monitor.limits import MOST_OPEN_RUNS, SHORTEST_PERIOD
 from cronward.monitor.rules import deadlines, pauses, settings
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check, OpenRun
@@ -20,7 +20,7 @@ RETRY_WINDOW = 5 * MINUTE
 
 
 class PingResult(NamedTuple):
-    """What the ping came to."""
+    """What is stored about a ping once its check has judged it."""
 
     kind: str
     outcome: str | None = None
@@ -29,7 +29,7 @@ class PingResult(NamedTuple):
 
 
 def receive(change: Change, ping: Ping) -> PingResult:
-    """Afterwards `n_pings` is this ping's number."""
+    """Apply a ping to its check. Afterwards `n_pings` is this ping's number."""
     check = change.check
     if check.wake_at is not None and ping.at >= check.wake_at:
         pass_time(change, ping.at)  # A late ping must not erase the miss.
@@ -70,7 +70,7 @@ def _adopt_settings(change: Change, ping: Ping) -> None:
     """Take the job's own settings. What it does not mention stays as it is."""
     check = change.check
     news = {field: value for field, value in _settings_in(ping.details).items() if getattr(check, field) != value}
-    if news.get("schedule") == REBOOT and check.period_known:  # Its other line is still expected.
+    if news.get("schedule") == REBOOT and check.period_known:  # The job also has a timed line, whose schedule stays.
         news = _without_timetable(news)
     try:
         settings.validate({field: news[field] for field in ("schedule", "tz") if field in news})
@@ -87,16 +87,17 @@ def _without_timetable(news: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings_in(details: Details) -> dict[str, Any]:
-    said = {
+    said: dict[str, Any] = {
         "schedule": details.schedule,
         "tz": details.tz,
         "grace": details.grace,
         "run_limit": details.limit,
-        "alert_after": details.alert_after,
-        "remind_every": details.remind_every and max(details.remind_every, 1.0),
         "host": details.host,
         "shared": details.shared if details.host else None,
+        **details.options,
     }
+    if "remind_every" in said:
+        said["remind_every"] = max(said["remind_every"], SHORTEST_PERIOD)
     return {field: value for field, value in said.items() if value is not None}
 
 
@@ -129,7 +130,7 @@ def _start(change: Change, ping: Ping) -> None:
 
 
 def _skip(change: Change, ping: Ping) -> PingResult:
-    """Cron called the job, and its lock was held. That stands for the slot, unless the holder is overdue."""
+    """Cron called the job, and its lock was held. That counts for the slot, unless the holder hangs."""
     check, reason = change.check, one_line(ping.body.decode(errors="replace"))
     _note_cron_call(change, ping)
     check.runs = [run._replace(skipped_for=True) for run in check.runs]
@@ -145,7 +146,7 @@ def _skip(change: Change, ping: Ping) -> PingResult:
 def _note_cron_call(change: Change, ping: Ping) -> None:
     check = change.check
     if check.paused_by == "job":
-        pauses.resume(change, ping.at)  # It is not paused, so the ping that said so was lost.
+        pauses.resume(change, ping.at)  # The job runs, so it was resumed, and that ping was lost.
     if check.status in ("up", "new"):
         check.reason = ""
     check.doubt_at = None
@@ -157,7 +158,7 @@ def _take_slot(check: Check, ping: Ping) -> None:
 
 
 def _drop_superseded(change: Change, ping: Ping) -> None:
-    """A run that will never be called hung must not hold off missed slots once the job has run again."""
+    """Close the open runs that cannot hang, once the job has run again. Otherwise they would hide missed slots."""
     for run in change.check.runs:
         if run.unseen:
             change.abandon(run, "unknown", UNSEEN_END)

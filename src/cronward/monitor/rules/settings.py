@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cronward.core.alerts.ping import MONITOR_OPTIONS, check_option
 from cronward.core.errors import CronwardError
 from cronward.core.schedule.arithmetic import parse_expression
 from cronward.core.text import printable
@@ -28,7 +29,7 @@ def apply(check: Check, settings: Mapping[str, Any], now: float) -> None:
     for field, value in settings.items():
         setattr(check, field, value)
     if check.schedule and (check.schedule, check.tz) != timetable:
-        check.counted_from = now  # The job owes no run for the past slots of a new schedule.
+        check.counted_from = now  # Past slots of a new schedule are not missed.
     check.sort_name = check.title.casefold()
     check.search_text = "\n".join((check.name, check.slug, check.tags, check.host)).casefold()
     refresh(check)
@@ -36,6 +37,13 @@ def apply(check: Check, settings: Mapping[str, Any], now: float) -> None:
 
 def _as_given(_: str, value: object) -> object:
     return value
+
+
+def _option(field: str, value: object) -> object:
+    try:
+        return check_option(MONITOR_OPTIONS[field], value)
+    except CronwardError as error:
+        raise InvalidSetting(field, f"has unexpected value. {error}", str(error)) from None
 
 
 def _label(field: str) -> str:
@@ -113,6 +121,7 @@ def _methods(field: str, text: str) -> str:
 
 
 _VALIDATORS: dict[str, Callable[[str, Any], object]] = {
+    **dict.fromkeys(MONITOR_OPTIONS, _option),  # Unless a later line has the monitor's own rule for one.
     "name": _line,
     "slug": _slug,
     "tags": _line,

@@ -31,7 +31,7 @@ _COUNT = update(server).values(n_checks=server.c.n_checks + bindparam("more")).r
 
 
 def new_check(given: Mapping[str, Any], now: float) -> Check:
-    """It has a deadline from now on, pinged or not."""
+    """A check whose first deadline counts from now, so a job that never pings is reported too."""
     address = given.get("uuid") or str(uuid.uuid4())
     unique_key = hashlib.sha1(address.replace("-", "")[:16].encode()).hexdigest()  # As Healthchecks derives it.
     check = Check(0, address, unique_key, str(uuid.uuid4()), now, counted_from=now)
@@ -81,17 +81,7 @@ class CheckTransaction:
         self._loaded.clear()
         if rows := [{"check_id": c.check.id, **flip._asdict()} for c in changes for flip in c.flips]:
             self.connection.execute(insert(flips), rows)
-        if rows := [
-            {
-                "check": c.check.id,
-                "start": run.n,
-                "outcome": run.outcome,
-                "reason": run.reason,
-                "duration": run.duration,
-            }
-            for c in changes
-            for run in c.abandoned
-        ]:
+        if rows := [{"check": c.check.id, **run._asdict()} for c in changes for run in c.abandoned]:
             self.connection.execute(_ABANDON, rows)
         if alerts := [(change.check, alert) for change in changes for alert in change.alerts]:
             self.outbox.add(self.connection, alerts)

@@ -7,9 +7,8 @@ import string
 
 from sqlalchemy import Connection, delete, insert, select
 
+from cronward.monitor.keys import ADMIN_PASSWORD
 from cronward.monitor.storage.schema import credentials, login_sessions
-
-PING_KEY, API_KEY, READ_KEY, ADMIN_PASSWORD = NAMES = ("ping-key", "api-key", "read-key", "admin-password")
 
 _ALL = select(credentials.c.name, credentials.c.hash)
 

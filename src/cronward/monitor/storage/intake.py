@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
+from cronward.monitor import keys
 from cronward.monitor.errors import TooManyChecks
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.change import Change
@@ -46,11 +47,9 @@ def record(transaction: CheckTransaction, batch: Sequence[Ping]) -> list[PingRep
         found.update(_load(transaction, missing))
     replies, rows = [], []
     for ping in batch:
-        reply = (
-            _find_or_create(transaction, ping, found[ping.address])
-            if ping.address in addresses
-            else PingReply.NOT_FOUND
-        )
+        reply = PingReply.NOT_FOUND
+        if ping.address in addresses:
+            reply = _find_or_create(transaction, ping, found[ping.address])
         if reply in (PingReply.STORED, PingReply.CREATED):
             [change] = found[ping.address]
             entry = receive(change, _with_sharing(transaction.connection, change.check, ping))
@@ -59,10 +58,8 @@ def record(transaction: CheckTransaction, batch: Sequence[Ping]) -> list[PingRep
     if rows:
         transaction.connection.execute(_INSERT, rows)
     full = [row for row in rows if row["n"] % PRUNE_EVERY == 0 and row["n"] > PINGS_KEPT]
-    if full:
-        transaction.connection.execute(
-            _PRUNE, [{"check": row["check_id"], "oldest": row["n"] - PINGS_KEPT} for row in full]
-        )
+    if oldest := [{"check": row["check_id"], "oldest": row["n"] - PINGS_KEPT} for row in full]:
+        transaction.connection.execute(_PRUNE, oldest)
     return replies
 
 
@@ -77,11 +74,11 @@ def find(connection: Connection, address: PingAddress) -> Check | None:
 
 def _admitted(connection: Connection, addresses: set[PingAddress]) -> set[PingAddress]:
     """The key is read each time, so that a rotated one stops working at once, on every instance."""
-    keys = {address.key for address in addresses if address.key}
-    if not keys:
+    sent = {address.key for address in addresses if address.key}
+    if not sent:
         return addresses
-    stored = credentials.load_hashes(connection)[credentials.PING_KEY]
-    valid = {key for key in keys if credentials.matches(key, stored)}
+    stored = credentials.load_hashes(connection)[keys.PING_KEY]
+    valid = {key for key in sent if credentials.matches(key, stored)}
     return {address for address in addresses if address.uuid or address.key in valid}
 
 
@@ -111,7 +108,7 @@ def _find_or_create(transaction: CheckTransaction, ping: Ping, matches: list[Cha
 
 
 def _with_sharing(connection: Connection, check: Check, ping: Ping) -> Ping:
-    """Hosts also share a check by being given one URL, which none of them can know."""
+    """Mark a pause as shared if another host pings the same check, so that one host cannot pause it for all."""
     if ping.details.event != "pause" or not ping.details.host:
         return ping
     lately = (pings.c.check_id == check.id) & (pings.c.n > check.n_pings - HOSTS_LOOKBACK)

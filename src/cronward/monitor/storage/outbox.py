@@ -52,7 +52,7 @@ class Outbox:
             connection.execute(insert(deliveries), wanted)
 
     def open(self, connection: Connection, *, alone: bool) -> None:
-        """At a start, when the channels may have changed, and a failing one is worth another try at once."""
+        """Prepare for a start: add new channels, readdress the alerts of removed ones, and retry failing ones."""
         known = set(connection.scalars(select(channel_turns.c.channel_id)))
         for channel in self.channels:
             if channel.id not in known:
@@ -63,7 +63,7 @@ class Outbox:
         self.adopt_orphans(connection)
 
     def adopt_orphans(self, connection: Connection) -> None:
-        """What waits for a channel that was removed goes to the current ones, unless they have it already."""
+        """Send the alerts that wait for a removed channel to the current ones, unless they have them already."""
         if not self.channels:
             return
         orphaned = _WAITING & deliveries.c.channel_id.not_in([channel.id for channel in self.channels])

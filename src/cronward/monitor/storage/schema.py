@@ -1,6 +1,6 @@
 """The tables. Times are seconds since the epoch and durations are seconds, as everywhere in cronward."""
 
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from sqlalchemy import (
     BigInteger,
@@ -17,6 +17,8 @@ from sqlalchemy import (
     text,
 )
 
+from cronward.monitor.rules.check import Check
+
 metadata = MetaData()
 
 Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts up only a key of type INTEGER.
@@ -30,58 +32,18 @@ def _owner(name: str, target: str, *, primary_key: bool = False) -> Column[Any]:
     return Column(name, BigInteger, ForeignKey(target, ondelete="CASCADE"), nullable=False, primary_key=primary_key)
 
 
-# `rules.check.Check` explains these columns.
+def _column_for(field: str, hint: Any) -> Column[Any]:
+    kind, *or_none = get_args(hint) or [hint]
+    kinds = {str: Text, float: Double, bool: Boolean, int: BigInteger if field == "n_pings" else Integer}
+    return Column(field, kinds[kind], nullable=bool(or_none))
+
+
+# A column for each field of Check, in the same order.
 checks = Table(
     "checks",
     metadata,
     Column("id", Serial, primary_key=True),
-    _required("uuid", Text),
-    _required("unique_key", Text),
-    _required("badge_key", Text),
-    _required("created_at", Double),
-    _required("name", Text),
-    _required("slug", Text),
-    _required("tags", Text),
-    _required("description", Text),
-    Column("period", Double),
-    Column("schedule", Text),
-    _required("tz", Text),
-    _required("grace", Double),
-    Column("run_limit", Double),
-    _required("alert_after", Integer),
-    _required("remind_every", Double),
-    _required("channels", Text),
-    _required("manual_resume", Boolean),
-    _required("methods", Text),
-    _required("filter_subject", Boolean),
-    _required("filter_body", Boolean),
-    _required("filter_http_body", Boolean),
-    _required("filter_default_fail", Boolean),
-    _required("start_kw", Text),
-    _required("success_kw", Text),
-    _required("failure_kw", Text),
-    _required("host", Text),
-    _required("shared", Boolean),
-    _required("status", Text),
-    Column("trouble", Text),
-    _required("reason", Text),
-    Column("paused_by", Text),
-    Column("paused_until", Double),
-    _required("n_pings", BigInteger),
-    Column("last_ping", Double),
-    Column("last_success", Double),
-    Column("last_duration", Double),
-    _required("recent", Text),
-    _required("open_runs", Text),
-    _required("ended_runs", Text),
-    _required("alert_state", Text),
-    _required("counted_from", Double),
-    Column("doubt_at", Double),
-    Column("due_at", Double),
-    Column("wake_at", Double),
-    _required("rank", Integer),
-    _required("sort_name", Text),
-    _required("search_text", Text),
+    *(_column_for(field, hint) for field, hint in get_type_hints(Check).items() if field != "id"),
     Index("checks_by_uuid", "uuid", unique=True),
     Index("checks_by_unique_key", "unique_key"),
     Index("checks_by_badge_key", "badge_key"),

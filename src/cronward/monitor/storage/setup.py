@@ -1,13 +1,16 @@
 """Brings a database up to date, and fills in what a first start needs."""
 
 import secrets
+import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from sqlalchemy import Connection, func, insert, inspect, select, text
 
 from cronward.core.errors import CronwardError
+from cronward.monitor import keys
 from cronward.monitor.storage import credentials
+from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.schema import server
 
 NEWEST_REVISION = "0001"
@@ -25,7 +28,7 @@ def set_up(connection: Connection, given: Mapping[str, str], rotate: Collection[
     if connection.scalar(select(server.c.id)) is None:
         connection.execute(insert(server).values(id=1, badge_secret=secrets.token_hex(32), n_checks=0, alive_at=now))
     stored, made = credentials.load_hashes(connection), {}
-    for name in credentials.NAMES:
+    for name in keys.TITLES:
         if name in given:
             if name not in stored or not credentials.matches(given[name], stored[name]):
                 credentials.store(connection, name, given[name])
@@ -35,13 +38,20 @@ def set_up(connection: Connection, given: Mapping[str, str], rotate: Collection[
     return made
 
 
+def rotate_credential(database: Database, which: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Replace one credential, or "all" that are not given. Returns the new ones."""
+    database.create_file()
+    names = keys.TITLES if which == "all" else [which]
+    return database.write_now(lambda connection: set_up(connection, given, names, time.time()))
+
+
 def migrate(connection: Connection) -> None:
     tables = inspect(connection).get_table_names()
     if tables and "alembic_version" not in tables and connection.dialect.name == "sqlite":
         raise CronwardError("The database holds another program's tables. Give the monitor a file of its own.")
     if "alembic_version" in tables and connection.scalar(_REVISION) == NEWEST_REVISION:
         return
-    # Imported only when there is work for it, since it would stay in memory: about a tenth of the whole.
+    # Imported only when there is work for it, since it is large and would stay in memory.
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError

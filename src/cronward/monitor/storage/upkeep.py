@@ -29,7 +29,7 @@ _BEAT = update(server)
 
 
 def pass_deadlines(transaction: CheckTransaction, now: float) -> None:
-    """A page of them, so that pings get their turn when very many pass at once."""
+    """Judge one page of due checks, so that pings are still stored when very many are due at once."""
     for change in transaction.load(_DUE, now=now):
         try:
             pass_time(change, now)
@@ -51,7 +51,7 @@ def beat(connection: Connection, now: float) -> float:
 
 
 def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: str) -> int:
-    """Returns how many checks it touched."""
+    """Move deadlines past the monitor's downtime, and report it. Returns how many checks were affected."""
     may_be_due = checks.c.due_at - checks.c.grace - deadlines.CLOCK_SKEW <= end
     query = LOCKING.where(checks.c.id > bindparam("after"), may_be_due | (checks.c.open_runs != "")).limit(PAGE)
     excused = after = 0

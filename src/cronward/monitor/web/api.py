@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from cronward.core.text import printable
 from cronward.core.times import NEVER
+from cronward.monitor import keys
 from cronward.monitor.errors import InvalidSetting, NoSuchCheck, NotPaused, TooManyChecks
 from cronward.monitor.limits import LARGEST_REQUEST
 from cronward.monitor.numbers import whole_number
@@ -211,9 +212,9 @@ async def _read_json(request: Request) -> dict[str, Any]:
 async def _authorize(monitor: Monitor, key: str, handler: Handler) -> bool:
     """Whether the key may also write."""
     hashes = await monitor.database.read(credentials.load_hashes)
-    if credentials.matches(key, hashes[credentials.API_KEY]):
+    if credentials.matches(key, hashes[keys.API_KEY]):
         return True
-    is_reader = credentials.matches(key, hashes[credentials.READ_KEY])
+    is_reader = credentials.matches(key, hashes[keys.READ_KEY])
     if is_reader and handler in _READ_ONLY:
         return False
     raise ApiError(401, "wrong api key" if is_reader or len(key) == 32 else "missing api key")

@@ -5,16 +5,18 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cronward.core.alerts.ping import UUID
+from cronward.core.alerts.ping import MONITOR_OPTIONS, UUID
 from cronward.core.times import NEVER
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting
 
 _KINDS = {str: "a string", int: "a number", bool: "a boolean", list: "an array"}
+_OPTION_TYPES = {"": bool, "N": int, "D": int, "D|never": int}  # By what follows the option's flag.
 _TYPES = {
     **dict.fromkeys(("name", "slug", "tags", "desc", "tz", "methods", "schedule", "channels", "keep_uuid"), str),
     **dict.fromkeys(("subject", "subject_fail", "start_kw", "success_kw", "failure_kw"), str),
-    **dict.fromkeys(("timeout", "grace", "run_limit", "alert_after", "remind_every"), int),
+    **dict.fromkeys(("timeout", "grace", "run_limit"), int),
+    **{name: _OPTION_TYPES.get(option.metavar, str) for name, option in MONITOR_OPTIONS.items()},
     **dict.fromkeys(("manual_resume", "filter_subject", "filter_body", "filter_http_body"), bool),
     "filter_default_fail": bool,
     "unique": list,
@@ -28,7 +30,8 @@ _RENAMED = {
 }
 _API_NAMES = {"description": "desc", "period": "timeout", "uuid": "keep_uuid"}
 _UNIQUE = ("name", "slug", "tags", "timeout", "grace")
-_SPECIAL = {("run_limit", "never"): NEVER, ("remind_every", "never"): NEVER, ("run_limit", ""): None}
+_MAY_BE_NEVER = ("run_limit", *(name for name, option in MONITOR_OPTIONS.items() if option.metavar == "D|never"))
+_SPECIAL = {("run_limit", ""): None} | {(name, "never"): NEVER for name in _MAY_BE_NEVER}
 
 
 class ApiError(Exception):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
+from cronward.core.alerts.ping import MONITOR_OPTIONS
 from cronward.core.times import NEVER
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.rules.check import ASSUMED_PERIOD, Check
@@ -14,7 +15,7 @@ from cronward.monitor.rules.check import ASSUMED_PERIOD, Check
 _AS_STORED = (
     *("name", "slug", "tags", "n_pings", "methods", "start_kw", "success_kw", "failure_kw", "manual_resume"),
     *("filter_subject", "filter_body", "filter_http_body", "filter_default_fail"),
-    *("alert_after", "period_known", "host"),
+    *("period_known", "host", *MONITOR_OPTIONS),
 )
 
 
@@ -35,7 +36,7 @@ def shown_time(at: float | None, precision: str = "seconds") -> str | None:
 
 
 def shown_check(check: Check, view: View, now: float) -> dict[str, Any]:
-    shown = {field: getattr(check, field) for field in _AS_STORED} | {
+    shown = {field: _shown(getattr(check, field)) for field in _AS_STORED} | {
         "desc": check.description,
         "grace": math.ceil(check.grace),
         "status": _status(check, view.version, now),
@@ -45,8 +46,7 @@ def shown_check(check: Check, view: View, now: float) -> dict[str, Any]:
         "badge_url": f"{view.base_url}/b/2/{check.badge_key}.svg",
         "subject": check.success_kw if check.filter_subject else "",
         "subject_fail": check.failure_kw if check.filter_subject else "",
-        "run_limit": "" if check.run_limit is None else _seconds_or_never(check.run_limit),
-        "remind_every": _seconds_or_never(check.remind_every),
+        "run_limit": "" if check.run_limit is None else _shown(check.run_limit),
         "last_success": shown_time(check.last_success),
         "paused_until": shown_time(check.paused_until),
     }
@@ -100,5 +100,6 @@ def _next_ping(check: Check) -> float | None:
     return min(due + [run.started_at for run in check.runs], default=None)
 
 
-def _seconds_or_never(seconds: float) -> int | str:
-    return "never" if seconds == NEVER else math.ceil(seconds)
+def _shown(value: object) -> object:
+    """A duration as whole seconds or "never", and anything else as it is."""
+    return "never" if value == NEVER else math.ceil(value) if isinstance(value, float) else value

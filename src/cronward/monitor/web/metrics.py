@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from cronward.monitor import keys
 from cronward.monitor.rules.check import Check
 from cronward.monitor.service import Monitor
 from cronward.monitor.storage import credentials, outbox, queries
@@ -32,7 +33,7 @@ def routes(monitor: Monitor) -> list[Route]:
         if not key:
             return PlainTextResponse("missing api key", 401, {"WWW-Authenticate": "Bearer"})
         # An address ends up in logs, so it never holds the key that can write.
-        names = (credentials.READ_KEY,) if "key" in request.path_params else (credentials.READ_KEY, credentials.API_KEY)
+        names = (keys.READ_KEY,) if "key" in request.path_params else (keys.READ_KEY, keys.API_KEY)
         hashes = await monitor.database.read(credentials.load_hashes)
         if not any(credentials.matches(key, hashes[name]) for name in names):
             return PlainTextResponse("wrong api key", 403 if len(key) == 32 else 400)
