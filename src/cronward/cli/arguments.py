@@ -45,6 +45,11 @@ class Parser(argparse.ArgumentParser):
             f"See {self.prog} --help."
         )
 
+    def add_job(self) -> None:
+        """What a command about one job takes: its name, and where its records are."""
+        self.add_argument("job", metavar="NAME", help="the job")
+        self.add_places()
+
     def add_places(self) -> None:
         """The options that say where the records and the config are."""
         summary = "where the records are, if not in the usual place"

@@ -9,7 +9,7 @@ from cronward.core.text import printable
 from cronward.crontab.display import diff
 from cronward.crontab.machine.sources import CrontabSource, find_source
 from cronward.crontab.rewrite.missing_safeguards import missing_safeguards
-from cronward.crontab.rewrite.saving import Change, apply_change
+from cronward.crontab.rewrite.saving import CrontabChange, apply_change
 from cronward.crontab.syntax.dialects import DIALECTS, Dialect, installed_dialect
 
 
@@ -46,7 +46,7 @@ def chosen_source(arguments: argparse.Namespace, path: str | None) -> CrontabSou
     return find_source(path, system=arguments.system, user=arguments.user)
 
 
-def show_and_write(change: Change, arguments: argparse.Namespace) -> None:
+def show_and_write(change: CrontabChange, arguments: argparse.Namespace) -> None:
     print(*diff(change.source.name, change.old, change.new), sep="\n", end="\n\n")
     if arguments.write:
         made, backup = apply_change(change, place_flags(arguments), for_other_user=bool(arguments.user))
@@ -55,6 +55,6 @@ def show_and_write(change: Change, arguments: argparse.Namespace) -> None:
         print(printable(f"Wrote {change.source.name}." + (f" The old one is in {backup}." if backup else "")))
 
 
-def show_missing_safeguards(change: Change) -> None:
+def show_missing_safeguards(change: CrontabChange) -> None:
     if missing := list(missing_safeguards(change, os.environ)):
         print("\nStill missing:", *(printable(f"- {each}") for each in missing), sep="\n")

@@ -12,8 +12,7 @@ def parser() -> Parser:
         "Its history, pause and waiting alerts are deleted, and it is no longer expected.\n"
         "Remove its crontab line first: the next run brings it back.",
     )
-    result.add_argument("job", metavar="NAME", help="the job")
-    result.add_places()
+    result.add_job()
     return result
 
 

@@ -15,7 +15,6 @@ _SHOWN = 20
 
 def parser() -> Parser:
     result = Parser("history", ["cronward history sync-orders", "cronward history sync-orders --json --limit 5"])
-    result.add_argument("job", metavar="NAME", help="the job")
     result.add_argument("--json", action="store_true", help="print one array")
     result.add_argument(
         "--limit",
@@ -23,7 +22,7 @@ def parser() -> Parser:
         type=checked(values.integer(1, 10**9)),
         help=f"at most this many runs (default: {_SHOWN}, or all with --json)",
     )
-    result.add_places()
+    result.add_job()
     return result
 
 

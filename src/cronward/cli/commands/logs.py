@@ -14,10 +14,9 @@ def parser() -> Parser:
         ["cronward logs sync-orders", "cronward logs sync-orders --run 3f2a9c1e", "cronward logs sync-orders --follow"],
         "Secrets are masked. Of a long output, the start and the end are kept.",
     )
-    result.add_argument("job", metavar="NAME", help="the job")
     result.add_argument("--run", metavar="ID", help="this run, by the start of its id (default: the latest that ran)")
     result.add_argument("--follow", action="store_true", help="go on showing a run in progress until it ends")
-    result.add_places()
+    result.add_job()
     return result
 
 

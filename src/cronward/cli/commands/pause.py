@@ -16,7 +16,6 @@ def parser() -> Parser:
         ["cronward pause sync-orders --for 2h", "cronward pause sync-orders"],
         "A run in progress goes on. A pause with no end is recalled through the job's channels every week.",
     )
-    result.add_argument("job", metavar="NAME", help="the job")
     result.add_argument(
         "--for",
         dest="length",
@@ -24,7 +23,7 @@ def parser() -> Parser:
         type=checked(values.duration(0.01)),
         help="resume by itself after this long",
     )
-    result.add_places()
+    result.add_job()
     return result
 
 

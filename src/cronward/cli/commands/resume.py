@@ -8,8 +8,7 @@ from cronward.jobs.reporting.pings import tell_monitor
 
 def parser() -> Parser:
     result = Parser("resume", ["cronward resume sync-orders"], "It runs again when cron next calls it.")
-    result.add_argument("job", metavar="NAME", help="the job")
-    result.add_places()
+    result.add_job()
     return result
 
 

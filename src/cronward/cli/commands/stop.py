@@ -13,8 +13,7 @@ def parser() -> Parser:
         "Sends SIGTERM to all of the run's processes, and SIGKILL after --kill-after, and waits until they are gone.\n"
         "The run is recorded as interrupted, and raises no alert. Exits 1 if the job was not running.",
     )
-    result.add_argument("job", metavar="NAME", help="the job")
-    result.add_places()
+    result.add_job()
     return result
 
 

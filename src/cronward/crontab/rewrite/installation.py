@@ -15,7 +15,7 @@ from cronward.crontab.machine.sources import CrontabSource
 from cronward.crontab.machine.zones import Zone
 from cronward.crontab.rewrite.block import Block, find_block, job_line, with_block
 from cronward.crontab.rewrite.local_machine import program_for
-from cronward.crontab.rewrite.saving import Change, read_or_empty
+from cronward.crontab.rewrite.saving import CrontabChange, read_or_empty
 from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import Crontab, encode, parse_crontab
 from cronward.host.config_files import SYSTEM_CONFIG, Sources
@@ -24,7 +24,7 @@ from cronward.host.zones import load_zone
 
 
 class Installation(NamedTuple):
-    change: Change
+    change: CrontabChange
     jobs: list[str]
     removed: list[str]
     without_command: list[str]  # These have a schedule, but are left out.
@@ -45,7 +45,7 @@ def plan_installation(
     removed = _jobs_to_remove(jobs, crontab, block, source)
     new = with_block(crontab, block, list(_lines(jobs, crontab, block, source.user, flags, program)))
     without_command = [settings.job for settings in scheduled if not settings.argv]
-    return Installation(Change(source, dialect, old, new), [job.job for job in jobs], removed, without_command)
+    return Installation(CrontabChange(source, dialect, old, new), [job.job for job in jobs], removed, without_command)
 
 
 def _scheduled_jobs(flags: Layer, user: str) -> list[Settings]:

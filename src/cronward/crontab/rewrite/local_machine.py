@@ -14,7 +14,7 @@ from cronward.crontab.machine.access import denied
 from cronward.crontab.machine.environment import account, cron_environment
 from cronward.crontab.machine.sources import CrontabSource, load, readable_crontabs
 from cronward.crontab.rewrite.adoption import Machine, Plan, plan_adoption, plan_undo
-from cronward.crontab.rewrite.saving import Change
+from cronward.crontab.rewrite.saving import CrontabChange
 from cronward.crontab.syntax.dialects import BUSYBOX, Dialect
 from cronward.crontab.syntax.parser import CronEntry
 from cronward.records.state_dir import usual_state_dir
@@ -22,11 +22,11 @@ from cronward.records.state_dir import usual_state_dir
 
 def adopt_crontab(
     source: CrontabSource, dialect: Dialect, program: str | None = None, *, undo: bool = False
-) -> tuple[Change, Plan]:
+) -> tuple[CrontabChange, Plan]:
     """Read a crontab, and plan its adoption on this machine. `apply_change` writes the result."""
     crontab = load(source, dialect)
     plan = plan_undo(crontab) if undo else plan_adoption(crontab, this_machine(source, dialect, program))
-    return Change(source, dialect, crontab.to_bytes(), crontab.to_bytes(plan.changed)), plan
+    return CrontabChange(source, dialect, crontab.to_bytes(), crontab.to_bytes(plan.changed)), plan
 
 
 def this_machine(source: CrontabSource, dialect: Dialect, program: str | None) -> Machine:

@@ -11,12 +11,12 @@ from cronward.crontab.checks.advice import tells_somebody
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
 from cronward.crontab.machine.sources import CrontabSource, readable_crontabs
-from cronward.crontab.rewrite.saving import Change
+from cronward.crontab.rewrite.saving import CrontabChange
 from cronward.crontab.syntax.parser import Crontab
 from cronward.host.config_files import SYSTEM_CONFIG
 
 
-def missing_safeguards(change: Change, caller: Mapping[str, str]) -> Iterator[str]:
+def missing_safeguards(change: CrontabChange, caller: Mapping[str, str]) -> Iterator[str]:
     source, crontab = change.source, change.crontab
     findings = check_crontabs({source: change.new}, Scope(change.dialect, None, False, time.time()))[source.name]
     if errors := [finding for finding in findings if finding.rule.severity == "error"]:

@@ -22,7 +22,7 @@ from cronward.host.users import user_name
 from cronward.records.state_dir import StateDir, provide_state_dir
 
 
-class Change(NamedTuple):
+class CrontabChange(NamedTuple):
     """A crontab as it is, and as it is to become."""
 
     source: CrontabSource
@@ -40,7 +40,7 @@ class Saved(NamedTuple):
     backup: str | None
 
 
-def apply_change(change: Change, flags: Layer, *, for_other_user: bool = False) -> Saved:
+def apply_change(change: CrontabChange, flags: Layer, *, for_other_user: bool = False) -> Saved:
     """The backup goes to the caller's own state directory, also where the jobs are another user's."""
     if problems := environment_layer(os.environ).problems:
         raise CronwardError(problems[0])
@@ -50,7 +50,7 @@ def apply_change(change: Change, flags: Layer, *, for_other_user: bool = False) 
     return Saved(made, save(change.source, change.old, change.new, StateDir(named if own else None)))
 
 
-def _provide_state_dirs(change: Change) -> list[str]:
+def _provide_state_dirs(change: CrontabChange) -> list[str]:
     """As root, make a lasting state directory for each user who needs one. Returns those that are new."""
     jobs = wrapped_jobs(change.crontab, change.source.user) if os.geteuid() == 0 else []
     users = dict.fromkeys(job.user for job in jobs if not job.resolve().settings.state_dir)

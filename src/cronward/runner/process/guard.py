@@ -25,9 +25,9 @@ from cronward.runner.process.launch import Launch
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.signals import Signals
 from cronward.runner.process.supervisor import Supervisor
+from cronward.runner.process.tree import end_tree
 from cronward.runner.process.watchdog import Watchdog
 from cronward.runner.run_locks import RunLocks
-from cronward.runner.tree import end_tree
 
 
 class Guard:

@@ -1,6 +1,7 @@
 """The inner of cronward's two processes: it runs the job's attempts, and deals with what they leave running."""
 
 import os
+from typing import TYPE_CHECKING
 
 from cronward.core.output.excerpt import Output
 from cronward.core.run import OWN_FAILURE, Run, Verdict
@@ -16,9 +17,11 @@ from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
 from cronward.runner.process.signals import Signals
-from cronward.runner.process.stdin import Stdin
+from cronward.runner.process.tree import end_tree
 from cronward.runner.run_locks import RunLocks
-from cronward.runner.tree import end_tree
+
+if TYPE_CHECKING:
+    from cronward.runner.process.stdin import Stdin
 
 _TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
 _PATIENCE_WITH_READER = 2.0  # once the run has been cut short
@@ -37,8 +40,11 @@ class Supervisor:
         self._still_open: list[Relay] = []
 
     def supervise(self) -> Verdict:
-        settings = self._job.settings
-        stdin = Stdin() if settings.retries else None
+        settings, stdin = self._job.settings, None
+        if settings.retries:
+            from cronward.runner.process.stdin import Stdin
+
+            stdin = Stdin()
         while True:
             if stdin:
                 stdin.rewind()
@@ -122,7 +128,7 @@ class Supervisor:
                 return f"The job's {relay.name} could not be delivered to {place}: {relay.error.strerror}."
         return ""
 
-    def _should_retry(self, verdict: Verdict, stdin: Stdin) -> bool:
+    def _should_retry(self, verdict: Verdict, stdin: "Stdin") -> bool:
         settings, attempts = self._job.settings, self.run.attempts
         if verdict.outcome != "failed" or verdict.exit_code == OWN_FAILURE or attempts > settings.retries:
             return False
@@ -136,7 +142,7 @@ class Supervisor:
         )
         return True
 
-    def _obstacle_to_retry(self, stdin: Stdin) -> str:
+    def _obstacle_to_retry(self, stdin: "Stdin") -> str:
         if any(relay.would_corrupt() for relay in self._relays):
             return "it wrote data to stdout that another would corrupt. Redirect inside: --shell 'COMMAND > FILE'"
         return "" if stdin.can_repeat() else "its input came from a pipe, and cannot be given again"
