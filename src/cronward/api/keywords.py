@@ -31,6 +31,7 @@ class JobKeywords(LockKeywords, total=False):
     warn_after: Duration | Dropped
     leftovers: Literal["leave", "wait", "kill"]
     ok_exit_codes: str | Sequence[int]
+    trust_exit_code: bool
     fail_on_stderr: bool
     fail_on_output: Sequence[str] | Dropped
     expect_output: Sequence[str] | Dropped

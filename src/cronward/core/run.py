@@ -3,11 +3,13 @@
 from typing import Literal, NamedTuple
 
 from cronward.core.errors import CronwardError
+from cronward.core.text import one_line, sentence
 from cronward.core.times import format_duration
 
 Outcome = Literal["running", "success", "skipped", "failed", "timeout", "interrupted", "crashed"]
-# What a skip gave way to: our own run, a holder we do not know, a pause, another host. Or that `stop` ended it.
-Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped"]
+# For a skip, what it gave way to: our own run, a holder that we do not know, a pause, or another host.
+# Otherwise: `stop` ended the run, or cronward inferred a failure that the exit code did not show.
+Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped", "inferred"]
 
 OWN_FAILURE = 125
 
@@ -84,4 +86,7 @@ def own_failure(error: Exception) -> Verdict:
 
 def public_reason(verdict: Verdict, *, no_job_text: bool) -> str:
     """The reason as it may leave the machine."""
-    return verdict.reason if no_job_text or verdict.quote_is_data else verdict.quote or verdict.reason
+    reason = verdict.reason if no_job_text or verdict.quote_is_data else verdict.quote or verdict.reason
+    if verdict.cause == "inferred":
+        return f"{sentence(one_line(reason, 400))} (To go by the exit code alone, add --trust-exit-code.)"
+    return reason

@@ -20,6 +20,15 @@ class Printed(NamedTuple):
     matches: tuple[tuple[str, str], ...] = ()  # each pattern that matched, with its line
 
 
+class Evidence(NamedTuple):
+    """A sign of failure, other than the exit code, that a probe has seen. Its text is masked."""
+
+    reason: str  # in our own words
+    quote: str = ""  # the job's words, if they tell more
+    quote_is_data: bool = False
+    from_wording: bool = False  # a guess from how a message is worded, which the user's own success rule replaces
+
+
 class Attempt(NamedTuple):
     status: int  # the exit code, or minus the signal
     duration: float
@@ -27,6 +36,7 @@ class Attempt(NamedTuple):
     undelivered: str = ""  # why output could not be passed on
     unwritten: str = ""  # what is wrong with an expected file
     is_php: bool = False
+    evidence: tuple[Evidence, ...] = ()  # the most telling first
 
 
 def judge(attempt: Attempt, settings: Settings) -> Verdict:
@@ -38,7 +48,7 @@ def judge(attempt: Attempt, settings: Settings) -> Verdict:
         return Verdict("failed", 128 - attempt.status, _killed(-attempt.status))
     if attempt.status not in settings.ok_exit_codes:
         return _bad_exit(attempt)
-    return _broken_rule(attempt, settings) or Verdict("success", 0)
+    return _broken_rule(attempt, settings) or _inferred(attempt, settings) or Verdict("success", 0)
 
 
 def timed_out(timeout: float) -> Verdict:
@@ -65,6 +75,9 @@ def _bad_exit(attempt: Attempt) -> Verdict:
     from cronward.core.output.reason import error_message, last_meaningful_line
 
     verdict = Verdict("failed", attempt.status or 1, f"Exited with code {attempt.status}.")
+    for evidence in attempt.evidence:
+        if evidence.quote and not evidence.from_wording:
+            return verdict._replace(quote=one_line(evidence.quote), quote_is_data=evidence.quote_is_data)
     if quoted := _quoting(verdict, attempt, error_message):
         return quoted._replace(quote_is_data=False)
     if attempt.status == 255 and attempt.is_php:
@@ -77,6 +90,14 @@ def _bad_exit(attempt: Attempt) -> Verdict:
     if attempt.status > 128 and attempt.status - 128 in set(signal.Signals):
         return verdict._replace(reason=f"Exited with code {attempt.status}: {_killed(attempt.status - 128)}")
     return verdict._replace(reason=f"Exited with code {attempt.status} and printed no reason.")
+
+
+def _inferred(attempt: Attempt, settings: Settings) -> Verdict | None:
+    """The exit code stays the job's own, so that whatever follows `&&` still runs as it did."""
+    for reason, quote, quote_is_data, from_wording in () if settings.trust_exit_code else attempt.evidence:
+        if not (from_wording and settings.has_success_rule):
+            return Verdict("failed", attempt.status, reason, one_line(quote), quote_is_data, cause="inferred")
+    return None
 
 
 def _quoting(verdict: Verdict, attempt: Attempt, pick: Callable[[str], str | None]) -> Verdict | None:

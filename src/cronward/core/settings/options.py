@@ -131,6 +131,8 @@ class Settings:
 
     ok_exit_codes: Option[tuple[int, ...]] = Option(SUCCESS, "N,N", values.exit_codes, (0,),
         "The exit codes that mean success, such as 0,24.")
+    trust_exit_code = _switch(SUCCESS,
+        "Let only the exit code and the job's own success rules decide. Nothing is loaded into the job or rewritten.")
     fail_on_stderr = _switch(SUCCESS,
         "Fail if the job writes to stderr.")
     fail_on_output = _repeated(SUCCESS, "REGEX", values.pattern,
@@ -205,6 +207,11 @@ class Settings:
     @property
     def has_channels(self) -> bool:
         return bool(self.alert or self.alert_command)
+
+    @property
+    def has_success_rule(self) -> bool:
+        rules = (self.fail_on_stderr, self.fail_on_output, self.expect_output, self.expect_file, self.min_duration)
+        return any(rules)
 
     @property
     def waits_until_due(self) -> bool:

@@ -13,6 +13,7 @@ from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.runner.expected_files import ExpectedFiles
+from cronward.runner.probes import start_probes
 from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
@@ -66,7 +67,8 @@ class Supervisor:
     def _attempt(self) -> Verdict:
         expected = ExpectedFiles(self._job.settings)
         self._relays, redirects = make_relays(self._job, self.run.id)
-        leader = self._start_leader(redirects)
+        launch, probes = start_probes(self._job, self.run, self._launch)
+        leader = self._start_leader(launch, redirects)
         pumps = [relay.start(self._signals.wake) for relay in self._relays]
         self._loop.wait(lambda: True)  # A signal or a lost lease may have come while the start was recorded.
         started = uptime()
@@ -81,19 +83,20 @@ class Supervisor:
             relay.stop()
         self._await(pumps)
         self._still_open += [relay for relay in self._relays if not relay.close()]
-        streams = tuple(relay.printed() for relay in self._relays)
-        self.output = self.output.after(self.run.attempts, [(stream.end, stream.is_data) for stream in streams])
+        streams, status = tuple(relay.printed() for relay in self._relays), self._loop.status or 0
+        attempt = Attempt(status, duration, streams, self._undelivered(), expected.fault())
+        for probe in probes:
+            attempt = probe.finish(attempt)
+        self.output = self.output.after(self.run.attempts, [(stream.end, stream.is_data) for stream in attempt.streams])
         if verdict := self._loop.cut_short or leader.start_failure():
             return verdict
-        status = self._loop.status or 0
-        attempt = Attempt(status, duration, streams, self._undelivered(), expected.fault())
         return judge(attempt._replace(is_php=status == 255 and is_php(self._launch)), self._job.settings)
 
-    def _start_leader(self, redirects: dict[int, int]) -> Leader:
+    def _start_leader(self, launch: Launch, redirects: dict[int, int]) -> Leader:
         number = self.run.attempts + 1
-        environment = {**self._launch.environment, "CRONWARD_ATTEMPT": str(number)}
+        environment = {**launch.environment, "CRONWARD_ATTEMPT": str(number)}
         self._job.history.close()
-        leader = Leader(self._launch._replace(environment=environment), redirects, self._signals)
+        leader = Leader(launch._replace(environment=environment), redirects, self._signals)
         self._loop.leader, self._loop.status = leader.pid, None
         self.run = self.run._replace(attempts=number, leader=identity_of(leader.pid))
         self._job.history.write(lambda db: runs.store(db, self.run))
@@ -131,6 +134,8 @@ class Supervisor:
     def _should_retry(self, verdict: Verdict, stdin: "Stdin") -> bool:
         settings, attempts = self._job.settings, self.run.attempts
         if verdict.outcome != "failed" or verdict.exit_code == OWN_FAILURE or attempts > settings.retries:
+            return False
+        if verdict.cause == "inferred":  # The job may have done part of its work, and believes that it succeeded.
             return False
         if obstacle := self._obstacle_to_retry(stdin):
             self._job.log.warning("no_retry", f"Attempt {attempts} is not retried: {obstacle}.")
