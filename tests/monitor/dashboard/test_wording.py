@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from cronward.core.times import DAY, HOUR, parse_duration
 from cronward.monitor.dashboard import chart, wording
-from cronward.monitor.dashboard.queries import Event
+from cronward.monitor.dashboard.queries import HistoryLine
 from cronward.monitor.rules.check import Check
 
 
@@ -61,7 +61,7 @@ def test_a_duration_in_a_form_reads_back_the_same(milliseconds):
 
 @given(st.lists(st.none() | st.floats(0, 3650 * DAY), min_size=1, max_size=60))
 def test_the_chart_stays_in_its_frame_and_in_proportion(durations):
-    drawn = chart.draw([Event("success", -age, duration=duration) for age, duration in enumerate(durations)])
+    drawn = chart.draw([HistoryLine("success", -age, duration=duration) for age, duration in enumerate(durations)])
     assert drawn.bars[-1].event.at == 0
     assert len(drawn.ticks) <= 3
     assert all(0 < bar.centre < 100 and 0 < bar.height <= drawn.base - chart.TOP for bar in drawn.bars)
