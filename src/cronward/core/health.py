@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from cronward.core.alerts.policy import AlertState, Event, default_warn_after
 from cronward.core.run import Run
 from cronward.core.settings.options import Settings
+from cronward.core.settings.resolve import delay_of
 from cronward.core.times import MINUTE, NEVER, format_duration, stamp
 
 State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]
@@ -31,7 +32,9 @@ def overdue_after(settings: Settings, longest_success: float | None) -> float:
     """How long a run may last before it counts as a hang. One that outlives its timeout always does."""
     if settings.timeout:
         return min(settings.warn_after or NEVER, overdue_after_timeout(settings))
-    return settings.warn_after or default_warn_after(longest_success)
+    return settings.warn_after or max(
+        default_warn_after(longest_success), default_warn_after(None) + delay_of(settings)
+    )
 
 
 def overdue_after_timeout(settings: Settings) -> float:

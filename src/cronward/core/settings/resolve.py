@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from cronward.core.settings.config import Config
 from cronward.core.settings.layers import Layer
 from cronward.core.settings.options import OPTIONS, Settings
+from cronward.core.times import NEVER
 
 # A later variable of the same name wins, so `env` too follows precedence, one variable at a time.
 _ADD_UP = ("alert", "alert_command", "env")
@@ -36,8 +37,26 @@ def resolve(job: str, configs: Sequence[Config], *above: Layer) -> Resolved:
             given.pop(name, None)
         for name, value in layer.given.items():
             given[name] = given.get(name, ()) + value if name in _ADD_UP else value
+    _fit_default_limits(given, {name for layer in own for name in layer.given})
     settings = Settings(job, given)
     return Resolved(settings, problems or list(_omissions(settings, own)))
+
+
+def delay_of(settings: Settings) -> float:
+    """How long the job's command may sleep on purpose before its work."""
+    if not any("sleep" in word for word in settings.argv):
+        return 0.0
+    from cronward.core.shell.delays import planned_delay
+
+    return planned_delay(settings.argv)
+
+
+def _fit_default_limits(given: dict[str, Any], own: set[str]) -> None:
+    """Limits under [defaults] are for ordinary work: they must not end a worker, nor count a deliberate sleep."""
+    if "warn_after" in own and given.get("warn_after") == NEVER and "timeout" not in own:
+        given.pop("timeout", None)
+    for name in given.keys() & ({"timeout", "warn_after"} - own):
+        given[name] += delay_of(Settings("", given))
 
 
 def _contradictions(layer: Layer) -> Iterator[str]:
