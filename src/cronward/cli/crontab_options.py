@@ -7,10 +7,11 @@ from cronward.cli.arguments import Parser, checked, place_flags
 from cronward.core.errors import CronwardError
 from cronward.core.text import printable
 from cronward.crontab.display import diff
+from cronward.crontab.machine.daemon import installed_dialect
 from cronward.crontab.machine.sources import CrontabSource, find_source
 from cronward.crontab.rewrite.missing_safeguards import missing_safeguards
 from cronward.crontab.rewrite.saving import CrontabChange, apply_change
-from cronward.crontab.syntax.dialects import DIALECTS, Dialect, installed_dialect
+from cronward.crontab.syntax.dialects import DIALECTS, Dialect
 
 
 def add_crontab_options(parser: Parser) -> None:
@@ -39,7 +40,7 @@ def _absolute(path: str) -> str:
 
 
 def chosen_dialect(arguments: argparse.Namespace) -> Dialect:
-    return DIALECTS[arguments.dialect] if arguments.dialect else installed_dialect()
+    return installed_dialect(arguments.dialect)
 
 
 def chosen_source(arguments: argparse.Namespace, path: str | None) -> CrontabSource:

@@ -13,7 +13,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.settings.resolve import Resolved
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
 from cronward.crontab.machine import sources
-from cronward.crontab.syntax.dialects import installed_dialect
+from cronward.crontab.machine.daemon import installed_dialect
 from cronward.crontab.syntax.parser import Crontab, MalformedLine
 from cronward.host.config_files import Sources
 from cronward.host.users import host_name, user_name

@@ -18,6 +18,7 @@ from cronward.crontab.display import shown
 from cronward.crontab.machine.sources import CrontabSource
 from cronward.crontab.machine.zones import Zone
 from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, DIALECTS
+from tests.crontab.rewrite.test_adopt import adopt
 from tests.crontab.samples import DATA, crontabs
 from tests.support.command import ROOT
 
@@ -84,6 +85,38 @@ def test_each_faulty_file_gets_the_one_rule_that_names_its_fault(cronward):
 
 
 RUN = "/usr/local/bin/cronward run"
+KINDS = {
+    "unquoted-ampersand": [
+        "curl -fsS http://127.0.0.1/task.php?site=1&mode=full",
+        "wget -q -O /dev/null https://example.org/index.php?option=a&task=b > /dev/null 2>&1",
+        "cd /srv && php job.php a=1&b=2",
+    ],
+    "missing-operator": [
+        "[ -d /tmp ] /bin/true",
+        "[ -d /tmp] && /bin/true",
+        "[-d /tmp ] && /bin/true",
+        "test -x /bin/a /bin/a",
+        "test ! $A = b /bin/a",
+        "cd /srv php /srv/job.php",
+        "sleep 30 /bin/a",
+        "export A=b php /srv/job.php",
+    ],
+    "needs-terminal": [
+        "docker exec -it shop php tidy.php",
+        "/usr/bin/docker run --rm -v /a:/b --name x -t -i image",
+        "docker compose -f /a.yml exec --user www --interactive --tty app job",
+        "docker-compose exec app job",
+        "kubectl exec pod -ti -- job",
+        "ssh -t host job",
+        "mysqldump -u bob -p shop",
+        "screen -S job /bin/a",
+    ],
+    "folder-as-script": ["php /tmp artisan schedule:run", "php -f /var/www/ job.php", "bash /srv/tools job.sh"],
+    "wp-cron-url": [
+        "curl -fsS http://127.0.0.1/wp-cron.php",
+        "wget -q -O - 'https://example.org/blog/wp-cron.php?doing_wp_cron' >/dev/null 2>&1",
+    ],
+}
 
 
 @pytest.mark.parametrize(
@@ -122,6 +155,16 @@ RUN = "/usr/local/bin/cronward run"
         ("@daily mysqldump -pHunter22 shop", "secret-in-command"),
         (f"@daily {RUN} a --shell 'curl -u bob:Hunter22 -f http://example.org'", "secret-in-command"),
         ("@daily curl -s http://example.org/cron", "curl-without-fail"),
+        *((f"@daily {command}", rule) for rule, commands in KINDS.items() for command in commands),
+        (f"@daily {RUN} a -- curl -f http://example.org/?a=1&b=2", "unquoted-ampersand"),
+        (f"@daily {RUN} a -- sudo curl -s http://example.org/cron", "curl-without-fail"),
+        (f"@daily {RUN} a --trust-exit-code -- curl -s http://example.org/cron", "curl-without-fail"),
+        (f"@daily {RUN} a --shell 'if /bin/a; then /bin/b'", "shell-syntax"),
+        (f"@daily {RUN} a -- sh -c 'diff <(/bin/a) /b'", "bashism"),
+        (f"PYTHONHOME=/opt/py\n@daily {RUN} a -- /bin/a", "python-home"),
+        ("PYTHONHOME=/opt/py\n@daily /usr/local/bin/cronward watch", "python-home"),
+        (f"@daily PYTHONHOME=/opt/py {RUN} a -- /bin/a", "python-home"),
+        (f"@daily export PYTHONHOME=/opt/py; {RUN} a -- /bin/a", "python-home"),
         ("@daily /bin/a\n@daily  /bin/a > /dev/null", "duplicate-line"),
         (f"@daily {RUN} a --timout 5m -- /bin/a", "bad-run-options"),
         (f"@daily {RUN} a --timeout soon -- /bin/a", "bad-run-options"),
@@ -145,6 +188,8 @@ RUN = "/usr/local/bin/cronward run"
 )
 def test_a_fault_gets_its_rule_and_no_other(text, rule):
     assert faults(text) == [rule]
+    if RUN not in text:
+        assert faults(adopt(f"{text}\n".encode()).decode()[:-1]) == ([] if rule == "curl-without-fail" else [rule])
 
 
 @pytest.mark.parametrize(
@@ -164,6 +209,16 @@ def test_a_fault_gets_its_rule_and_no_other(text, rule):
         "@daily for a in 1 2; do { /bin/a $a; }; done",
         "SHELL=/bin/bash\n@daily source /a && [[ -f /b ]] && diff <(/bin/a) /b &> /dev/null",
         "TZ=Asia/Tokyo\n*/5 * * * * /bin/a",
+        "@daily curl -fsS 'http://example.org/?a=1&b=2' && /bin/a x 2>&1& /bin/b y &",
+        "@daily [ -d /a -a ! -f /b ] && test -x /a -o -x /b && test ! -e /c && test $A != b && cd -P /a && /bin/a",
+        "@daily sleep 1m 30s; export A=b PATH; umask 022; /bin/a",
+        "@daily docker exec -t shop job -i; docker exec -i shop tar -t; docker run -dit image",
+        "@daily docker-compose exec -T app job",
+        "@daily ssh -i /key host ls -t; ssh -tt host job; top -bn1; screen -dmS a /bin/a; tmux new -d /bin/a",
+        "@daily php /srv/artisan schedule:run; php /usr/local/bin/wp eval-file a.php; php /srv/wp-cron.php",
+        f"@daily {RUN} a -- curl -s http://example.org/cron",
+        f"@daily {RUN} a --env PYTHONHOME=/opt/py -- env PYTHONHOME=/opt/py /bin/a\nPYTHONHOME=/opt/py\n@daily /bin/b",
+        f"PYTHONHOME=/opt/py\n@daily env -u PYTHONHOME {RUN} a -- /bin/a",
         "TZ=UTC\n0 3 * * * /bin/a",
         "PASSWORD=ab$cd#e",
         "A=1\n@daily /bin/a\nA=2\n@daily /bin/a",

@@ -56,6 +56,7 @@ def faults(tmp_path):
         ("@@/good | no-such-program", "command-not-found"),
         (f"{CRONWARD} run a -- no-such-program", "command-not-found"),
         (f"{CRONWARD} run a --shell 'true; no-such-program'", "command-not-found"),
+        ("sh @@ good", "folder-as-script"),
         ("@@/plain", "not-executable"),
         ("@@/windows", "bad-interpreter"),
         ("sh @@/windows", "bad-interpreter"),

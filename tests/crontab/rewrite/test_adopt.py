@@ -116,6 +116,7 @@ def test_the_dialects_own_syntax_is_kept():
         ("@daily if /bin/a; then test -x /b && /b; fi", "says no"),
         ("@daily ([ -f /a ] || [ -f /b ]) && /bin/a", "says no"),
         ("@daily sh -c 'test -x /a && /a'", "says no"),
+        ("PYTHONHOME=/opt/py\n@daily /bin/a", "PYTHONHOME would stop cronward"),
         ("CRONWARD_STATE_DIR=~/state\n@daily /bin/a", "Nothing expands"),
         pytest.param("@daily /bin/a " + "é" * 480, "998 bytes", id="too-long"),
     ],

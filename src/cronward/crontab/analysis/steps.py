@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 from cronward.core.settings.options import Settings
@@ -26,6 +27,7 @@ class StepContext:
     moved: bool = False  # The line has chosen its own directory.
     guarded: bool = False  # A test came first, so what the step needs may rightly be missing.
     files_as_now: bool = True  # Nothing has run that could have made a file.
+    watched: bool = False  # It is inside a `cronward run` that looks at more than its exit code.
 
     def path(self, word: Word) -> str | None:
         """The absolute path that a word names, if that can be told."""
@@ -42,6 +44,7 @@ class Step(NamedTuple):
     shell: str | None  # The shell that reads it; None if another program starts it.
     command: Simple  # The simple command that it is part of.
     final: bool  # It starts no other step.
+    following: Simple | None = None  # The next command of the same script.
 
     @property
     def program(self) -> str:
@@ -72,14 +75,15 @@ class _Walk:
         self._text, self._jobs = text, jobs
 
     def script(self, script: Script, shell: str, context: StepContext, depth: int) -> Iterator[Step]:
-        for command in script.commands:
+        for command, following in zip_longest(script.commands, script.commands[1:]):
             context.guarded |= bool({"if", "while", "until"} & {*command.keywords}) or command.before == "||"
             # Brackets may hold a sum or define a function, whose words are no programs.
             context.guarded |= command.after == "(" or (command.before == "(" and like_bash(shell))
             if command.before == ")" and context.moved:
                 context.directory = None
             here = replace(context, environment={}) if _sets_path(command.assignments) else context
-            yield from self._command(command.words, command, shell, replace(here), depth)
+            first, *started = self._command(command.words, command, shell, replace(here), depth)
+            yield from (first._replace(following=following), *started)
             _update_context(command, context)
 
     def _command(
@@ -100,11 +104,13 @@ class _Walk:
         elif rest := launched(words):
             if words[0].name in ("sudo", "doas") or any(word.value in ("-C", "-i") for word in words[: -len(rest)]):
                 context.guarded, context.moved = True, True
+            context.watched &= words[0].name not in ("sudo", "doas", "setsid", "run-one")
             if _sets_path(words[: -len(rest)]):
                 context.environment = {}
             yield from self._command(rest, command, None, context, depth)
         elif run := next((word for word in words[1:4] if word.start in self._jobs and word.value == "run"), None):
             settings = self._jobs[run.start]
+            context.watched = not settings.trust_exit_code
             if settings.cwd:
                 folder = Word(settings.cwd, settings.cwd, 0, 0, literal="$" not in settings.cwd)
                 context.moved, context.directory = True, context.path(folder)

@@ -1,6 +1,7 @@
 """The `cronward run` jobs of a crontab."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -11,8 +12,9 @@ from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
 from cronward.core.shell.programs import language, launched
 from cronward.core.shell.syntax import Simple, Word, like_bash
+from cronward.crontab.machine.access import read_start
 from cronward.crontab.machine.environment import account, cron_environment, expand, layered
-from cronward.crontab.syntax.dialects import CRONIE, Dialect
+from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import CronEntry, Crontab
 from cronward.crontab.syntax.timing import read_timing
 from cronward.host.config_files import load_configs
@@ -97,5 +99,10 @@ def cronward_arguments(words: Sequence[Word], environment: Mapping[str, str]) ->
     return ()
 
 
+def obeys_python_home(program: str) -> bool:
+    """Whether PYTHONHOME stops this copy of cronward. The system packages start Python isolated from it."""
+    return not re.search(r"python\S* -\w*[IE]", read_start(program, 1024))
+
+
 def line_zone(variables: Mapping[str, str], dialect: Dialect) -> str | None:
-    return variables.get("CRON_TZ") or None if dialect is CRONIE else None
+    return variables.get("CRON_TZ") or None if dialect.is_cronie else None

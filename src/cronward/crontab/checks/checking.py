@@ -1,10 +1,12 @@
 """Takes crontabs through every check."""
 
+import contextlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from cronward.core.errors import did_you_mean
+from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.shell.programs import SHELLS
 from cronward.crontab.analysis.job_traits import work_of
 from cronward.crontab.analysis.steps import line_steps
@@ -23,6 +25,9 @@ from cronward.crontab.checks.variables import check_variables
 from cronward.crontab.display import masked
 from cronward.crontab.machine.environment import cron_environment
 from cronward.crontab.machine.sources import CrontabSource
+from cronward.crontab.rewrite.wrapping import unwrap
+from cronward.crontab.syntax.command import read_command
+from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import CronEntry, Crontab, Line, MalformedLine, parse_crontab
 
 _SILENCER = re.compile(r"[ \t]*#[ \t]*cronward:[ \t]*ignore[ \t=:]+([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)", re.IGNORECASE)
@@ -58,7 +63,7 @@ def _check_lines(crontab: Crontab, owner: str, scope: Scope) -> tuple[list[Findi
     jobs = []
     for entry in crontab.entries:
         findings += check_schedule(entry, scope)
-        if fault := first_fault(entry, crontab.system, scope):
+        if fault := first_fault(entry, crontab.system, scope) or _fault_before_adoption(entry, crontab.system, scope):
             findings.append(fault)
             continue
         findings += check_user(entry, scope)
@@ -80,11 +85,31 @@ def _study(entry: CronEntry, owner: str, scope: Scope) -> CheckedLine:
 
 def _duplicates(jobs: Sequence[CheckedLine]) -> Iterator[Finding]:
     first_lines: dict[Hashable, int] = {}
-    for entry in (job.entry for job in jobs):
-        first = first_lines.setdefault((entry.schedule, work_of(entry)), entry.number)
+    for job in jobs:
+        entry = job.entry
+        first = first_lines.setdefault(
+            (entry.schedule, work_of(_before_adoption(entry, job.scope.dialect))), entry.number
+        )
         if first != entry.number:
             message = f"Line {first} has the same command and schedule, so cron starts it twice at once."
             yield Finding(rules.DUPLICATE_LINE, entry, message, (0, len(entry.text)))
+
+
+def _fault_before_adoption(entry: CronEntry, system: bool, scope: Scope) -> Finding | None:
+    """Wrapping can hide a fault without curing it: `# adopted` makes a stray % look like part of a comment."""
+    original = _before_adoption(entry, scope.dialect)
+    if original is entry or not (fault := first_fault(original, system, scope)):
+        return None
+    start = entry.command_start + (entry.command.cut or 0)
+    fix = f"Take the wrapping off with cronward adopt --undo first. {fault.fix}"
+    return Finding(fault.rule, entry, fault.message, (start, len(entry.text)), fix)
+
+
+def _before_adoption(entry: CronEntry, dialect: Dialect) -> CronEntry:
+    with contextlib.suppress(CronwardError):
+        if "# adopted" in entry.text and (text := unwrap(entry, dialect)):
+            return replace(entry, text=text, command=read_command(text[entry.command_start :], dialect))
+    return entry
 
 
 def _reported(findings: list[Finding], crontab: Crontab) -> list[Finding]:

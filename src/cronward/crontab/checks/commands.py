@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from cronward.core.output.masking import find_secrets
-from cronward.core.shell.syntax import Word
+from cronward.core.shell.programs import shell_text
+from cronward.core.shell.syntax import Word, parse_script
 from cronward.crontab.analysis.steps import Step
 from cronward.crontab.checks import rules
+from cronward.crontab.checks.arguments import check_arguments
 from cronward.crontab.checks.findings import CheckedLine, Finding
 from cronward.crontab.machine.access import is_missing
 from cronward.crontab.syntax.dialects import DEBIAN
@@ -17,7 +19,6 @@ _BASH_COMMANDS = {"source": "Write . for source", "[[": "Write [ … ]"} | dict.
 )
 _BASH_EXPANSION = re.compile(r"\$\{?RANDOM\b|\$\(\([^)]{0,80}\bRANDOM\b|\$\[|\$\{\w+(/|:[0-9]|\^|,)")
 _BRACES = re.compile(r"(?<![$\\])\{[\w.]*(,[\w.,]*|\.\.\w+)\}")
-_CURL_FAILS = re.compile(r"-[sSLkvIiGgnNOJRZjq46#]*[fK].*|--fail(-with-body)?|--config|-w|--write-out")
 _LOOKALIKE = re.compile("^[\u2013\u2014\u2018\u201c]|\xa0")
 _NO_SECRET = re.compile(r"https?://hc-ping\.com/.*|(mailtos?|jsons?|forms?|xmls?|syslog)://[^@?]*")
 
@@ -29,8 +30,8 @@ def check_command(job: CheckedLine) -> Iterator[Finding]:
             yield from _bashisms(job, step)
         yield from _redirect_order(job, step)
         yield from _relative_paths(job, step)
-        if step.program == "curl" and step.command.after != "|":
-            yield from _curl(job, step)
+        yield from check_arguments(job, step)
+        yield from _inner_syntax(job, step)
     yield from _lookalikes(job)
     yield from _secrets(job)
 
@@ -47,6 +48,18 @@ def _bash_operators(job: CheckedLine) -> Iterator[Finding]:
         column = job.entry.column(problem.place)
         message = "This is bash's syntax. Cron's shell, dash, stops with a syntax error."
         yield Finding(rules.BASHISM, job.entry, message, (column, column + 2))
+
+
+def _inner_syntax(job: CheckedLine, step: Step) -> Iterator[Finding]:
+    """A syntax error in the text of `sh -c`, which is where a wrapped line has its commands."""
+    text = shell_text(step.words) if step.words else None
+    if not text or not text.literal or "\n" in text.value:
+        return
+    if problem := parse_script(text.value, "bash").problem:
+        yield job.finding(rules.SHELL_SYNTAX, text, f"{problem.message} The shell runs nothing of this text.")
+    elif _is_dash(step.words[0].value, job) and parse_script(text.value, "dash").problem:
+        message = "This text has bash's syntax. dash, which is sh, stops with a syntax error."
+        yield job.finding(rules.BASHISM, text, message, "Use bash -c.")
 
 
 def _bashisms(job: CheckedLine, step: Step) -> Iterator[Finding]:
@@ -100,17 +113,8 @@ def _relative_paths(job: CheckedLine, step: Step) -> Iterator[Finding]:
             yield job.finding(rules.RELATIVE_PATH, word, message)
 
 
-def _curl(job: CheckedLine, step: Step) -> Iterator[Finding]:
-    if not any(
-        _CURL_FAILS.fullmatch(word.value) or (word.text.lstrip('"')[:1] == "$" and len(step.words) > 2)
-        for word in step.words
-    ):
-        message = "Without --fail, curl exits 0 when the server answers 404 or 500, so a failure looks like success."
-        yield job.finding(rules.CURL_WITHOUT_FAIL, step.words[0], message)
-
-
 def _lookalikes(job: CheckedLine) -> Iterator[Finding]:
-    for word in (word for command in job.entry.script.commands for word in command.words):
+    for word in (word for step in job.steps for word in step.words):
         if (found := _LOOKALIKE.search(word.text)) and word.text == word.value:
             message = f"U+{ord(found[0]):04X} only looks like a dash, quote or space: the shell takes it for a letter."
             yield job.finding(rules.LOOKALIKE, word, message)

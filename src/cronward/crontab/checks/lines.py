@@ -8,7 +8,7 @@ from cronward.crontab.analysis.user_column import extra_user, lacks_user
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
 from cronward.crontab.machine.environment import account
-from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
+from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 from cronward.crontab.syntax.parser import CronEntry, MalformedLine, encode
 from cronward.crontab.syntax.timing import read_timing, why_not_strict
 
@@ -49,12 +49,12 @@ def _column_fault(entry: CronEntry, system: bool, scope: Scope) -> Finding | Non
     start = len(entry.text) - len(after)
     word = re.split(r"[ \t]", after)[0]
     span = (start, start + len(word))
-    if word.startswith("*") and dialect is not BUSYBOX:
+    if word.startswith("*") and not dialect.is_busybox:
         return Finding(rules.EXTRA_FIELD, entry, "Cron has no sixth field.", span).rejected_by(dialect)
     if _LIKE_A_FIELD.match(after):
         message = f"Cron has no sixth field, so it takes {word} for the {'user' if system else 'command'}."
         return Finding(rules.EXTRA_FIELD, entry, message, span)
-    if entry.command.written.startswith("-n ") and dialect is not CRONIE:
+    if entry.command.written.startswith("-n ") and not dialect.is_cronie:
         message = f"-n is an option of cronie. {dialect.title} hands it to the shell, and the job does not run."
         return Finding(rules.EXTRA_FIELD, entry, message, (entry.command_start, entry.command_start + 2), "Remove it.")
     if system and after and lacks_user(entry, ask_machine=not scope.static):
@@ -86,7 +86,7 @@ def _command_fault(entry: CronEntry, system: bool, dialect: Dialect) -> Finding 
 
 def _cut_faults(entry: CronEntry, dialect: Dialect) -> Iterator[Finding]:
     written, cut = entry.command.written, entry.command.cut
-    if dialect is BUSYBOX and (escape := re.search(r"""["'][^"']*(\\%)""", entry.command.script)):
+    if dialect.is_busybox and (escape := re.search(r"""["'][^"']*(\\%)""", entry.command.script)):
         span = (entry.column(escape.start(1)), entry.column(escape.end(1)))
         message = "busybox gives % no meaning, so inside quotes the backslash reaches the program."
         if any("\\%" in word.value and word.literal for command in entry.script.commands for word in command.words):
@@ -94,7 +94,7 @@ def _cut_faults(entry: CronEntry, dialect: Dialect) -> Iterator[Finding]:
     if cut is None or "#" in entry.command.script[entry.script.end :]:
         return
     span = (entry.command_start + cut, entry.command_start + cut + 1)
-    if dialect is BUSYBOX:
+    if dialect.is_busybox:
         if entry.script.problem or written[cut - 1] not in " \t;":
             yield Finding(rules.BUSYBOX_TEXT, entry, "busybox ends the command at any #, even inside quotes.", span)
     elif entry.script.problem or not _means_input(entry, written[:cut], written[cut + 1 :]):

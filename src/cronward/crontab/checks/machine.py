@@ -13,7 +13,6 @@ from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import CheckedLine, Finding
 from cronward.crontab.machine.access import denied, find_program, is_missing, read_start
 from cronward.crontab.machine.environment import expand
-from cronward.crontab.syntax.dialects import CRONIE
 from cronward.crontab.syntax.parser import BOM
 
 _SYSTEM_FOLDERS = ("/usr/", "/bin/", "/sbin/")
@@ -27,7 +26,7 @@ _NOT_SHELL_TEXT = re.compile(
 
 def check_machine(job: CheckedLine) -> Iterator[Finding]:
     home = job.environment.get("HOME")
-    if job.scope.dialect is CRONIE and home and is_missing(home):
+    if job.scope.dialect.is_cronie and home and is_missing(home):
         yield Finding(
             rules.MISSING_DIRECTORY, job.entry, f"There is no {home}, and cronie starts no job without its HOME."
         )

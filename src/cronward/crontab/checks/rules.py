@@ -70,6 +70,12 @@ BUSYBOX_TEXT = _rule("error", "busybox-text", "busybox cuts the command at a `#`
     "Move the command into a script.")
 SHELL_SYNTAX = _rule("error", "shell-syntax", "The shell cannot read the command.",
     "Correct the command. It must be complete on one line.")
+UNQUOTED_AMPERSAND = _rule("error", "unquoted-ampersand", "An unquoted `&`, as in a URL, cuts the command in two.",
+    "Put the whole argument in quotes.")
+MISSING_OPERATOR = _rule("error", "missing-operator", "With no `&&`, the job is an argument of a test or `cd`.",
+    "Put && between the two commands.")
+FOLDER_AS_SCRIPT = _rule("error", "folder-as-script", "An interpreter such as PHP is given a folder as its script.",
+    "Join the folder and the script into one path, or write cd FOLDER && before the command.")
 BASHISM = _rule("error", "bashism", "The command uses bash's syntax, and cron runs it with dash.",
     "Put SHELL=/bin/bash above the line.")
 COMMAND_NOT_FOUND = _rule("error", "command-not-found", "A program does not exist, or is not on cron's `PATH`.",
@@ -86,6 +92,8 @@ BAD_REDIRECT = _rule("error", "bad-redirect", "A redirect's directory is missing
     "Make the directory, and let the job's user write there.", machine=True)
 BAD_RUN_OPTIONS = _rule("error", "bad-run-options", "A `cronward run` line, or its config, is wrong.",
     "Correct it: cronward run --help lists the options.")
+PYTHON_HOME = _rule("error", "python-home", "`PYTHONHOME` is set for a `cronward` line, and stops cronward itself.",
+    "Give it to the job alone: cronward run NAME --env PYTHONHOME=DIR.")
 
 RISKY_FILE_NAME = _rule("warning", "risky-file-name", "A system crontab has a name that `cron.d` would ignore.",
     "Install it under a name with letters, digits, _ and - only.")
@@ -100,6 +108,8 @@ BAD_MAILTO = _rule("warning", "bad-mailto", "`MAILTO` holds a space, so cron sen
     "Part the addresses with commas alone.")
 NO_MAILER = _rule("warning", "no-mailer", "The crontab relies on mail, and the machine has no mailer.",
     "Install a mailer, or wrap the jobs with cronward adopt and give them an alert channel.", machine=True)
+CRASHES_CRON = _rule("warning", "crashes-cron", "The installed busybox crashes on `@reboot` and the other macros.",
+    "Write five fields, and start a job at boot from an init script.")
 OVERSIZED_STEP = _rule("warning", "oversized-step", "A step such as `*/90` is larger than its field.",
     "Use several lines, or a test in the job.")
 UNEVEN_STEP = _rule("warning", "uneven-step", "A step such as `*/7` leaves a shorter gap when it starts again.",
@@ -126,8 +136,12 @@ NO_INTERPRETER_LINE = _rule("warning", "no-interpreter-line", "A script without 
     "Start the script with #!/bin/sh, or the interpreter that it needs.", machine=True)
 SECRET = _rule("warning", "secret-in-command", "A password or token is on the command line.",
     "Move it to a file that only the job's user can read: the program's own config, cronward's, or an --env-file.")
-CURL_WITHOUT_FAIL = _rule("warning", "curl-without-fail", "curl succeeds even when the server answers with an error.",
-    "Write curl -fsS.")
+CURL_WITHOUT_FAIL = _rule("warning", "curl-without-fail", "An unwrapped curl succeeds on an HTTP error.",
+    "Write curl -fsS, or wrap the job with cronward adopt.")
+WP_CRON_URL = _rule("warning", "wp-cron-url", "WordPress's `wp-cron.php` is called by URL, and answers too early.",
+    "Run it on the server: php /PATH/wp-cron.php, or wp cron event run --due-now.")
+NEEDS_TERMINAL = _rule("warning", "needs-terminal", "A command such as `docker exec -it` wants a terminal.",
+    "Remove the option that asks for one.")
 PHP_ZONE = _rule("warning", "php-zone", "PHP's time zone differs from cron's.",
     "Set date.timezone in php.ini, or give cronward run a --tz.", machine=True)
 OUTER_TRUNCATION = _rule("warning", "outer-truncation", "A `> file` outside `cronward run` empties the file on a skip.",
@@ -148,7 +162,7 @@ NO_LOCK = _rule("advice", "no-lock", "Nothing keeps a slow run from overlapping 
 NO_TIMEOUT = _rule("advice", "no-timeout", "Nothing ends a run that hangs.",
     "Give cronward run a --timeout.")
 OUTPUT_DISCARDED = _rule("advice", "output-discarded", "The job's error messages are thrown away.",
-    "Wrap the job with cronward adopt, and keep the redirect outside: cronward logs then has the output.")
+    "Wrap the job with cronward adopt: alerts and cronward logs then have the output.")
 NOBODY_TOLD = _rule("advice", "nobody-told", "A failure reaches nobody.",
     "Wrap the job with cronward adopt, and set alert under [defaults] in the config file.")
 # fmt: on

@@ -15,7 +15,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.settings.resolve import resolve
 from cronward.core.shell.syntax import ONLY_BUILTINS, Word
 from cronward.crontab.analysis.job_traits import script_files
-from cronward.crontab.analysis.wrapped_jobs import WrappedJob
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, obeys_python_home
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import CheckedLine, CheckedRun, Finding, Scope
 from cronward.crontab.checks.schedules import zone_of
@@ -39,12 +39,31 @@ def study_run(job: WrappedJob, scope: Scope) -> CheckedRun:
 
 
 def check_runs(job: CheckedLine) -> Iterator[Finding]:
+    yield from _python_home(job)
     for run in job.runs:
         for place, problem in _option_problems(run):
             yield job.finding(rules.BAD_RUN_OPTIONS, place, problem)
         yield from _builtin_command(job, run)
         yield from _outside(job, run)
         yield from _locked_twice(job, run)
+
+
+def _python_home(job: CheckedLine) -> Iterator[Finding]:
+    home = job.environment.get("PYTHONHOME")
+    for command in job.entry.script.commands:
+        arguments = cronward_arguments(command.words, job.environment)
+        before = [*command.assignments, *command.words[: len(command.words) - len(arguments)]]
+        own = home
+        for word in before:
+            if word.value.startswith("PYTHONHOME=") or word.value in ("PYTHONHOME", "-i"):  # As in `env -u PYTHONHOME`.
+                own = word.value.partition("=")[2]
+        if before and before[0].value == "export":
+            home = own
+        if arguments and own and (job.scope.static or obeys_python_home(before[-1].value)):
+            message = (
+                "cronward's own Python obeys PYTHONHOME, and cannot start. The job never runs, and nobody is told."
+            )
+            yield job.finding(rules.PYTHON_HOME, before[-1], message)
 
 
 def _option_problems(run: CheckedRun) -> Iterator[tuple[Word, str]]:

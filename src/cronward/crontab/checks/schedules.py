@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import Schedule
+from cronward.core.schedule.arithmetic import MACROS, REBOOT, Schedule
 from cronward.core.schedule.firings import clock_effects
 from cronward.core.schedule.surprises import surprises
 from cronward.core.times import DAY
@@ -18,6 +18,10 @@ from cronward.crontab.syntax.timing import read_timing, why_not_strict
 
 def check_schedule(entry: CronEntry, scope: Scope) -> Iterator[Finding]:
     schedule, quirks, _ = read_timing(entry.schedule, scope.dialect)
+    if scope.dialect.crashes_on_macros and entry.schedule in (*MACROS, REBOOT):
+        message = f"The installed busybox crond crashes when it reads {entry.schedule}, so no job of any crontab runs."
+        fix = f"Write {MACROS[entry.schedule]}." if entry.schedule in MACROS else "Start it from an init script."
+        yield Finding(rules.CRASHES_CRON, entry, message, entry.fields[0], fix)
     if schedule is None or schedule.at_reboot:
         return
     whole = (entry.fields[0][0], entry.fields[-1][1])

@@ -9,7 +9,7 @@ from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import Finding, Scope
 from cronward.crontab.machine.access import is_missing
 from cronward.crontab.machine.zones import Zone
-from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN
+from cronward.crontab.syntax.dialects import DEBIAN
 from cronward.crontab.syntax.parser import LONGEST_ASSIGNMENT_ON_DEBIAN, Assignment, Crontab, encode
 
 _EXPANSION = re.compile(r"\$[A-Z_]{2,}\b|\$\{\w+\}|\$\(|`.*`|(?:^|(?<=:))~(?=/|$)")
@@ -32,7 +32,8 @@ def has_mailer() -> bool:
 def _value_fault(line: Assignment, scope: Scope) -> Finding | None:
     span, dialect = (line.value_start, len(line.text)), scope.dialect
     if line.ignored:
-        what = "every assignment but MAILTO= and SHELL=" if dialect is BUSYBOX else f"an assignment to {line.name}"
+        honoured = ", ".join(f"{name}=" for name in dialect.assignments)
+        what = f"every assignment but these: {honoured}" if honoured else f"an assignment to {line.name}"
         return Finding(rules.IGNORED_ASSIGNMENT, line, f"{dialect.title} ignores {what}.", (0, len(line.text)))
     if dialect is DEBIAN and len(encode(line.text.rstrip())) > LONGEST_ASSIGNMENT_ON_DEBIAN:
         message = f"Cron reads {LONGEST_ASSIGNMENT_ON_DEBIAN} bytes of this line, so jobs get a part of {line.name}."
@@ -41,7 +42,7 @@ def _value_fault(line: Assignment, scope: Scope) -> Finding | None:
         effect = ", and cron sends no mail" if line.name == "MAILTO" else ""
         message = f"Cron has no comments after a value: this one becomes part of {line.name}{effect}."
         return Finding(rules.ASSIGNMENT_COMMENT, line, message, (line.value_start + comment.start(), len(line.text)))
-    expanded_later = line.name in ("BASH_ENV", "ENV") or (dialect is CRONIE and line.name in ("MAILTO", "MAILFROM"))
+    expanded_later = line.name in ("BASH_ENV", "ENV") or (dialect.is_cronie and line.name in ("MAILTO", "MAILFROM"))
     if not expanded_later and (found := _EXPANSION.search(line.value)):
         start = line.value_start + line.quoted + found.start()
         fix = f"Write every directory out, as in PATH=/usr/local/bin:{dialect.path}." if line.name == "PATH" else ""
@@ -62,7 +63,7 @@ def _machine_fault(line: Assignment, span: tuple[int, int]) -> Finding | None:
 
 
 def _check_zone(line: Assignment, crontab: Crontab, scope: Scope) -> Iterator[Finding]:
-    span, honoured = (line.value_start, len(line.text)), scope.dialect is CRONIE and "CRON_TZ" in crontab.variables
+    span, honoured = (line.value_start, len(line.text)), scope.dialect.is_cronie and "CRON_TZ" in crontab.variables
     try:
         named = Zone.named(line.value.removeprefix(":") or "UTC")
     except CronwardError as error:

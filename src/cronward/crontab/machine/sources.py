@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.crontab.syntax.dialects import BUSYBOX, DIALECTS, Dialect, installed_dialect
+from cronward.crontab.machine.daemon import installed_dialect
+from cronward.crontab.syntax.dialects import DIALECTS, Dialect
 from cronward.crontab.syntax.parser import Crontab, parse_crontab
 from cronward.host.files import explain_os_error
 from cronward.host.users import user_name
@@ -90,7 +91,7 @@ def sources_named(paths: Sequence[str], dialect: Dialect, *, system: bool, user:
 
 
 def system_sources(dialect: Dialect) -> list[CrontabSource]:
-    if dialect is BUSYBOX:
+    if dialect.is_busybox:
         return []
     main = [find_source(SYSTEM_CRONTAB)] if os.path.isfile(SYSTEM_CRONTAB) else []
     return main + (sources_in(CRON_D, dialect) if os.path.isdir(CRON_D) and os.access(CRON_D, os.R_OK) else [])

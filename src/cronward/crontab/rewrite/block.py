@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import REBOOT, parse_schedule
+from cronward.core.schedule.arithmetic import MACROS, REBOOT, parse_schedule
 from cronward.core.settings.options import Settings
 from cronward.crontab.syntax.command import write_script
 from cronward.crontab.syntax.dialects import Dialect
@@ -45,6 +45,8 @@ def find_block(crontab: Crontab, name: str | None) -> Block:
 def job_line(settings: Settings, user: str | None, call: Sequence[str], dialect: Dialect, *, same_zone: bool) -> str:
     """`call` starts the job. Where cron cannot fire it at the right times, it is called every minute and decides."""
     schedule = settings.schedule or ""
+    if dialect.crashes_on_macros:
+        schedule = MACROS.get(schedule, schedule)
     by_cron = schedule == REBOOT or (same_zone and not settings.waits_until_due and _reads_alike(schedule, dialect))
     command = write_script(shlex.join(call if by_cron else [*call, "--only-when-due"]), dialect)
     if dialect.longest_command and len(encode(command)) > dialect.longest_command:

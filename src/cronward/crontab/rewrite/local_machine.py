@@ -15,7 +15,7 @@ from cronward.crontab.machine.environment import account, cron_environment
 from cronward.crontab.machine.sources import CrontabSource, load, readable_crontabs
 from cronward.crontab.rewrite.adoption import Machine, Plan, plan_adoption, plan_undo
 from cronward.crontab.rewrite.saving import CrontabChange
-from cronward.crontab.syntax.dialects import BUSYBOX, Dialect
+from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import CronEntry
 from cronward.records.state_dir import usual_state_dir
 
@@ -39,7 +39,7 @@ def this_machine(source: CrontabSource, dialect: Dialect, program: str | None) -
         return [] if program else _usual(user, cron_environment(entry.variables, user, dialect)).problems
 
     taken = set(_taken_names(source, dialect))
-    root = account("root") if dialect is BUSYBOX and not program else None
+    root = account("root") if dialect.is_busybox and not program else None
     shell = root.pw_shell if root else "/bin/sh"
     return Machine(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems, shell)
 

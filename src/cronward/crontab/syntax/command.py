@@ -5,7 +5,7 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.crontab.syntax.dialects import BUSYBOX, DEBIAN, Dialect
+from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 
 
 class CommandField(NamedTuple):
@@ -21,7 +21,7 @@ class CommandField(NamedTuple):
 
 
 def read_command(written: str, dialect: Dialect) -> CommandField:
-    if dialect is BUSYBOX:
+    if dialect.is_busybox:
         script, found, _ = written.partition("#")
         return CommandField(written, script, "", len(script) if found else None, ())
     escaped = ("\\%", "\\\\") if dialect is DEBIAN else ("\\%",)
@@ -47,7 +47,7 @@ def _standard_input(written: str) -> str:
 def write_script(script: str, dialect: Dialect) -> str:
     """The command field from which the shell gets exactly this script."""
     written = script.replace("\\", "\\\\") if dialect is DEBIAN else script
-    if dialect is not BUSYBOX:
+    if not dialect.is_busybox:
         written = written.replace("%", "\\%")
     if "\n" in script or read_command(written, dialect).script != script:
         raise CronwardError(f"{script!r} holds a character that {dialect.title} cannot pass on. Choose a plainer name.")

@@ -1,9 +1,7 @@
 """How the three common cron daemons differ."""
 
-import os
 import re
-import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +13,16 @@ class Dialect:
     longest_command: int | None  # In bytes.
     after_bad_line: str  # What a syntax error costs.
     file_names: str  # A pattern for the files in cron.d that it reads.
+    assignments: tuple[str, ...] = ()  # The only variables that a crontab can set; empty for no such limit.
+    crashes_on_macros: bool = False
+
+    @property
+    def is_cronie(self) -> bool:
+        return self.name == "cronie"
+
+    @property
+    def is_busybox(self) -> bool:
+        return self.name == "busybox"
 
     def reads_name(self, name: str) -> bool:
         return re.fullmatch(self.file_names, name) is not None
@@ -46,14 +54,22 @@ BUSYBOX = Dialect(
     longest_command=None,
     after_bad_line="busybox crond skips this line, or runs it at the wrong times.",
     file_names=r"(?!)",
+    assignments=("MAILTO", "SHELL"),
 )
 DIALECTS = {dialect.name: dialect for dialect in (DEBIAN, CRONIE, BUSYBOX)}
 
 
-def installed_dialect() -> Dialect:
-    """The dialect of this machine's daemon; Debian's, the strictest, if there is none."""
-    daemons = "/usr/sbin:/sbin:/usr/bin"
-    crond = shutil.which("crond", path=daemons)
-    if not crond or shutil.which("cron", path=daemons):
-        return DEBIAN
-    return BUSYBOX if "busybox" in os.path.basename(os.path.realpath(crond)) else CRONIE
+def as_built(dialect: Dialect, description: str) -> Dialect:
+    """The dialect of one build, from what `crond -V` or busybox's `crond --help` printed."""
+    found = re.search(r"(?:cronie |BusyBox v)([0-9]{1,4})\.([0-9]{1,4})", description)
+    if not found:
+        return dialect
+    version = int(found[1]), int(found[2])
+    if dialect.is_cronie:
+        return replace(dialect, path="/usr/bin:/bin") if version < (1, 7) else dialect
+    return replace(
+        dialect,
+        assignments=("MAILTO", "SHELL", "PATH") if version >= (1, 36) else dialect.assignments,
+        # A macro's command is read from a copy of the line, which only builds with the -d option keep.
+        crashes_on_macros="-L FILE" in description and "-d N" not in description,
+    )

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cronward.core.shell.syntax import Script, parse_script
 from cronward.crontab.syntax.command import CommandField, read_command
-from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
+from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 
 BLANKS = " \t"
 BOM = "\ufeff"
@@ -159,8 +159,8 @@ def _malformed(line: Line, problem: str, *, like_assignment: bool = False) -> Ma
 def _read_assignment(line: Line, match: re.Match[str], dialect: Dialect) -> Line:
     text = decode(encode(line.text)[:LONGEST_ASSIGNMENT_ON_DEBIAN]) if dialect is DEBIAN else line.text
     name, value = match[1].strip("\"'"), text[match.end() :].rstrip(_SPACE)
-    if dialect is BUSYBOX:
-        ignored = not line.text.lstrip(BLANKS).startswith(("MAILTO=", "SHELL="))
+    if dialect.is_busybox:
+        ignored = not line.text.lstrip(BLANKS).startswith(tuple(f"{each}=" for each in dialect.assignments))
         value = re.split(r"[ \t#]", value)[0]
         return Assignment(line.number, line.text, line.ending, name, value, match.end(), False, ignored)
     if not value and dialect is DEBIAN:
@@ -173,14 +173,14 @@ def _read_assignment(line: Line, match: re.Match[str], dialect: Dialect) -> Line
             problem += "" if text == line.text else f" Cron reads {LONGEST_ASSIGNMENT_ON_DEBIAN} bytes of the line."
             return _malformed(line, problem, like_assignment=True)
     value = value.rstrip(_SPACE) if dialect is DEBIAN else value
-    ignored = name == "LOGNAME" or (name == "USER" and dialect is CRONIE)
+    ignored = name == "LOGNAME" or (name == "USER" and dialect.is_cronie)
     return Assignment(line.number, line.text, line.ending, name, value, match.end(), quoted, ignored)
 
 
 def _read_entry(line: Line, dialect: Dialect, system: bool, variables: Variables) -> Line:
     text = line.text
     start = len(text) - len(text.lstrip(BLANKS))
-    if dialect is CRONIE and text.startswith("-", start):  # "Do not log the start."
+    if dialect.is_cronie and text.startswith("-", start):  # "Do not log the start."
         start += 1
     count = 1 if text.removeprefix(BOM).lstrip(BLANKS + "-").startswith("@") else 5
     words = _WORD.finditer(text, start)
@@ -189,7 +189,7 @@ def _read_entry(line: Line, dialect: Dialect, system: bool, variables: Variables
         return _malformed(line, "This is no comment or assignment, and too short for a job.")
     user = next(words, None) if system else None
     first = next(words, None)
-    if dialect is CRONIE and first and first[0] == "-n":  # "Mail only on failure."
+    if dialect.is_cronie and first and first[0] == "-n":  # "Mail only on failure."
         first = next(words, None)
     command = read_command(text[first.start() :] if first else "", dialect)
     return CronEntry(line.number, text, line.ending, fields, user[0] if user else None, command, variables)

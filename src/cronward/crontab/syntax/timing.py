@@ -9,7 +9,7 @@ from cronward.core.errors import CronwardError
 from cronward.core.schedule.arithmetic import MACROS, REBOOT, Schedule, parse_expression, parse_schedule
 from cronward.core.schedule.fields import DAYS, FIELDS, WEEKDAYS, Field, parse_field
 from cronward.core.text import sentence
-from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, DEBIAN, Dialect
+from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 
 _ITEM = re.compile(r"(\*|[0-9A-Za-z]++(?:-[0-9A-Za-z]*+)?+)(?:/([0-9A-Za-z]*+))?+")
 _RANDOM_ITEM = re.compile(r"([0-9A-Za-z]*+)~([0-9A-Za-z]*+)")
@@ -49,10 +49,10 @@ def read_timing(text: str, dialect: Dialect) -> Timing:
     values = [each for each, _ in read]
     starred = [word.startswith("*") for word in words]
     either_day = not (starred[2] or starred[4])
-    if dialect is BUSYBOX:  # It counts days from 0, and asks what the fields match, not how they start.
+    if dialect.is_busybox:  # It counts days from 0, and asks what the fields match, not how they start.
         either_day = len(values[2]) < 32 and len(values[4]) < 7
         values[2].discard(0)
-    wildcard = starred[0] or starred[1] or dialect is BUSYBOX
+    wildcard = starred[0] or starred[1] or dialect.is_busybox
     schedule = Schedule.from_values(text, values, either_day=either_day, wildcard=wildcard)
     return Timing(schedule, quirks, _expression(schedule, words, values))
 
@@ -61,7 +61,7 @@ def _read_field(field: Field, word: str, dialect: Dialect) -> tuple[set[int], Ki
     values: set[int] = set()
     kind: Kind | None = None
     for item in word.split(","):
-        if dialect is CRONIE and (match := _RANDOM_ITEM.fullmatch(item)):
+        if dialect.is_cronie and (match := _RANDOM_ITEM.fullmatch(item)):
             if any(end and _value(field, end) not in range(field.low, field.high + 1) for end in match.groups()):
                 return values, "rejected"
             kind = "random"
@@ -79,19 +79,19 @@ def _read_field(field: Field, word: str, dialect: Dialect) -> tuple[set[int], Ki
 
 def _item_values(field: Field, extent: str, step_text: str | None, dialect: Dialect) -> list[int] | None:
     """None if the daemon rejects the item."""
-    low = 0 if dialect is BUSYBOX and field is DAYS else field.low
-    high = 6 if dialect is BUSYBOX and field is WEEKDAYS else field.high
+    low = 0 if dialect.is_busybox and field is DAYS else field.low
+    high = 6 if dialect.is_busybox and field is WEEKDAYS else field.high
     ends = [low, high] if extent == "*" else [_value(field, text) for text in extent.split("-")]
     first, last = ends[0], ends[-1]
     step = 1 if step_text is None else _number(step_text)
     if first is None or last is None or not step or (step_text and len(ends) == 1):
         return None
-    if dialect is CRONIE:  # It checks only the values that the step reaches.
+    if dialect.is_cronie:  # It checks only the values that the step reaches.
         reached = range(first, (7 if field is WEEKDAYS and first > last == 0 else last) + 1, step)
         return list(reached) if not reached or (low <= reached[0] and reached[-1] <= high) else None
     if not (low <= first <= high and low <= last <= high):
         return None
-    if dialect is BUSYBOX and first > last:
+    if dialect.is_busybox and first > last:
         return [*range(first, high + 1), *range(low, last + 1)][::step]
     return list(range(first, last + 1, step))
 

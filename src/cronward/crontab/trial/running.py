@@ -13,7 +13,7 @@ from cronward.core.errors import CronwardError
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, jobs_of
 from cronward.crontab.machine.access import denied
 from cronward.crontab.machine.environment import account, cron_environment
-from cronward.crontab.syntax.dialects import BUSYBOX, CRONIE, Dialect
+from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import CronEntry
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -36,9 +36,9 @@ def plan_trial(entry: CronEntry, owner: str, dialect: Dialect) -> Trial:
     if found and os.geteuid() not in (0, found.pw_uid):
         raise CronwardError(f"This job runs as {user}. Use: sudo cronward try …")
     environment = dict(cron_environment(entry.variables, user, dialect))
-    home = found.pw_dir if found and dialect is BUSYBOX else environment.get("HOME", "/")
+    home = found.pw_dir if found and dialect.is_busybox else environment.get("HOME", "/")
     if not os.path.isdir(home) or denied(user, home, os.X_OK):
-        if dialect is CRONIE:
+        if dialect.is_cronie:
             raise CronwardError(f"{user} cannot enter {home}, and cronie starts no job without its HOME. Make it.")
         home = next(folder for folder in ("/var/spool/cron", "/") if os.path.isdir(folder))
     jobs = list(jobs_of(entry, dialect, owner))
