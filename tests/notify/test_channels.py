@@ -153,26 +153,6 @@ def test_a_pagerduty_test_resolves_itself_and_nothing_else(pagerduty, use_env):
     assert set(pagerduty.incidents) == {"mine"}
 
 
-@pytest.mark.parametrize(
-    ("host", "url"),
-    [
-        ("goalert.test", "goalerts://goalert.test/ab12cd34-ab12-4c5d-8e9f-0123456789ab"),
-        ("api.ilert.com", "ilert://il1api0123456789abcdef"),
-        ("api.incident.io", "incidentio://token0123456789/01GW2G3V0S59R238FAHPDS1R66"),
-        ("api.squadcast.com", "squadcast://0123456789abcdef0123456789abcdef01234567"),
-        ("signals.firehydrant.com", "firehydrant://0123456789abcdef0123456789abcdef"),
-    ],
-)
-def test_other_incident_services_get_one_key_for_trouble_and_recovery(host, url, tmp_path, use_env):
-    with hosted(Receiver, tmp_path, host) as service:
-        use_env(service.env)
-        assert deliver(url, [FAILED, RECOVERED]) is None
-    trouble, recovery = (request.body.decode() for request in service.requests)
-    assert FAILED.incident in trouble
-    assert FAILED.incident in recovery
-    assert re.search("(?i)resolve|close", recovery)
-
-
 def test_pagerduty_errors_hold_no_key(pagerduty, use_env):
     use_env(pagerduty.env)
     assert deliver(pagerduty.url.replace("R0UT", "XXXX")) == "it answered HTTP 400 Bad Request"

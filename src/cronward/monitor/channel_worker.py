@@ -30,7 +30,7 @@ class ChannelWorker:
     def __init__(self, database: Database, channel: NamedChannel, zone: tzinfo) -> None:
         self._database, self._channel, self._zone = database, channel, zone
         self._holder = uuid.uuid4().hex
-        self._pacing = Pacing(channel.channel.keeps_incidents)
+        self._pacing = Pacing(keeps_incidents=False)
         self._thread = ThreadPoolExecutor(1, "channel")
         self._woken = asyncio.Event()
         self._stopping = False
@@ -80,7 +80,7 @@ class ChannelWorker:
         while not (await asyncio.wait([sending], timeout=outbox.TURN / 4))[0]:
             with contextlib.suppress(Unavailable):
                 await self._database.write(lambda c: outbox.renew_turn(c, *ids, time.time()))
-        await self._record_result(turn, sending.result()[0])
+        await self._record_result(turn, min(sending.result(), key=lambda receipt: receipt.arrived))
         return 0
 
     async def _record_result(self, turn: outbox.ChannelTurn, receipt: Receipt) -> None:

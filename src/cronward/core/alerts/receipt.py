@@ -16,7 +16,8 @@ Fate = Literal[
 class Receipt(NamedTuple):
     fate: Fate
     cause: str = ""  # for a person to read; it holds no secret
-    retry_after: float | None = None  # the seconds that the channel asked us to wait
+    retry_after: float | None = None  # the seconds that the channel asked us to wait; 0 if it gave no figure
+    in_digest: bool = False  # It shared one message with other alerts.
 
     @property
     def arrived(self) -> bool:

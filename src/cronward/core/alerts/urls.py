@@ -17,6 +17,20 @@ def channel_url_problem(url: str) -> str | None:
     return _text_problem(url)
 
 
+def channel_url_flaw(url: str) -> str | None:
+    """Why a channel that works today will stop. Alerts are still sent to it."""
+    if _scheme(url) not in ("tgram", "telegram"):
+        return None
+    path, _, query = url.partition("://")[2].partition("?")
+    values = dict(pair.lower().partition("=")[::2] for pair in query.split("&"))
+    if path.strip("/").partition("/")[2].strip("/, ") or values.get("to"):
+        return None
+    return (
+        "it has no chat id, and Telegram forgets within a day who wrote to the bot. Write tgram://BOT_TOKEN/CHAT_ID; "
+        "to see the id, write to the bot and open https://api.telegram.org/botBOT_TOKEN/getUpdates"
+    )
+
+
 def ping_url_problem(url: str) -> str | None:
     """Why this cannot be a heartbeat or monitor URL."""
     if _scheme(url) not in ("http", "https"):
