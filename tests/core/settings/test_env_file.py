@@ -85,6 +85,28 @@ def test_references_see_earlier_lines_and_then_the_environment():
     assert values == {"A": "outer", "NAME": "file", "B": "file", "PATH": "/bin:/opt/bin", "C": "${A}", "D": "${A}"}
 
 
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_defaults_and_alternatives_are_those_of_a_real_shell(quote):
+    words = ["", "x", "${SET}", "$SET/y", "$NOPE", "${nope}", "${NOPE:-${SET}}z", "${EMPTY-a}b"]
+    operators = [":-", "-", ":+", "+"]
+    forms = [f"${{{name}{how}{word}}}" for name in ("SET", "EMPTY", "NOPE") for how in operators for word in words]
+    forms += ["${NEW=a}${NEW}", "${SET:-${UNUSED:=a}}${UNUSED}", "${SET:?}", "${EMPTY?}", "${SET:-${NOPE:?}}", "$V0"]
+    text = "SET=s\nEMPTY=\n" + "".join(f"V{n}={quote}{form}.{quote}\n" for n, form in enumerate(forms))
+    script = text + "".join(f'echo "$V{n}"\n' for n in range(len(forms)))
+    values = parse(text)
+    expected = subprocess.check_output(["/bin/sh", "-c", script], env={}, text=True).splitlines()
+    assert [values[f"V{n}"] for n in range(len(forms))] == expected
+
+
+@pytest.mark.parametrize("value", ["pa$word", "pa$WORD", "pa${ss", "a${x9}", "a${", "a$", "a}$}", "$2y$10$abc"])
+def test_a_password_with_a_dollar_stays_whole(value):
+    assert parse(f"A={value}", word="from the environment") == {"A": value}
+
+
+def test_any_name_that_the_file_sets_is_filled_in():
+    assert parse("A=1\ndir=/srv\nB=$dir/$A\nC=u:pa$word@${A}")["B"] == "/srv/1"
+
+
 def test_no_shell_is_involved():
     assert parse('A=$(id)\nB="`id`"\nC=~/x;y*') == {"A": "$(id)", "B": "`id`", "C": "~/x;y*"}
 
@@ -106,6 +128,16 @@ def test_bytes_that_are_not_utf8_reach_the_job_unchanged():
         ("A[0]=hunter2", "the name"),
         ("A=#hunter2", "single quotes"),
         ("A=\\$hunter2", "single quotes"),
+        *((f"A=${{{form}}}hunter2", "needs a shell") for form in ("OK%b", "OK#a", "#OK", "!OK", "OK:0:1", "ok/a/b")),
+        ("A=${OK^^}hunter2", "needs a shell"),
+        ("A=${HUNTER2", "needs a shell"),
+        ("A=${OK:-hunter2", "not closed"),
+        ("A=${NOPE:-'hunter2'}", "quotes inside"),
+        ("A=${NOPE:?hunter2}", "has no value"),
+        ("A=${OK}/$NOPE/hunter2", "only some"),
+        ("A=${OK}/${hunter2}", "only some"),
+        ("A=${NOPE:-$(hunter2)}", "only some"),
+        pytest.param("A=" + "${B:-" * 5000 + "hunter2", "nested", id="deep"),
         pytest.param("A=" + "hunter2" * 20_000, "128 KiB", id="long"),
     ],
 )
@@ -136,7 +168,9 @@ def test_any_value_survives_double_quotes(value):
     assert parse(f'A="{escaped}"\nB=1') == {"A": value, "B": "1"}
 
 
-@given(st.lists(st.sampled_from([*"A='\"\\$#{} \n\r", "export ", "${A}", ":-", "A=", "\ufeff", "é"])).map("".join))
+@given(
+    st.lists(st.sampled_from([*"A='\"\\$#{} \n\r", "export ", "${A}", ":-", "${A", "A=", "\ufeff", "é"])).map("".join)
+)
 def test_any_text_gives_an_environment_or_a_refusal(text):
     try:
         values = parse(text)

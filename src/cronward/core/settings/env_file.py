@@ -1,35 +1,25 @@
 """The `.env` files of PHP and Python applications, read without a shell.
 
-phpdotenv (Laravel), Symfony and python-dotenv disagree at the edges. A variable that we export overrides the
-application's own reading, so where they differ we take the reading under which the line can have been working:
-`pa$word` and `pa#word` stay whole, since whoever's reader cut them short has already had to quote them.
+phpdotenv (Laravel), Symfony and python-dotenv read some lines differently. A variable that we export overrides the
+application's own reading, so we choose the reading that keeps a password whole, as in `pa$word` and `pa#word`.
+Anyone whose library would cut such a password short has already had to quote it.
 """
 
 import io
 import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 
 from dotenv.parser import Binding, parse_stream
 
 from cronward.core.errors import CronwardError
+from cronward.core.settings.env_references import EnvLineError, check_length, expand
 
 LARGEST_FILE = 1024 * 1024
-_LONGEST_VARIABLE = 128 * 1024 - 1  # Linux starts no program with a longer NAME=value.
 
 # python-dotenv decodes backslashes in its own way, and loses the difference between `\$` and `\\$`. So NUL stands in
 # for each one while it parses, except for those that escape a quote. As in PHP, `'C:\'` ends at its second quote.
 _LITERAL_BACKSLASHES = re.compile(r"""\\\\|\\(?!["'])|\\(?='[ \t]*+(?:#|$))""", re.MULTILINE)
-_ESCAPES = {"\\": "\\", "$": "$", "n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v"}
-_REFERENCE = (
-    r"\$\{(?P<braced>[\w.]++)(?::(?P<operator>[-=])(?P<default>[^}$]*+))?\}|\$(?P<bare>[A-Z][A-Z0-9_]++)(?![a-z])"
-)
-_UNQUOTED = re.compile(_REFERENCE)
-_DOUBLE_QUOTED = re.compile(r"\\(?P<escape>[\\$nrtfv])|" + _REFERENCE)
-
-
-class _UnreadableError(Exception):
-    """What is wrong with a line, in words that never include any of it."""
 
 
 def parse_env_file(data: bytes, name: str, environment: Mapping[str, str]) -> dict[str, str]:
@@ -46,15 +36,15 @@ def parse_env_file(data: bytes, name: str, environment: Mapping[str, str]) -> di
             key, value = _variable(binding, known)
             room -= len(value)
             if room < 0:
-                raise _UnreadableError("with references filled in, the values come to more than 1 MiB. Shorten them")
-        except _UnreadableError as problem:
+                raise EnvLineError("with references filled in, the values come to more than 1 MiB. Shorten them")
+        except EnvLineError as problem:
             raise CronwardError(f"{name}, line {line}: {problem}.") from None
         variables[key] = value
     return variables
 
 
 def _bindings(data: bytes) -> Iterator[tuple[int, Binding]]:
-    """Each entry but comments, with the number of its first line."""
+    """Each entry that is not a comment, with the number of its first line."""
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
     text = _LITERAL_BACKSLASHES.sub(lambda match: "\0" * len(match[0]), text)
     for binding in parse_stream(io.StringIO(text)):
@@ -63,25 +53,25 @@ def _bindings(data: bytes) -> Iterator[tuple[int, Binding]]:
             yield binding.original.line + source.removesuffix(source.lstrip()).count("\n"), binding
 
 
-def _variable(binding: Binding, known: MutableMapping[str, str]) -> tuple[str, str]:
+def _variable(binding: Binding, known: ChainMap[str, str]) -> tuple[str, str]:
     quote = binding.original.string.partition("=")[2].lstrip(" \t")[:1]
     if binding.error and quote in ("'", '"'):
-        raise _UnreadableError("a quote is not closed, or text follows the closing quote. Quote the whole value, once")
+        raise EnvLineError("a quote is not closed, or text follows the closing quote. Quote the whole value, once")
     if binding.key is None or binding.value is None:
-        raise _UnreadableError("this is not NAME=value. Correct it, or make it a comment with #")
+        raise EnvLineError("this is not NAME=value. Correct it, or make it a comment with #")
     if not re.fullmatch(r"[\w.-]+", binding.key):
-        raise _UnreadableError("the name may hold only letters, digits, _, . and -. Correct it")
+        raise EnvLineError("the name may hold only letters, digits, _, . and -. Correct it")
     value = binding.value.replace("\0", "\\")
     if quote == '"':
-        value = _expand(_DOUBLE_QUOTED, value, known)
+        value = expand(value, known, is_quoted=True)
     elif quote != "'":
-        value = _expand(_UNQUOTED, _unambiguous(value), known)
-    _check_length(len(f"{binding.key}={value}".encode(errors="replace")))
+        value = expand(_unambiguous(value), known, is_quoted=False)
+    check_length(len(f"{binding.key}={value}".encode(errors="replace")))
     return binding.key, value
 
 
 def _unambiguous(value: str) -> str:
-    """An unquoted value, unless two readers give it different meanings that people really intend."""
+    """Return an unquoted value, or refuse it if the libraries disagree and either meaning could be intended."""
     if value == "#" or value.startswith("# "):
         return ""
     if value.startswith("#"):
@@ -90,36 +80,4 @@ def _unambiguous(value: str) -> str:
         problem = "outside quotes, Symfony reads \\$ as $, while Laravel and Python keep the backslash"
     else:
         return value
-    raise _UnreadableError(f"{problem}. Put the value in single quotes, exactly as it is meant")
-
-
-def _expand(pattern: re.Pattern[str], value: str, known: MutableMapping[str, str]) -> str:
-    length = 0
-
-    def replace(match: re.Match[str]) -> str:
-        nonlocal length
-        replacement = _meaning(match, known)
-        length += len(replacement)
-        _check_length(length)  # Now, before a line of references to a long value fills the memory.
-        return replacement
-
-    return pattern.sub(replace, value)
-
-
-def _meaning(match: re.Match[str], known: MutableMapping[str, str]) -> str:
-    if match.lastgroup == "escape":
-        return _ESCAPES[match["escape"]]
-    if match["bare"]:
-        return known.get(match["bare"], match[0])
-    name = match["braced"]
-    if match["operator"]:
-        if match["operator"] == "=" and not known.get(name):
-            known[name] = match["default"]
-        return known.get(name) or match["default"]
-    # An unset ${NAME} is an optional setting, but an unset ${x9} is a piece of a password.
-    return known.get(name, "" if name.isupper() else match[0])
-
-
-def _check_length(length: int) -> None:
-    if length > _LONGEST_VARIABLE:
-        raise _UnreadableError("the value is longer than the 128 KiB that Linux allows. Keep it in a file of its own")
+    raise EnvLineError(f"{problem}. Put the value in single quotes, exactly as it is meant")

@@ -101,7 +101,7 @@ class Settings:
     env: Option[tuple[str, ...]] = Option(COMMAND, "KEY=VALUE+", values.variables, (),
         "Set a variable for the job. Wins over --env-file.")
     env_file = _repeated(COMMAND, "FILE", values.path,
-        "Set the variables of a .env file, with no shell involved.")
+        "Set the variables of a .env file, with no shell involved. The file overrides the environment.")
     tz = _optional(COMMAND, "ZONE", values.text,
         "The job's own time zone, for PHP too. It does not move the schedule.")
 
