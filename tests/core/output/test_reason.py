@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -182,6 +184,39 @@ def test_data_is_not_taken_for_an_error(data):
 )
 def test_last_meaningful_line(text, line):
     assert last_meaningful_line(text) == line
+
+
+FAILURES = tomllib.loads(Path(__file__).with_name("failures.toml").read_text())["output"]
+
+
+@pytest.mark.parametrize("before", ["", "Starting the export\nWARNING: cache not found\nLoaded 12 rows, 0 errors\n"])
+@pytest.mark.parametrize("case", FAILURES, ids=[case["program"] for case in FAILURES])
+def test_the_reason_is_the_error_whatever_follows_it(case, before):
+    text = before + case["text"]
+    assert case["reason"] in (error_message(text) or last_meaningful_line(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Starting backup\n> Backup failed\nCleaning up",
+        "> ERROR: over disk quota\nBackup failed\nFinished in 3s",
+        "Could not connect: connection refused, retrying in 5s\nConnected\n> FATAL: database is locked",
+        "Image 3 not found\nSynced 42 orders\n> the ledger is off by 3",
+        "> Could not fetch user info: timed out\nDone.",
+        "Starting\n> Disk usage: 98% exceeds the limit",
+        "Removing expired sessions\n> Reading the feed: invalid XML\nDone.",
+        "Starting\n> Please set API_KEY",
+        "> Check failed: totals differ by 3\nSee the log for details",
+        "> [ERROR] Cannot sign the feed\n[ERROR] Re-run with -X to see more\n[ERROR] [Help 1] https://a.test/",
+        "> ERROR: no rates\nRead: 1\nWritten: 1\nSkipped: 1\nRows with an unknown status were kept\nDone",
+        "cp: cannot stat 'a': No such file or directory\n" + "row\n" * 30 + "> the ledger is off by 3",
+        "Starte Export\n> Datenbank nicht erreichbar",
+    ],
+)
+def test_the_line_that_a_person_would_pick(text):
+    (marked,) = (line[2:] for line in text.splitlines() if line.startswith("> "))
+    assert last_meaningful_line(text.replace("> ", "")) == marked
 
 
 LINES = [

@@ -37,7 +37,7 @@ def fatal_errors(lines: Sequence[str]) -> Iterator[Found]:
 
 
 def printed_exceptions(lines: Sequence[str]) -> Iterator[Found]:
-    """What `echo $exception` prints, as Nextcloud does: an uncaught exception without its first and last words."""
+    """What `echo $exception` prints, as Nextcloud does: like an uncaught one, without "Uncaught" and "thrown in"."""
     chain: list[Thrown] = []
     for number, (line, following) in enumerate(pairwise(lines)):
         if following == "Stack trace:" and _PRINTED.match(line) and _PLACE.search(line):

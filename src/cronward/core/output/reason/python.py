@@ -14,7 +14,7 @@ _LIBRARIES = ("/site-packages/", "/dist-packages/", "/lib/python3", "<frozen ")
 
 
 def tracebacks(lines: Sequence[str]) -> Iterator[Found]:
-    """Frames lead the way rather than the heading, which a syntax error lacks and a long traceback loses."""
+    """Find them by their frames: a syntax error has no heading, and a long traceback's may have been cut off."""
     chain: list[Thrown] = []
     places: list[str] = []
     linked = ignored = False
@@ -64,7 +64,7 @@ def _without_groups(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _message(first: str, following: Sequence[str]) -> str:
-    """Nothing marks a message's end, so more lines count only when their shape says that they belong to it."""
+    """Python does not mark where a message ends. Take more lines only after a colon or comma, or if indented."""
     more: list[str] = []
     for line in following:
         if not line.strip() or line.lstrip().startswith(("+-", "| ", "Traceback (most")):

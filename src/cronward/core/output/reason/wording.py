@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cronward.core.output.reason.cause import find_cause
+
 MESSAGE_LINES = 5
+_QUOTED_STDERR = "Error Output:"  # A heading in the exceptions of Symfony Process, which Laravel uses too.
 
 
 class Found(NamedTuple):
@@ -32,12 +35,15 @@ def describe(chain: Sequence[Thrown]) -> str:
 
 
 def joined(lines: Sequence[str]) -> str:
-    """The start of a message of several lines, as one."""
-    return " ".join([line.strip() for line in lines if line.strip()][:MESSAGE_LINES])
+    """The start of a message of several lines, as one. If it quotes a failed command's stderr, that comes first."""
+    said = [line.strip() for line in lines if line.strip()]
+    if _QUOTED_STDERR in said[1:] and (cause := find_cause(said[said.index(_QUOTED_STDERR) + 1 :])):
+        return f"{cause.message.removesuffix('.')}. {said[0]}"
+    return " ".join(said[:MESSAGE_LINES])
 
 
 def _headline(thrown: Thrown) -> str:
-    """The message, with the class in front where it says nothing alone, as a KeyError's `'id'` does."""
+    """The message. The class goes in front of one that means nothing alone, such as a KeyError's `'id'`."""
     if thrown.kind and (thrown.kind == "KeyError" or not any(map(str.isalpha, thrown.message))):
         return ": ".join(filter(None, [_short_kind(thrown), thrown.message]))
     return thrown.message
