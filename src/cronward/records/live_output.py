@@ -18,7 +18,7 @@ _CARRIED_OVER = b"\xff"  # Never in UTF-8. Ends what a shortened file repeats of
 
 
 class LiveWriter:
-    """Whole lines only, since half a secret cannot be masked. It is a convenience, so its troubles are ignored."""
+    """Writes whole lines only, since half a secret cannot be masked. A write that fails must not disturb the job."""
 
     def __init__(self, path: str, masker: Masker) -> None:
         self.has_news = False
@@ -26,6 +26,7 @@ class LiveWriter:
         self._path = path
         self._masker = masker
         self._lines = self._new_excerpt()
+        self._earlier = ""  # the unmasked end of what has been written, in which a private key may have begun
         self._partial = b""
         self._in_long_line = False
 
@@ -43,7 +44,10 @@ class LiveWriter:
             self._partial, self._in_long_line = b"[cronward: a very long line]", True
 
     def flush(self) -> None:
-        text, self._lines, self.has_news = self._lines.masked(self._masker), self._new_excerpt(), False
+        text = self._lines.masked(self._masker, self._earlier)
+        head, _, tail = self._lines.parts()
+        self._earlier = (self._earlier + (head + tail)[-HEAD:].decode(errors="replace"))[-HEAD:]
+        self._lines, self.has_news = self._new_excerpt(), False
         with contextlib.suppress(OSError):
             with open(self._path, "ab", opener=_private) as file:
                 file.write(text.encode())

@@ -19,17 +19,20 @@ def given_environment() -> dict[str, str]:
     return {name: value for name, equals, value in pairs if name and equals}
 
 
-def job_environment(settings: Settings, given: Mapping[str, str]) -> dict[str, str]:
+def job_environment(settings: Settings, given: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """All of the job's variables, and those of them that its env files set."""
+    from_files: dict[str, str] = {}
     environment = {name: value for name, value in given.items() if name not in _OF_ONE_RUN}
     if settings.cwd and "PWD" in environment:
         environment["PWD"] = os.path.abspath(settings.cwd)
     for path in settings.env_file:
-        environment |= _read_env_file(os.path.join(settings.cwd or "", path), environment)
+        from_files |= _read_env_file(os.path.join(settings.cwd or "", path), environment)
+        environment |= from_files
     for assignment in settings.env:
         name, _, environment[name] = assignment.partition("=")
     if settings.tz:
         environment |= {"TZ": settings.tz, "CRONWARD_TZ": settings.tz, "PHP_INI_SCAN_DIR": _scan_dirs(environment)}
-    return environment
+    return environment, from_files
 
 
 def _scan_dirs(environment: Mapping[str, str]) -> str:

@@ -88,8 +88,9 @@ class _Steps:
         check_pause(job, self._run)
 
         check_launch(job.settings)
-        variables = job_environment(job.settings, environment) | variables
-        self._learn_secrets(variables)
+        of_job, from_files = job_environment(job.settings, environment)
+        variables = of_job | variables
+        self._learn_secrets(variables, from_files)
 
         locks.take_local(self._run)
         locks.take_shared(self._run)
@@ -117,10 +118,10 @@ class _Steps:
         now = time.time()
         self._run = self._run._replace(started_at=now, waiting_since=now)
 
-    def _learn_secrets(self, variables: Mapping[str, str]) -> None:
+    def _learn_secrets(self, variables: Mapping[str, str], from_files: Mapping[str, str]) -> None:
         settings = self._job.settings
         if settings.env or settings.env_file:
-            masker = Masker(variables, settings.argv, settings.urls)
+            masker = Masker(variables, settings.argv, settings.urls, from_files)
             self._job = self._job._replace(log=self._job.log.but(masker=masker))
             self._run = self._run._replace(command=_command(self._job))
 

@@ -59,3 +59,13 @@ def test_pattern_is_found_across_the_pieces_of_an_endless_line():
     matcher = feed(Matcher(["needle", "^x"], MASKER), b"y" + b"x" * (LONGEST_LINE - 3) + b"needle" + b"x" * 99, 1025)
     matcher.finish()
     assert matcher.matches == [("needle", "a very long line")]
+
+
+def test_a_private_key_that_is_printed_in_pieces_is_masked_in_the_live_output(tmp_path):
+    writer = LiveWriter(str(tmp_path / "live"), MASKER)
+    for line in ["-----BEGIN PRIVATE KEY-----", *["MIIEowIBAAKCAQEA" * 4] * 100, "abc=", "-----END PRIVATE KEY-----"]:
+        writer.feed(f"{line}\n".encode())
+        writer.flush()
+    assert (tmp_path / "live").read_text().replace("***\n", "") == (
+        "-----BEGIN PRIVATE KEY-----\n-----END PRIVATE KEY-----\n"
+    )

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from cronward.core.output.masking import Masker, find_secrets
 
 UUID = "5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278"
+COMMIT = "8d7bcb5f0a3c4e81a9340ca84aad7337f0188912"
 SECRET_NAMES = """
     DB_PASSWORD PGPASSWORD MYSQL_PWD db_pass DBPASS SMTP_PASSWD APP_KEY API_KEY_PROD STRIPE_SECRET SECRET_KEY_BASE
     AWS_SECRET_ACCESS_KEY GITHUB_TOKEN VAULT_SECRET_ID BORG_PASSPHRASE SSHPASS NO_REPLY_PASSWORD DB_PASSWORD_2
@@ -97,6 +98,21 @@ def test_escaped_spellings_are_masked(spell):
     assert Masker({"DB_PASSWORD": secret}).mask(f"[{spell(secret)}]") == "[***]"
 
 
+@pytest.mark.parametrize(
+    "variable",
+    [
+        *("DBROOT=«Kd93mQx7Lp20vBn5Tz81»", "STRIPE=«sk_live_4eC39HqLyjWDarjtT1zd»", "ROOT=«x7!Kp#2mQz&4»"),
+        *("MAILGUN=«5f4dcc3b5aa765d61d8327deb882cf99»", f"HEROKU=«{UUID}»", "S3=«wJalrXUtnFEMI/K7MDENG/bPxRfiCY»"),
+        *(f"GIT_COMMIT={COMMIT}", f"TENANT_ID={UUID}", "DUMPS=/var/backups/shop2026", "DB=shop_production_2026"),
+        *("PRIMARY=db1.c9akciq32xyz.rds.test", "FROM=noreply2@shop.test", "ZONE=America/Los_Angeles", "A=utf8mb4_bin"),
+    ],
+)
+def test_a_random_value_is_masked_under_any_name_only_if_an_env_file_sets_it(variable):
+    name, _, value = unmarked(variable).partition("=")
+    assert Masker({name: value}, from_files={name: value}).mask(f"{name}={value}") == masked(variable)
+    assert Masker({name: value}).mask(value) == value
+
+
 def test_overlapping_secrets_leave_no_remainder():
     assert Masker({"A_TOKEN": "abcdefgh", "B_TOKEN": "efghijkl"}).mask("abcdefghijkl!") == "***!"
 
@@ -152,6 +168,31 @@ def masked(text):
         "tests: pass=12 fail=0",
         "http://localhost:8080/users/bob@example.com ssh://git@host:22/app",
         "PWD=/srv/app",
+        "-----BEGIN PGP PRIVATE KEY BLOCK-----\nComment: a\n\n«lQOYBGMIIEowIBAAKCAQEA\n=abcd»\n-----END",
+        "Could not run: mysqldump -ushop -p«Tulip7731x» shop",
+        "Command '['/usr/bin/mysqldump', '-u', 'shop', '-p«a b,c»']' returned non-zero exit status 2.",
+        "Command 'mysqldump -p«hunter2»' returned 2",
+        "The command \"'mariadb-dump' '--password' '«swordfish»' 'shop'\" failed.",
+        '{"args":["app","--api-key","«abc123»"]}',
+        "spawnargs: [\n  '--password',\n  '«swordfish»',\n  'shop'\n]",
+        "    [0] => mysqldump\n    [1] => -p«swordfish»\n    [2] => --token\n    [3] => «abc»\n",
+        "+ mysqldump -p'«pa ss»' shop; mkdir -pv dir",
+        "+ app --password=«pa&ss» --db-pass «swordfish» --user bob",
+        "+ sshpass -p «hunter2» ssh -p 2222 db",
+        "+ curl -fsSu bob:«hunter2» https://a.test",
+        "+ mysql -p shop; find . -user mysql -print; mysqldump -p$DB_PASSWORD",
+        "The --password option is required. Usage: app --token <token> --password PASSWORD",
+        "  --password   what to log in with",
+        "Fetching http://127.0.0.1/cron/«Zq8vK2mT9xLw4RbN7cYd1FhJ6sPa3GeU»",
+        "https://a.test/v1/«k3j9x0q2m7b1z8w4n6t5»/run.php?a=1",
+        "https:\\/\\/a.test\\/run\\/«5f4dcc3b5aa765d61d8327deb882cf99»",
+        "Max retries exceeded with url: /cron/«Zq8vK2mT-xLw4RbN_cYd1FhJ» (Caused by",
+        f"https://a.test/api/push/«{UUID}» and https://a.test/cron/«{COMMIT}»",
+        f"https://a.test/orders/{UUID} https://a.test/users/507f1f77bcf86cd799439011",
+        f"https://git.test/ops/cron/commit/{COMMIT} https://a.test/builds/{COMMIT}/log",
+        "https://a.test/cron/send-weekly-newsletter-2026 https://a.test/api/GetCustomerInvoicesByMonth",
+        "https://a.test/cron/sendWeeklyNewsletters https://a.test/cron/recalculatestatistics",
+        "https://a.test/dist/app-1.2.3-x86_64-unknown-linux-gnu.tar.gz /var/cache/Zq8vK2mT9xLw4RbN7cYd1FhJ",
     ],
 )
 def test_secrets_that_nobody_declared(text):

@@ -15,7 +15,7 @@ def omission(count: int | None = None) -> str:
 
 
 class Excerpt:
-    """`margin` is extra, kept at each cut so that a secret that lies across the cut is still recognised."""
+    """Keeps `margin` more bytes at each cut, so that a secret that lies across the cut is still recognised."""
 
     def __init__(self, head: int, tail: int, margin: int = 0) -> None:
         self.size = 0
@@ -45,12 +45,13 @@ class Excerpt:
         tail = b"".join(self._tail)[-self._tail_size :]
         return bytes(self._head), self.size - len(self._head) - len(tail), tail
 
-    def masked(self, masker: Masker) -> str:
+    def masked(self, masker: Masker, before: str = "") -> str:
+        """`before` is the unmasked text that came before this stream, in which a secret may have begun."""
         head, left_out, tail = self.parts()
         if not left_out:
-            return masker.mask((head + tail).decode(errors="replace"))
+            return masker.mask((head + tail).decode(errors="replace"), before)
         # Only part of a secret can be left unmasked, and only within the margin next to the cut.
-        start, end = masker.mask(head.decode(errors="replace")), masker.mask(tail.decode(errors="replace"))
+        start, end = masker.mask(head.decode(errors="replace"), before), masker.mask(tail.decode(errors="replace"))
         start, end = start[: max(len(start) - self._margin, 0)], end[self._margin :]
         return start + omission(left_out + 2 * self._margin) + end
 
@@ -59,7 +60,7 @@ class Output(NamedTuple):
     """What a run printed, masked."""
 
     kept: str = ""  # for the history
-    public: str = ""  # its last attempt's, without a stdout that is data
+    public: str = ""  # for alerts and pings: the last attempt's output, without a stdout that is data
 
     def after(self, attempt: int, streams: Sequence[tuple[str, bool]]) -> "Output":
         """Add an attempt's streams, stderr first, each with whether it is data. Stderr ends up last."""

@@ -1,12 +1,12 @@
 """Keeps secrets out of what cronward stores, logs and sends.
 
-Every run comes through here, so substring tests come first: ordinary text compiles no regex.
+Every run uses this, so each search starts with a substring test: ordinary text compiles no regex.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from cronward.core.output.masking.arguments import MASK, hide_arguments, quote
+from cronward.core.output.masking.arguments import MASK, hide_arguments, may_quote_password, quote
 from cronward.core.output.masking.names import is_secret, names_secret_url
 from cronward.core.output.masking.patterns import Span, secret_spans, secrets_in
 from cronward.core.output.masking.spellings import spellings, url_secrets
@@ -27,24 +27,40 @@ _INTERRUPTION_HINTS = ("  \n  ", "\n" + " " * 9, "\x1b[")
 
 
 class Masker:
-    """Masks the secrets of one job. `urls` are those of its channels, pings and lock."""
+    """Masks the secrets of one job.
 
-    def __init__(self, environment: Mapping[str, str], arguments: Sequence[str] = (), urls: Iterable[str] = ()) -> None:
+    `urls` are those of its channels, pings and lock. `from_files` are the variables of its env files: people keep
+    secrets there under any name, so a random-looking value is masked too.
+    """
+
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        arguments: Sequence[str] = (),
+        urls: Iterable[str] = (),
+        from_files: Mapping[str, str] | None = None,
+    ) -> None:
         secrets = {*_environment_secrets(environment), *find_secrets(arguments)}
+        if from_files:
+            from cronward.core.output.masking.keys import is_unnamed_secret
+
+            secrets.update(value for name, value in from_files.items() if is_unnamed_secret(name, value))
         for url in urls:
             secrets.update(url_secrets(url))
         self._known = {form for secret in secrets for form in spellings(secret) if len(form) >= _SHORTEST}
         longest = max((len(form.encode(errors="replace")) for form in self._known), default=0)
-        #: Bytes of context on either side of a cut with which a secret across that cut is still found.
+        #: How many bytes to keep on either side of a cut, so that a secret across the cut is still found.
         self.reach = max(_PATTERN_REACH, 2 * longest)
 
-    def mask(self, text: str) -> str:
+    def mask(self, text: str, before: str = "") -> str:
+        """`before` is the unmasked text that precedes `text`, for a secret that began there. It is not returned."""
+        text = before + text
         spans = list(self._spans(text))
         if any(hint in text for hint in _INTERRUPTION_HINTS):
             spans += self._interrupted_spans(text)
         pieces: list[str] = []
-        done = 0
-        for start, end in sorted(spans):
+        done = len(before)
+        for start, end in sorted(span for span in spans if span[1] > len(before)):
             if start > done or not pieces:
                 pieces += [text[done:start], MASK]
             done = max(done, end)
@@ -57,6 +73,10 @@ class Masker:
 
     def _spans(self, text: str) -> Iterator[Span]:
         yield from secret_spans(text)
+        if may_quote_password(text):
+            from cronward.core.output.masking.quoted_commands import password_spans
+
+            yield from password_spans(text)
         for secret in self._known:
             start = text.find(secret)
             while start >= 0:

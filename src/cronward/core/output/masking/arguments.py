@@ -12,7 +12,7 @@ _DEEPEST_SHELL = 3  # As in: sh -c "ssh db 'su -c ...'"
 _OPERATORS = (";", "|", "&", "\n", "(", ")", "<", ">")
 # Programs whose password is attached to `-p`. A separate word after it is a database or a file.
 _ATTACHED = ("mysql", "mariadb", "7z")
-# Program: its options that take a password, and what parts the password from a user's name.
+# For each program: the options that take a password, and the character between a user's name and the password.
 _PASSWORD_OPTIONS = {
     "curl": (("-u", "-U", "--user", "--proxy-user"), ":"),
     "lftp": (("-u",), ","),
@@ -23,6 +23,7 @@ _PASSWORD_OPTIONS = {
     **dict.fromkeys(("ldapsearch", "ldapmodify", "ldapadd"), (("-w",), "")),
     **dict.fromkeys(("zip", "unzip", "sqlcmd", "ipmitool"), (("-P",), "")),
 }
+PROGRAMS = (*_ATTACHED, *_PASSWORD_OPTIONS)
 
 
 def hide_arguments(argv: Sequence[str], expanded: Container[str] = (), depth: int = 0) -> tuple[list[str], list[str]]:
@@ -39,17 +40,25 @@ def hide_arguments(argv: Sequence[str], expanded: Container[str] = (), depth: in
             shown, inside = _hide_in_shell_text(argument, depth + 1)
             found += inside
         else:
-            found += [value for value in secrets_in(argument) if not _is_fetched(value, argument in expanded)]
+            found += [value for value in secrets_in(argument) if not is_fetched(value, argument in expanded)]
         is_script = has_words and _takes_script(previous)
-        secret = "" if is_script else _marked_secret(program, previous, argument)
-        if secret and not _is_fetched(secret, argument in expanded):
+        secret = "" if is_script else marked_secret(program, previous, argument)
+        if secret and not is_fetched(secret, argument in expanded):
             shown = argument.removesuffix(secret) + MASK
             found += url_secrets(secret) if "://" in secret else [secret.removeprefix("pass:")]
             program = "" if program == "sshpass" else program  # The command that follows has its own -p.
         hidden.append(shown)
-        program = "" if argument in _OPERATORS else _known_program(argument) or program
+        program = "" if argument in _OPERATORS else known_program(argument) or program
         previous = "" if secret else argument  # `-pMyPassword` is no option that marks the next word.
     return hidden, found
+
+
+def may_quote_password(text: str) -> bool:
+    """A quick test of whether text can hold a command line with a password option."""
+    if not any(start in text for start in (" -", "'-", '"-')):
+        return False
+    lower = text.lower()
+    return any(word in lower for word in (*HINTS, *PROGRAMS))
 
 
 def quote(argument: str) -> str:
@@ -59,7 +68,7 @@ def quote(argument: str) -> str:
     return "'" + argument.replace("'", "'\"'\"'") + "'"
 
 
-def _is_fetched(value: str, expands: bool) -> bool:
+def is_fetched(value: str, expands: bool) -> bool:
     """Whether this only says where the secret is: `$PASSWORD` in a shell, or OpenSSL's `file:PATH`."""
     return (expands and is_reference(value)) or value.startswith(("file:/", "env:"))
 
@@ -69,13 +78,13 @@ def _takes_script(option: str) -> bool:
     return option in ("--shell", "--command") or (is_cluster and option.endswith("c") and len(option) < 6)
 
 
-def _known_program(argument: str) -> str:
+def known_program(argument: str) -> str:
     folder, _, name = argument.rpartition("/")
     is_known = name in _PASSWORD_OPTIONS or (name.startswith(_ATTACHED) and "." not in name)
     return name if is_known and (not folder or folder.endswith("bin")) else ""  # Not /var/lib/mysql.
 
 
-def _marked_secret(program: str, previous: str, argument: str) -> str:
+def marked_secret(program: str, previous: str, argument: str) -> str:
     """The end of the argument, if it is a secret."""
     for name, value in _readings(previous, argument):
         if is_secret(name, value) or ("://" in value and names_secret_url(name)):

@@ -27,7 +27,7 @@ def is_secret(name: str, value: str) -> bool:
     lower = name.lower()
     if not any(hint in lower for hint in HINTS) or is_placeholder(value):
         return False
-    words = _words(name)
+    words = name_words(name)
     if words[-1] in _ABOUT_LAST or (words[0] in _ABOUT_FIRST and (len(words) == 2 or name.startswith("-"))):
         return False
     if value.isdigit() and len(value) < 8 and not _holds_pin(words[-1], value):
@@ -83,7 +83,7 @@ def _random_length(run: str) -> int:
     return 12 if run.isdigit() or run.rstrip("0123456789").isalpha() else 8
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     """`db`, `password` from DB_PASSWORD_2, --db-password or dbPassword."""
     spaced, previous = [], ""
     for character in name:

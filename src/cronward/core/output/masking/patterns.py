@@ -18,12 +18,17 @@ _AFTER_NAME = r"""[\w.-]{0,40}+(?:\\?["'])?\]?(?P<sign>=(?![=>])|:(?!:) ?+|\ =>?
 _BARE_VALUE = r"""[^\s"'&;<]"""
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _ENOUGH_TO_JUDGE = 64
+_PRIVATE_KEY = (
+    r"private key(?: block)?-----(?:\s|\\n)++(?:(?:proc-type|dek-info|version|comment): [^\n\\]*+(?:\s|\\n)++)*+"
+    r"([a-z0-9+/=]{16,}+(?:(?:\s|\\n)++[a-z0-9+/=]{16,}+)*+(?:(?:\s|\\n)++[a-z0-9+/=]++)?(?:\s++=[a-z0-9+/]{4})?)"
+)
+_SHORTEST_URL_KEY = 20
 
 # What lower-case text must contain, and the pattern whose group is then secret.
 _SHAPES = {
     "bearer ": r"bearer ++(?!(?:authentication|authorization|credentials?|required)\b|realm=|error=)([\w.~+/=-]{8,}+)",
     "authorization": r"""authorization["'\]]?(?:: ?| => )["']?(?:basic|bearer|token|apikey) ++([\w.~+/=:-]++)""",
-    "private key-----": r"private key-----(?:\s|\\n)++((?:[a-z0-9+/=]{16,}+(?:\s|\\n)*+)++[a-z0-9+/=]*+)",
+    "private key": _PRIVATE_KEY,
     "eyj": r"(eyj(?<![\w-]eyj)[\w-]{8,}+\.eyj[\w-]++\.[\w-]*+)",
     "hooks.slack.com/": r"hooks\.slack\.com/\w++/([\w/-]++)",
     "/api/webhooks/": r"/api/webhooks/\d++/([\w-]++)",
@@ -41,6 +46,10 @@ def secret_spans(text: str) -> Iterator[Span]:
     if "://" in text and "@" in text:
         yield from (match.span(1) for match in re.finditer(_URL_PASSWORD, text) if not is_placeholder(match[1]))
         yield from (match.span(1) for match in re.finditer(_URL_USER, text) if looks_random(match[1]))
+    if _may_hold_url_key(lower):
+        from cronward.core.output.masking.keys import url_key_spans
+
+        yield from url_key_spans(text)
     for hint, pattern in _SHAPES.items():
         if hint in lower:
             yield from (match.span(1) for match in re.finditer(pattern, lower))
@@ -50,6 +59,13 @@ def secret_spans(text: str) -> Iterator[Span]:
         for hint in HINTS:
             if hint in lower:
                 yield from _named_values(text, lower, hint)
+
+
+def _may_hold_url_key(lower: str) -> bool:
+    if not any(start in lower for start in ("http:", "https:", "get /", "post /", "url: /")):
+        return False
+    words = (word for word in lower.split() if "/" in word)
+    return any(len(segment) >= _SHORTEST_URL_KEY for word in words for segment in word.replace(".", "/").split("/"))
 
 
 def _basic_credentials(text: str) -> Iterator[Span]:
