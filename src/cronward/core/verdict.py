@@ -18,6 +18,7 @@ class Printed(NamedTuple):
     is_stderr: bool = False
     is_data: bool = False
     matches: tuple[tuple[str, str], ...] = ()  # each pattern that matched, with its line
+    dump_error: str = ""  # the fatal error of a tool such as mysqldump
 
 
 class Evidence(NamedTuple):
@@ -46,6 +47,7 @@ def judge(attempt: Attempt, settings: Settings) -> Verdict:
         return Verdict("failed", OWN_FAILURE, f"{attempt.undelivered} {rest}")
     if attempt.status < 0:
         return Verdict("failed", 128 - attempt.status, _killed(-attempt.status))
+    attempt = attempt._replace(evidence=(*attempt.evidence, *_failed_dumps(attempt, settings)))
     if attempt.status not in settings.ok_exit_codes:
         return _bad_exit(attempt)
     return _broken_rule(attempt, settings) or _inferred(attempt, settings) or Verdict("success", 0)
@@ -90,6 +92,17 @@ def _bad_exit(attempt: Attempt) -> Verdict:
     if attempt.status > 128 and attempt.status - 128 in set(signal.Signals):
         return verdict._replace(reason=f"Exited with code {attempt.status}: {_killed(attempt.status - 128)}")
     return verdict._replace(reason=f"Exited with code {attempt.status} and printed no reason.")
+
+
+def _failed_dumps(attempt: Attempt, settings: Settings) -> list[Evidence]:
+    errors = [stream.dump_error for stream in attempt.streams if stream.dump_error]
+    if not errors:
+        return []
+    from cronward.core.output.dump_errors import allows_failed_dump
+
+    if allows_failed_dump(settings.argv, settings.ok_exit_codes):
+        return []
+    return [Evidence(f"A database dump failed, although the job exited with code {attempt.status}.", errors[0])]
 
 
 def _inferred(attempt: Attempt, settings: Settings) -> Verdict | None:

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from cronward.core.output.masking import Masker
+
+if TYPE_CHECKING:
+    from cronward.core.output.dump_errors import DumpErrorFinder
 
 LONGEST_LINE = 1024 * 1024  # A longer one is searched in pieces that overlap by `_OVERLAP`.
 _OVERLAP = 16 * 1024
 _SHOWN = 4096
+# Every error of a dump tool holds one of these pairs. A single byte is the quickest to rule out, so it comes first.
+_DUMP_HINTS = ((b":", b"dump: "), (b"_", b"pg_dumpall: "), (b"_", b"pg_basebackup: "), (b"\t", b"\tFailed: "))
 
 
 class Matcher:
@@ -45,7 +51,7 @@ class Matcher:
                 self.matches.append((pattern, self._masker.mask(line) if whole else "a very long line"))
 
     def _first_line(self, pattern: re.Pattern[str], text: str) -> tuple[str, int] | None:
-        """The first line that matches, and where it starts. Searching the whole block at once is far quicker."""
+        """The first line that matches, and where it starts. One search of the block is quicker than one a line."""
         position = int(self._mid_line)  # In the middle of a line `^` must not match.
         while position <= len(text) and (found := pattern.search(text, position)):
             start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.start())
@@ -54,6 +60,44 @@ class Matcher:
                 return text[start:end], start
             position = end + 1
         return None
+
+
+class DumpWatcher:
+    """Watches a stream for a dump tool's fatal error. Output without a hint of one loads and compiles nothing."""
+
+    def __init__(self, masker: Masker, *, is_on: bool = True) -> None:
+        self._is_on = is_on
+        self._masker = masker
+        self._finder: DumpErrorFinder | None = None
+        self._unfinished = b""  # the start of the current line
+
+    def feed(self, data: bytes) -> None:
+        if not self._is_on:
+            return
+        first = data.find(b"\n") + 1
+        self._unfinished += data[: min(first or len(data), max(_OVERLAP - len(self._unfinished), 0))]
+        if first:
+            last = data.rfind(b"\n") + 1
+            self._search(self._unfinished, 0, len(self._unfinished))
+            self._search(data, first, last)
+            self._unfinished = data[last : last + _OVERLAP]
+
+    def error(self) -> str:
+        """Once the stream has ended: the line with the error, masked, or nothing."""
+        self._search(self._unfinished, 0, len(self._unfinished))
+        if not self._finder:
+            return ""
+        # Mask more than is shown, so that the cut cannot leave half of a secret.
+        return self._masker.mask(self._finder.error[:_OVERLAP].decode(errors="replace"))[:_SHOWN].strip()
+
+    def _search(self, data: bytes, start: int, end: int) -> None:
+        has_error = self._finder and self._finder.error
+        # CPython's `rfind` skips through text several times as fast as `find`.
+        if has_error or any(byte in data and data.rfind(hint, start, end) >= 0 for byte, hint in _DUMP_HINTS):
+            from cronward.core.output.dump_errors import DumpErrorFinder
+
+            self._finder = self._finder or DumpErrorFinder()
+            self._finder.read(data[start:end])
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 
 from cronward.core.output.excerpt import HEAD, TAIL, Excerpt, omission
-from cronward.core.output.matching import Matcher
+from cronward.core.output.matching import DumpWatcher, Matcher
 from cronward.core.verdict import Printed
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
@@ -37,6 +37,8 @@ class Relay:
         self._excerpt = Excerpt(HEAD, TAIL, self._masker.reach)
         self._held = Excerpt(QUIET_KEEPS, QUIET_KEEPS) if job.settings.quiet else None
         self._matcher = Matcher((*job.settings.fail_on_output, *job.settings.expect_output), self._masker)
+        # A dump tool complains on stderr. The same words in data are a quotation.
+        self._dumps = DumpWatcher(self._masker, is_on=not (is_data or job.settings.trust_exit_code))
         self._live = LiveWriter(job.state.run_file(job.name, run_id, "data" if is_data else self.name), self._masker)
         self._discarded = 0
         self._enlarged = False
@@ -57,7 +59,7 @@ class Relay:
 
     def printed(self) -> Printed:
         text, matches = self._excerpt.masked(self._masker), tuple(self._matcher.matches)
-        return Printed(text, self._excerpt.size, self.destination == 2, self.is_data, matches)
+        return Printed(text, self._excerpt.size, self.destination == 2, self.is_data, matches, self._dumps.error())
 
     def would_corrupt(self) -> bool:
         """Whether a second attempt's output would spoil data that this one has delivered."""
@@ -130,7 +132,7 @@ class Relay:
             self._enlarged = True
             with contextlib.suppress(OSError):
                 fcntl.fcntl(self._source, fcntl.F_SETPIPE_SZ, 4 * _CHUNK)
-        for keeper in (self._excerpt, self._matcher, self._live):
+        for keeper in (self._excerpt, self._matcher, self._dumps, self._live):
             keeper.feed(data)
         if self._held:
             self._held.feed(data)
