@@ -93,7 +93,9 @@ def test_behind_a_tls_proxy(tmp_path):
     ("args", "env", "message"),
     [
         (["--listen", "localhost"], {}, "Write HOST:PORT"),
-        (["--base-url", "https://example.com/cron"], {}, "with no path"),
+        (["--base-url", "https://example.com/my cron?x"], {}, "--base-url"),
+        (["--base-url", "https://example.com/a/../b"], {}, "https://HOST/PATH"),
+        (["--base-url", "https://example.com/ping/"], {}, "a page of its own at /ping"),
         (["--alert", "ops@example.com"], {}, "For email, write"),
         (["--alert", "slak://s3cret/a/b"], {}, "Did you mean slack"),
         (["--database", "mysql://app:s3cret@127.0.0.1/db"], {}, "postgresql:// URL"),

@@ -2,8 +2,12 @@
 
 import re
 
-# Escape sequences that colour or move, and those that set a title or link.
-_ESCAPE = r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
+# Escape sequences: those that colour or move, those that set a title or link, and short ones such as `ESC ( B`.
+# With them go the two controls that switch character sets.
+_ESCAPE = (
+    r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
+    r"|\x1b[#%(-/]{1,2}[0-~]|\x1b[6-9=>DEHMc]|[\x0e\x0f]"
+)
 # Controls but tab and newline, line separators, direction overrides, and undecodable bytes.
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 

@@ -1,10 +1,11 @@
 """The monitor as an ASGI application."""
 
 from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cronward.monitor.dashboard import create_dashboard
 from cronward.monitor.service import Monitor
@@ -26,7 +27,25 @@ def create_app(monitor: Monitor) -> ASGIApp:
         else:
             await others(scope, receive, send)
 
-    return app
+    return _under(monitor.root, app) if monitor.root else app
+
+
+def _under(root: str, app: ASGIApp) -> ASGIApp:
+    """Routes and redirects are written without the root. A request may lack it too: some proxies take it off."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_root(message: Message) -> None:
+            if message["type"] == "http.response.start" and 300 <= message["status"] < 400:
+                headers = MutableHeaders(scope=message)
+                if headers.get("Location", "").startswith("/"):
+                    headers["Location"] = root + headers["Location"]
+            await send(message)
+
+        if f"{scope['path']}/".startswith(f"{root}/"):
+            scope = {**scope, "path": scope["path"].removeprefix(root) or "/"}
+        await app(scope, receive, send_with_root)
+
+    return serve
 
 
 async def _not_found(_: Request) -> Response:

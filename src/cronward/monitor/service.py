@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
@@ -23,6 +24,7 @@ from cronward.monitor.rules.check import Check
 from cronward.monitor.storage import credentials, outbox
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.database import Database
+from cronward.monitor.storage.queries import refuse_taken_slug
 from cronward.monitor.storage.schema import checks
 from cronward.monitor.writer_loop import WriterLoop
 from cronward.notify.channels import Channel
@@ -50,6 +52,7 @@ class Monitor:
         self.database = database
         self.options = options
         self.public_url = options.base_url or own_url
+        self.root = urlsplit(self.public_url).path  # The path that it is served under, such as /cron; or empty.
         self.channels = [NamedChannel.of(channel) for channel in dict.fromkeys(options.channels)]
         self.outbox = outbox.Outbox(self.channels, self.public_url)
         self._workers = [ChannelWorker(database, channel, options.zone) for channel in self.channels]
@@ -80,8 +83,16 @@ class Monitor:
         return await asyncio.to_thread(credentials.matches, password, stored)
 
     async def create_check(self, given: Mapping[str, Any]) -> Check:
-        check, _ = await self.create_or_edit_check(given, unique=())
-        return check
+        """For the dashboard. `given` holds the UUID, so a form that is sent twice makes one check."""
+        valid = settings.validate(given)
+
+        def work(transaction: CheckTransaction) -> Check:
+            transaction.lock_creation()
+            refuse_taken_slug(transaction.connection, valid.get("slug", ""), valid["uuid"])
+            found = transaction.load(LOCKING.where(checks.c.uuid == valid["uuid"]))
+            return (found[0] if found else transaction.create(valid, time.time())).check
+
+        return await self.writer.change(work)
 
     async def create_or_edit_check(self, given: Mapping[str, Any], unique: Sequence[str]) -> tuple[Check, bool]:
         """Edit the check that is equal in the `unique` fields, if there is one. True if it was created."""
@@ -109,14 +120,14 @@ class Monitor:
 
         return await self.writer.change(work)
 
-    async def pause_check(self, uuid: str, until: float | None = None) -> Check:
+    async def pause_check(self, uuid: str, until: float | None = None, *, mute: bool = False) -> Check:
         if until is not None and not time.time() < until <= time.time() + LONGEST_DURATION:
             problem = "is not within the next ten years"
             raise InvalidSetting("until", problem, f"The end of the pause {problem}.")
 
         def work(transaction: CheckTransaction) -> Check:
             change = transaction.load_one(uuid)
-            pauses.pause(change, time.time(), "operator", until)
+            pauses.pause(change, time.time(), "operator", until, mute=mute)
             return change.check
 
         return await self.writer.change(work)
@@ -126,7 +137,8 @@ class Monitor:
             change = transaction.load_one(uuid)
             if change.check.status != "paused":
                 raise NotPaused
-            change.check.runs = []
+            if not change.check.muted:
+                change.check.runs = []
             pauses.resume(change, time.time())
             return change.check
 

@@ -77,10 +77,11 @@ def test_a_pause_until_a_time_is_read_in_the_zone_given(site):
     for fields, message in [
         ({"until": "2001-01-01T00:00"}, "must end in the future"),
         ({"until": "9999-12-31T23:59"}, "more than ten years"),
+        ({"until": "2001-01-01T00:00", "tz": ""}, "Enter a time zone"),
         ({"until": "soon"}, "Enter a date and a time"),
         ({"until": "2001-01-01T00:00", "tz": "Mars/Base"}, "Mars/Base"),
     ]:
-        assert message in text_of(site.reader.submit(path, kind="until", **fields))
+        assert message in text_of(site.reader.submit(path, kind="until", **{"tz": "UTC"} | fields))
     assert stored(site).status == "new"
 
     site.reader.submit(path, kind="until", until=f"{until:%Y-%m-%d}T12:00", tz="Asia/Tokyo")
@@ -96,8 +97,11 @@ def test_every_snippet_reports_a_run_when_pasted(site, tmp_path):
     env = site.cronward.env | {"PATH": f"{CRONWARD.rpartition('/')[0]}:/usr/bin:/bin"}
     for command in [need("php"), "-r", php], ["sh", "-c", wrapped], ["sh", "-c", curl]:
         subprocess.run(command, cwd=tmp_path, env=env, check=True)
+    (tmp_path / "job.php").write_text("<?php exit(7);")
+    assert subprocess.run(["sh", "-c", curl], cwd=tmp_path, env=env).returncode == 7
+    assert "'timeout' => 10" in php
 
     assert url == check["ping_url"]
     after = stored(site)
-    assert (after.recent, after.schedule, after.tz, after.grace) == ("sss", "*/5 * * * *", "Asia/Tokyo", 3661)
+    assert (after.recent, after.schedule, after.tz, after.grace) == ("sssf", "*/5 * * * *", "Asia/Tokyo", 3661)
     assert not (tmp_path / "made").exists()

@@ -166,8 +166,8 @@ def test_any_duration_that_a_ping_may_carry_can_be_shown(site, seconds):
 
 
 def test_output_that_is_not_text_is_shown_without_its_controls(monitor, reader):
-    monitor.ping(monitor.create(name="noisy"), "/fail", b"\x1b[31mred\x1b[0m\r\n\xff\x00\xe2\x80\xaeend")
-    assert "red \ufffd\ufffd\ufffdend" in reader.read(reader.page_of("noisy") + "/pings/1")
+    monitor.ping(monitor.create(name="noisy"), "/fail", b"\x1b7\x1b[31mred\x1b(B\x1b[0m\x0f\r\n\xff\x00\xe2\x80\xaeend")
+    assert "Copy red \ufffd\ufffd\ufffdend" in reader.read(reader.page_of("noisy") + "/pings/1")
 
 
 def test_what_is_not_there_is_a_404(monitor, reader):

@@ -336,7 +336,51 @@ def test_a_pause_with_an_end_mutes_failures_and_then_ends():
     story.run(300, 301, "fail", limit=MINUTE)
     story.ping(400, "log", event="resume")
     story.ping(600, "start", A, limit=MINUTE)
-    assert story.until(2 * HOUR) == [(HOUR + 360, "missed")]
+    assert story.until(2 * HOUR) == [(HOUR, "hang"), (HOUR + 360, "missed")]
+
+
+@pytest.mark.parametrize(
+    ("before", "during", "alert_after", "status", "told"),
+    [
+        ([], ["fail"], 1, "down", [(100, "failed")]),
+        ([], ["fail"] * 5, 3, "down", [(100, "failed")]),
+        (["fail"], ["fail"], 3, "down", []),
+        ([], ["fail", "success"], 1, "new", []),
+        (["fail"], [], 1, "down", [(1, "failed")]),
+        (["fail"], ["fail"], 1, "down", [(1, "failed"), (100, "failed")]),
+        (["fail"], ["success"], 1, "new", [(1, "failed"), (100, "recovered")]),
+    ],
+)
+def test_what_is_still_wrong_when_a_pause_ends(before, during, alert_after, status, told):
+    story = Story(period=DAY, alert_after=alert_after)
+    for kind in before:
+        story.ping(1, kind)
+    pauses.pause(story.change, MIDNIGHT + 10, "operator", MIDNIGHT + 100)
+    for second, kind in enumerate(during, 20):
+        story.ping(second, kind)
+    assert (story.until(200), story.check.status) == (told, status)
+
+
+def test_a_run_that_was_open_when_a_pause_began_can_hang_after_it():
+    story = Story(period=DAY, grace=1)
+    story.ping(1, "start", A, limit=200)
+    pauses.pause(story.change, MIDNIGHT + 10, "operator", MIDNIGHT + 100)
+    assert story.until(HOUR) == [(202, "hang")]
+
+
+def test_a_job_that_was_paused_while_down_is_down_again_with_no_second_alert():
+    story = Story(period=DAY)
+    story.ping(1, "fail")
+    story.ping(2, "log", event="pause")
+    story.ping(3, "log", event="resume")
+    assert (story.until(HOUR), story.check.status) == ([(1, "failed")], "down")
+
+
+@pytest.mark.parametrize(("period", "missed_at"), [(HOUR, 6 * HOUR), (DAY, DAY), (2 * DAY, 2 * DAY)])
+def test_only_a_shorter_period_counts_from_the_edit(period, missed_at):
+    story = Story(period=DAY, grace=1)
+    settings.apply(story.check, {"period": period}, MIDNIGHT + 5 * HOUR)
+    assert story.until(missed_at + 1) == [(missed_at + 1, "missed")]
 
 
 def test_trouble_after_a_pause_is_news_again():
@@ -386,7 +430,7 @@ def test_a_run_whose_end_may_have_been_lost_is_not_called_hung():
 
 STEP = st.tuples(
     st.integers(0, 400),
-    st.sampled_from(["start", "success", "fail", "log", "gap", *SKIPS]),
+    st.sampled_from(["start", "success", "fail", "log", "gap", "pause", *SKIPS]),
     st.sampled_from([None, A, B]),
 )
 
@@ -401,6 +445,9 @@ def test_whatever_came_before_a_job_that_stops_is_reported_and_one_that_works_is
     for delay, kind, rid in steps:
         if kind == "gap":
             story.gap(second, second + delay)
+        elif kind == "pause":
+            story.until(second)
+            pauses.pause(story.change, MIDNIGHT + second, "operator", MIDNIGHT + second + 500)
         elif kind in SKIPS:
             story.ping(second + delay, "log", event=kind)
         else:

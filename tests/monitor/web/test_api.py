@@ -210,6 +210,10 @@ def test_badges(monitor):
     assert ElementTree.fromstring(get(late["badge_url"].replace("/b/2/", "/b/3/")).text)[0].text == "<script>: late"
     assert get(badges["*"]["json3"]).json()["status"] == "down"
     assert get(urls["json"].replace(".x", ".y")).status_code == 404
+    for url in (urls["svg"], late["badge_url"]):
+        preflight = monitor.http.options(url)
+        assert (preflight.status_code, preflight.headers["Access-Control-Allow-Origin"]) == (204, "*")
+        assert "no-cache" in get(url).headers["Cache-Control"]
     assert get(f"/b/2/{late['uuid']}.svg").status_code == 404
 
 
@@ -238,3 +242,4 @@ def test_metrics(monitor):
     asked = [monitor.http.get("/metrics", headers={"Authorization": f"Bearer {key}".strip()}) for key in keys]
     assert [response.status_code for response in asked] == [401, 400, 403, 200]
     assert monitor.http.get(f"/projects/x/metrics/{monitor.api_key}").status_code == 403
+    assert "hc_checks_total" in monitor.http.get(f"/projects/x/checks/metrics/{monitor.read_key}").text

@@ -33,7 +33,7 @@ def test_suffixes(monitor, suffix, kind, status):
     assert response.text == "OK"
     assert response.headers["Ping-Body-Limit"] == str(BODY_KEPT)
     assert response.headers["Access-Control-Allow-Origin"] == "*"
-    assert "no-store" in response.headers["Cache-Control"]
+    assert (response.headers["Cache-Control"], response.headers["Content-Type"]) == ("no-cache, no-store", "text/plain")
     assert [ping["type"] for ping in monitor.pings(check)] == [kind]
     assert monitor.check(check)["status"] == status
 
@@ -120,7 +120,7 @@ def test_the_end_of_a_huge_body_is_kept_byte_for_byte(monitor):
     monitor.ping(check, "/fail", body)
     kept = monitor.api("GET", f"checks/{check['uuid']}/pings/1/body")
     assert kept.content == body[-BODY_KEPT:]
-    assert kept.headers["Content-Type"].startswith("text/plain")
+    assert kept.headers["Content-Type"] == "text/plain"
     assert monitor.raised(check)[0].reason == "the disk is full"
 
 

@@ -3,6 +3,7 @@
 import argparse
 import ipaddress
 import os
+import re
 import sys
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -21,6 +22,21 @@ from cronward.monitor.opening import open_database
 
 DEFAULT_ADDRESS = "127.0.0.1:8000"
 LOOPBACK = ("127.0.0.1", "::1")
+# Under one of these, a request with the path could not be told from one without it.
+OWN_PATHS = (
+    "alerts",
+    "api",
+    "b",
+    "badge",
+    "checks",
+    "health",
+    "login",
+    "logout",
+    "metrics",
+    "ping",
+    "projects",
+    "static",
+)
 
 
 def parser() -> Parser:
@@ -51,7 +67,7 @@ def parser() -> Parser:
     )
     add("--alert", metavar="URL", action="append", help="send alerts to this Apprise URL; may repeat")
     add("--alert-command", metavar="TEXT", action="append", help="send alerts to this shell command; may repeat")
-    add("--base-url", metavar="URL", type=checked(_base_url), help="where people and jobs reach it, behind a proxy")
+    add("--base-url", metavar="URL", type=checked(_base_url), help="where a proxy serves it; may have a path")
     add(
         "--trusted-proxy",
         metavar="ADDRESS",
@@ -135,9 +151,12 @@ def _base_url(text: str) -> str:
     if problem := ping_url_problem(text):
         raise CronwardError(f"{problem}.")
     parts = urlsplit(text)
-    if parts.path.strip("/") or parts.query or parts.fragment or parts.username:
-        raise CronwardError("the monitor needs a host name of its own. Write https://HOST, with no path.")
-    return f"{parts.scheme}://{parts.netloc.lower()}"
+    path = parts.path.rstrip("/")
+    if parts.query or parts.fragment or parts.username or not re.fullmatch(r"(/[\w~-][\w.~-]*)*", path, re.ASCII):
+        raise CronwardError("write https://HOST or https://HOST/PATH, with only letters, digits, - and _ in the path.")
+    if path.removeprefix("/") in OWN_PATHS:
+        raise CronwardError(f"the monitor has a page of its own at {path}. Choose another path, such as /cron.")
+    return f"{parts.scheme}://{parts.netloc.lower()}{path}"
 
 
 def _network(text: str) -> str:

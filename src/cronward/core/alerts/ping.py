@@ -12,6 +12,7 @@ from urllib.parse import urlencode, urlsplit
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.core.settings.options import OPTIONS, Option
+from cronward.core.settings.values import job_name
 from cronward.core.text import one_line, printable
 from cronward.core.times import LONGEST_DURATION, NEVER
 
@@ -37,6 +38,7 @@ class Details(NamedTuple):
     shared: bool = False
     event: str | None = None
     until: float | None = None
+    job: str | None = None  # Its real name, which a slug cannot always hold.
     options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
@@ -64,7 +66,7 @@ def check_url(monitor: str, *, host: str, user: str, job: str, lock_key: str | N
     except ValueError:
         raise CronwardError("The monitor URL is malformed: it has no valid host name.") from None
     path = parts.path.rstrip("/")
-    if not path or (path == "/ping"):
+    if not path or path == "/ping" or parts.path.endswith("/ping/"):
         raise CronwardError("The monitor URL has no ping key. Write https://HOST/ping/KEY/, or a check's ping URL.")
     names_a_check = "{" in monitor.partition("?")[0].rstrip("/").rpartition("/")[2] or _ends_in_uuid(path)
     if path == parts.path or names_a_check:
@@ -211,6 +213,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "limit": _duration_or_never,
     "slot": lambda text: _number(text, _LAST_TIME),
     "host": lambda text: _text(text)[:255],
+    "job": job_name,
     "shared": _switch,
     **{name: partial(check_option, option) for name, option in MONITOR_OPTIONS.items()},
     "event": lambda text: EVENTS[EVENTS.index(text)],

@@ -95,6 +95,7 @@ def details_of(settings: Settings, monitor: str) -> ping.Details:
     return ping.Details(
         grace=settings.grace + settings.jitter,
         host=host_name(),
+        job=settings.job,
         shared=bool(settings.shared_key) and "{host}" not in monitor,
         options={name: value for name, value in settings.given.items() if name in ping.MONITOR_OPTIONS},
     )

@@ -1,6 +1,7 @@
 """The pages that change something. Each change goes through the monitor's own operations."""
 
 from contextlib import suppress
+from typing import Any
 
 from starlette.responses import Response
 
@@ -9,24 +10,26 @@ from cronward.monitor.dashboard.rendering import redirect
 from cronward.monitor.dashboard.visit import Form, Visit
 from cronward.monitor.errors import InvalidSetting, NotPaused, TooManyChecks
 from cronward.monitor.rules.check import Check
+from cronward.monitor.storage.queries import refuse_taken_slug
 
 UNPROCESSABLE = 422
 
 
 async def ask_new(visit: Visit) -> Response:
-    return await _check_form(visit, None, forms.NEW_CHECK, {})
+    return await _check_form(visit, None, forms.new_check_form(), {})
 
 
 async def ask_edit(visit: Visit) -> Response:
     check = await visit.check()
-    return await _check_form(visit, check, forms.check_form(check), {})
+    return await _check_form(visit, check, forms.check_form(check, visit.monitor.channels), {})
 
 
 async def create(visit: Visit) -> Response:
-    settings, errors = forms.read_check(visit.form, None, visit.monitor.channels)
+    uuid = forms.new_uuid(visit.form)
+    settings, errors = await _read_check(visit, None, uuid)
     if not errors:
         try:
-            return _back_to(await visit.monitor.create_check(settings), "created")
+            return _back_to(await visit.monitor.create_check(settings | {"uuid": uuid}), "created")
         except InvalidSetting as error:
             errors = {error.field: str(error)}
         except TooManyChecks as error:
@@ -36,13 +39,10 @@ async def create(visit: Visit) -> Response:
 
 async def edit(visit: Visit) -> Response:
     check = await visit.check()
-    settings, errors = forms.read_check(visit.form, check, visit.monitor.channels)
-    if not errors:
-        try:
-            return _back_to(await visit.monitor.edit_check(check.uuid, settings), "saved")
-        except InvalidSetting as error:
-            errors = {error.field: str(error)}
-    return await _check_form(visit, check, visit.form, errors)
+    settings, errors = await _read_check(visit, check, check.uuid)
+    if errors:
+        return await _check_form(visit, check, visit.form, errors)
+    return _back_to(await visit.monitor.edit_check(check.uuid, settings), "saved")
 
 
 async def ask_pause(visit: Visit) -> Response:
@@ -51,10 +51,10 @@ async def ask_pause(visit: Visit) -> Response:
 
 async def pause(visit: Visit) -> Response:
     check = await visit.check()
-    until, errors = forms.read_pause(visit.form, visit.now)
+    until, errors = forms.read_pause(visit.form, check, visit.now)
     if not errors:
         try:
-            return _back_to(await visit.monitor.pause_check(check.uuid, until))
+            return _back_to(await visit.monitor.pause_check(check.uuid, until, mute=visit.form.get("kind") != "run"))
         except InvalidSetting as error:
             errors = {"form": str(error)}
     return await visit.page("pause.html", UNPROCESSABLE, check=check, form=visit.form, errors=errors)
@@ -85,6 +85,15 @@ async def test_check(visit: Visit) -> Response:
 async def test_channels(visit: Visit) -> Response:
     await visit.monitor.send_test_alert()
     return redirect("/alerts?done=tested")
+
+
+async def _read_check(visit: Visit, check: Check | None, uuid: str) -> tuple[dict[str, Any], forms.Errors]:
+    settings, errors = forms.read_check(visit.form, check, visit.monitor.channels)
+    try:
+        await visit.monitor.database.read(lambda c: refuse_taken_slug(c, settings.get("slug", ""), uuid))
+    except InvalidSetting as error:
+        errors[error.field] = str(error)
+    return settings, errors
 
 
 async def _check_form(visit: Visit, check: Check | None, form: Form, errors: forms.Errors) -> Response:

@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cronward.monitor.dashboard import actions, login, pages
-from cronward.monitor.dashboard.rendering import STATIC, render
+from cronward.monitor.dashboard.rendering import STATIC, load_templates, render
 from cronward.monitor.errors import NoSuchCheck
 from cronward.monitor.limits import LARGEST_REQUEST
 from cronward.monitor.service import Monitor
@@ -43,7 +43,6 @@ PRIVATE_ROUTES = [
     ("POST", "/checks/{key}/test", actions.test_check),
     ("GET", "/checks/{key}/delete", actions.ask_delete),
     ("POST", "/checks/{key}/delete", actions.delete),
-    ("POST", "/logout", login.log_out),
 ]
 
 
@@ -53,13 +52,14 @@ def create_dashboard(monitor: Monitor) -> ASGIApp:
             *(Route(path, login.required(handler), methods=[method]) for method, path, handler in PRIVATE_ROUTES),
             Route("/login", login.ask, methods=["GET"]),
             Route("/login", login.log_in, methods=["POST"]),
+            Route("/logout", login.log_out, methods=["POST"]),
             Mount("/static", StaticFiles(directory=STATIC)),
         ],
         exception_handlers={HTTPException: _refused, NoSuchCheck: _no_such_check, Unavailable: _unavailable},
         max_body_size=LARGEST_REQUEST,
     )
     app.router.redirect_slashes = False  # It would answer with the address behind the proxy.
-    app.state.monitor = monitor
+    app.state.monitor, app.state.templates = monitor, load_templates(monitor.root)
     return _with_headers(app)
 
 
@@ -83,14 +83,16 @@ def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     title = "Not found" if error.status_code == 404 else "That did not work"
     message = "There is no page at this address." if error.detail == "Not Found" else error.detail
-    return render("error.html", error.status_code, title=title, message=message)
+    return render(request, "error.html", error.status_code, title=title, message=message)
 
 
 def _no_such_check(request: Request, error: Exception) -> Response:
-    return render("error.html", 404, title="No such check", message="It was deleted, or the link is incomplete.")
+    return render(
+        request, "error.html", 404, title="No such check", message="It was deleted, or the link is incomplete."
+    )
 
 
 def _unavailable(request: Request, error: Exception) -> Response:
     # The cause may name hosts and users, and without the database there is no telling who is asking.
     message = "The monitor cannot use its database, so it may not be recording pings. Its log names the cause."
-    return render("error.html", 503, title="The database is unavailable", message=message)
+    return render(request, "error.html", 503, title="The database is unavailable", message=message)

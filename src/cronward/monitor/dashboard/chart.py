@@ -8,12 +8,13 @@ from cronward.monitor.dashboard.queries import HistoryLine
 from cronward.monitor.rules.check import OUTCOME_CODES
 
 MOST_BARS = 50
-FEWEST_PLACES = 24  # Keeps a handful of bars from growing wide.
+WIDEST_PLACE = 100 / 24  # Keeps a handful of bars from growing wide.
 TOP = 20  # Room for the mark above the tallest bar.
 PLOT_HEIGHT = 120
 FLAT_HEIGHT = 16  # When no run was timed.
 SHORTEST_BAR = 3
 BAR_SHARE = 0.62
+OUTLIER = 3  # A run this many times as long as most successes is cut off, so that it does not flatten the others.
 
 _STEPS = (
     *(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30),
@@ -26,6 +27,7 @@ class Bar(NamedTuple):
     event: HistoryLine
     centre: float
     height: float
+    is_cut: bool
 
 
 class Chart(NamedTuple):
@@ -41,16 +43,22 @@ def draw(history: list[HistoryLine]) -> Chart | None:
     runs = [event for event in history if event.kind in OUTCOME_CODES][:MOST_BARS][::-1]
     if not runs:
         return None
-    place = 100 / max(len(runs), FEWEST_PLACES)
-    longest = max(run.duration or 0 for run in runs)
+    place, longest = 100 / len(runs), _longest_shown(runs)
     if longest:
         step = next((step for step in _STEPS if longest <= 3 * step), DAY * math.ceil(longest / 3 / DAY))
         lines = math.ceil(longest / step)
         scale = PLOT_HEIGHT / (lines * step)
+        top = lines * step
         ticks = [(round(line * step * scale), format_duration(line * step)) for line in range(1, lines + 1)]
-        heights = [round(max((run.duration or 0) * scale, SHORTEST_BAR), 1) for run in runs]
+        heights = [round(min(max((run.duration or 0) * scale, SHORTEST_BAR), PLOT_HEIGHT), 1) for run in runs]
     else:
-        ticks, heights = [], [FLAT_HEIGHT] * len(runs)
-    left = 100 - place * len(runs)
-    bars = [Bar(run, left + (index + 0.5) * place, heights[index]) for index, run in enumerate(runs)]
-    return Chart(bars, ticks, place, place * BAR_SHARE, TOP + (PLOT_HEIGHT if longest else FLAT_HEIGHT))
+        top, ticks, heights = 0, [], [FLAT_HEIGHT] * len(runs)
+    bars = [Bar(run, (at + 0.5) * place, heights[at], (run.duration or 0) > top) for at, run in enumerate(runs)]
+    width = min(place, WIDEST_PLACE) * BAR_SHARE
+    return Chart(bars, ticks, place, width, TOP + (PLOT_HEIGHT if longest else FLAT_HEIGHT))
+
+
+def _longest_shown(runs: list[HistoryLine]) -> float:
+    timed = sorted(run.duration for run in runs if run.duration)
+    usual = sorted(run.duration for run in runs if run.duration and run.kind == "success") or timed
+    return max((seconds for seconds in timed if seconds <= OUTLIER * usual[len(usual) * 3 // 4]), default=0)

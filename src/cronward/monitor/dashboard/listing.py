@@ -10,6 +10,7 @@ from starlette.datastructures import QueryParams
 from cronward.core.text import one_line
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import RANKS, Check
+from cronward.monitor.storage.queries import late
 from cronward.monitor.storage.schema import check_tags, checks, server
 
 PAGE_SIZE = 50
@@ -28,6 +29,7 @@ class Filter:
 
     search: str = ""
     tags: tuple[str, ...] = ()
+    host: str = ""
     state: str = ""
     page: int = 1
 
@@ -37,30 +39,34 @@ class Filter:
         return cls(
             search=one_line(query.get("q", ""), LONGEST_SEARCH),
             tags=tuple(tags)[:MOST_TERMS],
+            host=one_line(query.get("host", "")),
             state=query["state"] if query.get("state") in STATES else "",
             page=whole_number(query.get("page", "")) or 1,
         )
 
     def link(self, page: int = 1, **changes: Any) -> str:
-        """The address of a page of this list, with some changes."""
+        """The address of a page of this list, with some changes. It follows the monitor's root."""
         wanted = replace(self, **changes)
-        fields = {"q": wanted.search, "tag": wanted.tags, "state": wanted.state, "page": page if page > 1 else None}
+        fields = {"q": wanted.search, "tag": wanted.tags, "host": wanted.host, "state": wanted.state}
+        fields["page"] = str(page) if page > 1 else ""
         query = urlencode({name: value for name, value in fields.items() if value}, doseq=True)
         return f"/?{query}" if query else "/"
 
-    def toggle(self, tag: str) -> str:
-        others = tuple(other for other in self.tags if other != tag)
-        return self.link(tags=others if tag in self.tags else (*others, tag))
+    def with_tag(self, tag: str) -> str:
+        return self.link(tags=tuple(dict.fromkeys((*self.tags, tag))))
+
+    def without_tag(self, tag: str) -> str:
+        return self.link(tags=tuple(other for other in self.tags if other != tag))
 
 
 @dataclass(frozen=True)
 class Listing:
     overall: dict[str, int]  # How many checks are in each state,
-    counts: dict[str, int]  # and how many of them match the search and the tags.
+    counts: dict[str, int]  # and how many of them match the search, the tags and the host.
     total: int  # How many match the state too.
     page: int
     checks: list[Check]
-    tags: list[str]
+    tags: list[str]  # To choose from.
     has_more_tags: bool
 
     @property
@@ -69,7 +75,7 @@ class Listing:
 
 
 def load(connection: Connection, wanted: Filter, now: float) -> Listing:
-    states = _state_conditions(now)
+    states = _state_conditions(connection, now)
     overall = _count_all(connection, states)
     matching = _narrow(connection, _matching(wanted))
     counts = _count_matching(connection, states, matching) if matching else overall
@@ -80,14 +86,15 @@ def load(connection: Connection, wanted: Filter, now: float) -> Listing:
     found = _page(connection, sections, (page - 1) * PAGE_SIZE)
 
     tags = _first_tags(connection, MOST_TAGS_SHOWN + 1)
-    shown_tags = sorted({*tags[:MOST_TAGS_SHOWN], *wanted.tags}, key=str.casefold)
-    return Listing(overall, counts, total, page, found, shown_tags, len(tags) > MOST_TAGS_SHOWN)
+    has_more = len(tags) > MOST_TAGS_SHOWN
+    offered = set(_most_used_tags(connection, MOST_TAGS_SHOWN) if has_more else tags) - set(wanted.tags)
+    return Listing(overall, counts, total, page, found, sorted(offered, key=str.casefold), has_more)
 
 
-def _state_conditions(now: float) -> dict[str, Condition]:
+def _state_conditions(connection: Connection, now: float) -> dict[str, Condition]:
     stored = {status: checks.c.rank == rank for status, rank in RANKS.items()}
-    is_due = checks.c.due_at.is_not(None) & (checks.c.due_at <= now) & (checks.c.open_runs == "")
-    conditions = stored | {"late": stored["up"] & is_due, "up": stored["up"] & ~is_due}
+    is_late = late(connection, now)
+    conditions = stored | {"late": is_late, "up": stored["up"] & ~is_late}
     return {state: conditions[state] for state in STATES}
 
 
@@ -96,6 +103,7 @@ def _matching(wanted: Filter) -> list[Condition]:
     return [
         *(checks.c.search_text.contains(word, autoescape=True) for word in words),
         *(checks.c.id.in_(select(check_tags.c.check_id).where(check_tags.c.tag == tag)) for tag in wanted.tags),
+        *([(checks.c.host == wanted.host) & ~checks.c.shared] if wanted.host else []),
     ]
 
 
@@ -139,6 +147,11 @@ def _fetch(connection: Connection, query: Select[int]) -> list[Check]:
     ids = list(connection.scalars(query))
     by_id = {row.id: Check(*row) for row in connection.execute(select(checks).where(checks.c.id.in_(ids)))}
     return [by_id[id_] for id_ in ids if id_ in by_id]
+
+
+def _most_used_tags(connection: Connection, most: int) -> list[str]:
+    query = select(check_tags.c.tag).group_by(check_tags.c.tag).order_by(func.count().desc(), check_tags.c.tag)
+    return list(connection.scalars(query.limit(most)))
 
 
 def _first_tags(connection: Connection, most: int) -> list[str]:

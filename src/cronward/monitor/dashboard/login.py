@@ -31,7 +31,7 @@ def required(handler: Callable[[Visit], Awaitable[Response]]) -> Callable[[Reque
 
     async def endpoint(request: Request) -> Response:
         monitor: Monitor = request.app.state.monitor
-        token, now = request.cookies.get(SESSION_COOKIE, ""), time.time()
+        token, now = _cookie(request, SESSION_COOKIE), time.time()
         csrf_token = await monitor.database.read(lambda connection: sessions.csrf_token(connection, token, now))
         if csrf_token is None:
             return redirect(_login_page(request))
@@ -53,7 +53,7 @@ async def log_in(request: Request) -> Response:
     monitor: Monitor = request.app.state.monitor
     form, now = await _read_form(request), time.time()
     wanted = form.get("next", "/")
-    if not _is_own_form(request, form, request.cookies.get(LOGIN_COOKIE, "")):
+    if not _is_own_form(request, form, _cookie(request, LOGIN_COOKIE)):
         message = "The form was out of date, or this browser refused its cookie. Try again"
         remedy = f" at {monitor.base_url(request)}." if _is_secure(request) else "."
         return _form_page(request, wanted, 403, message + remedy)
@@ -76,11 +76,15 @@ async def log_in(request: Request) -> Response:
     return response
 
 
-async def log_out(visit: Visit) -> Response:
-    token = visit.request.cookies[SESSION_COOKIE]
-    await visit.monitor.database.write(lambda connection: sessions.end(connection, token))
+async def log_out(request: Request) -> Response:
+    """The form's token is not checked, so that this also works in a tab that is older than the session."""
+    if not _is_from_here(request):
+        raise HTTPException(403, "Another site cannot log you out. Use the button on the monitor's own pages.")
+    monitor: Monitor = request.app.state.monitor
     response = redirect("/login")
-    _set_cookie(visit.request, response, SESSION_COOKIE, "", 0)
+    if token := _cookie(request, SESSION_COOKIE):
+        await monitor.database.write(lambda connection: sessions.end(connection, token))
+        _set_cookie(request, response, SESSION_COOKIE, "", 0)
     return response
 
 
@@ -91,9 +95,9 @@ def _login_page(request: Request) -> str:
 
 def _form_page(request: Request, wanted: str, status: int = 200, error: str | None = None) -> Response:
     # Keeping the token keeps the login forms in other tabs valid.
-    kept = request.cookies.get(LOGIN_COOKIE, "")
+    kept = _cookie(request, LOGIN_COOKIE)
     token = kept if _TOKEN.fullmatch(kept) else secrets.token_urlsafe()
-    response = render("login.html", status, login_token=token, wanted=wanted, error=error)
+    response = render(request, "login.html", status, login_token=token, wanted=wanted, error=error)
     _set_cookie(request, response, LOGIN_COOKIE, token, None)
     return response
 
@@ -107,10 +111,14 @@ async def _read_form(request: Request) -> Form:
 
 
 def _is_own_form(request: Request, form: Form, expected: str) -> bool:
-    # A sibling subdomain can plant cookies, but it cannot hide where its request came from.
-    from_here = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
     sent = form.get("csrf_token", "")
-    return from_here and bool(_TOKEN.fullmatch(sent)) and hmac.compare_digest(sent.encode(), expected.encode())
+    is_expected = bool(_TOKEN.fullmatch(sent)) and hmac.compare_digest(sent.encode(), expected.encode())
+    return is_expected and _is_from_here(request)
+
+
+def _is_from_here(request: Request) -> bool:
+    """A sibling subdomain can plant cookies, but it cannot hide where its request came from."""
+    return request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
 
 
 def _is_secure(request: Request) -> bool:
@@ -118,6 +126,17 @@ def _is_secure(request: Request) -> bool:
     return request.scope["scheme"] == "https" or monitor.base_url(request).startswith("https:")
 
 
+def _cookie(request: Request, name: str) -> str:
+    return request.cookies.get(_own_name(request, name), "")
+
+
 def _set_cookie(request: Request, response: Response, name: str, value: str, lifetime: int | None) -> None:
+    name, path, secure = _own_name(request, name), request.app.state.monitor.root or "/", _is_secure(request)
     # Lax, not strict: the link in an alert must open its page without another login.
-    response.set_cookie(name, value, max_age=lifetime, httponly=True, samesite="lax", secure=_is_secure(request))
+    response.set_cookie(name, value, max_age=lifetime, path=path, httponly=True, samesite="lax", secure=secure)
+
+
+def _own_name(request: Request, cookie: str) -> str:
+    """A monitor under a path is also sent the cookies of one at the root of the same host."""
+    monitor: Monitor = request.app.state.monitor
+    return cookie + monitor.root.replace("/", "_")

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from cronward.core.text import plural, printable, sentence
@@ -16,15 +17,15 @@ from cronward.monitor.rules.deadlines import missed_at
 
 STATIC = Path(__file__).parent / "static"
 
-_STATIC_URLS = {path.name: f"/static/{path.name}?v={zlib.crc32(path.read_bytes()):x}" for path in STATIC.iterdir()}
+_STATIC_PATHS = {path.name: f"/static/{path.name}?v={zlib.crc32(path.read_bytes()):x}" for path in STATIC.iterdir()}
 
 
-def render(template: str, status: int = 200, **context: Any) -> Response:
-    return HTMLResponse(_templates.get_template(template).render(context), status)
+def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:
+    return HTMLResponse(request.app.state.templates.get_template(template).render(context), status)
 
 
 def redirect(path: str) -> Response:
-    """By path alone, which stays right behind any proxy."""
+    """By path alone, which stays right behind any proxy. The application puts the monitor's root before it."""
     return RedirectResponse(path, 303)
 
 
@@ -45,23 +46,27 @@ def _as_text(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-_templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    finalize=_as_text,
-    undefined=StrictUndefined,
-    auto_reload=False,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.globals.update(static=_STATIC_URLS, limits=limits, wording=wording, snippets=snippets, NEVER=NEVER)
-_templates.filters.update(
-    missed_at=missed_at,
-    clock=clock,
-    relative=relative,
-    stamp=stamp,
-    duration=format_duration,
-    plural=plural,
-    sentence=sentence,
-    thousands="{:,}".format,
-)
+def load_templates(root: str) -> Environment:
+    """Every address in a template starts with `root`, the path that the monitor is served under."""
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    static = {name: root + path for name, path in _STATIC_PATHS.items()}
+    templates.globals.update(root=root, static=static, limits=limits, wording=wording, snippets=snippets, NEVER=NEVER)
+    templates.filters.update(
+        missed_at=missed_at,
+        clock=clock,
+        relative=relative,
+        stamp=stamp,
+        duration=format_duration,
+        plural=plural,
+        sentence=sentence,
+        thousands="{:,}".format,
+    )
+    return templates

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from cronward.core.settings.values import LONGEST_NAME
 from cronward.monitor.dashboard.wording import exact_duration
 from cronward.monitor.rules.check import Check
 
@@ -10,18 +11,30 @@ from cronward.monitor.rules.check import Check
 def for_check(check: Check, base_url: str) -> dict[str, str]:
     """Each snippet under its heading."""
     url = f"{base_url}/ping/{check.uuid}"
-    job = re.sub(r"[^A-Za-z0-9_]+", "-", check.slug or check.name).strip("-").lower()[:60] or "my-job"
     options = f"--monitor {shlex.quote(url)} --grace {exact_duration(check.grace)}"
+    if check.run_limit is not None:
+        options += f" --warn-after {exact_duration(check.run_limit)}"
     if check.schedule is not None:
         options += f" --schedule {shlex.quote(check.schedule)} --cron-tz {shlex.quote(check.tz)}"
     curl = "curl -fsS -m 10 --retry 5 -o /dev/null"
     php_url = url.replace("\\", "\\\\").replace("'", "\\'")
+    php_timeout = "stream_context_create(['http' => ['timeout' => 10]])"
     return {
         "Ping URL": url,
-        "From PHP, as its last line": f"file_get_contents('{php_url}');",
-        "With cronward": f"cronward run {job} {options} -- php job.php",
-        "With curl, after the job": f"php job.php; {curl} {shlex.quote(url)}/$?",
+        "From PHP, as its last line": f"@file_get_contents('{php_url}', false, {php_timeout});",
+        "With cronward": f"cronward run {_job_name(check)} {options} -- php job.php",
+        "With curl, after the job": f"php job.php; code=$?; {curl} {shlex.quote(url)}/$code; (exit $code)",
     }
+
+
+def logs(check: Check, run_id: str | None) -> str:
+    return f"cronward logs {_job_name(check)}" + (f" --run {run_id[:8]}" if run_id else "")
+
+
+def _job_name(check: Check) -> str:
+    """The name decides the job's lock. Older hosts do not send it, but their slug is HOST--USER--JOB."""
+    known = check.slug.rpartition("--")[2] if check.slug.count("--") == 2 else check.slug or check.name
+    return check.job or re.sub(r"[^A-Za-z0-9_.]+", "-", known).strip("-.")[:LONGEST_NAME] or "my-job"
 
 
 def first_job(base_url: str) -> str:

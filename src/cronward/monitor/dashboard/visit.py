@@ -33,6 +33,7 @@ class Visit:
         """A page, under the warnings that belong on every page."""
         backlogs = await self.monitor.database.read(lambda connection: queries.backlogs(connection, self.now))
         return render(
+            self.request,
             template,
             status,
             csrf_token=self.csrf_token,

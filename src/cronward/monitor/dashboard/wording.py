@@ -35,12 +35,18 @@ LABELS = {
 
 
 def state(check: Check, now: float) -> str:
-    """A key of LABELS. `listing` sorts by the same rule for what is late."""
-    if check.status in ("down", "paused"):
-        return check.status
-    if check.open_runs:
-        return "running"
-    return "late" if check.is_late(now) else check.status
+    """A key of LABELS."""
+    if check.is_late(now):
+        return "late"
+    return "running" if check.open_runs and check.status in ("new", "up") else check.status
+
+
+def pause_effect(check: Check) -> str:
+    if check.paused_by == "job":
+        return "Silence from this job alerts nobody."
+    if check.muted or check.manual_resume:
+        return "Nothing that this job does alerts anybody."
+    return "Its next run ends the pause, and alerts if it fails or hangs."
 
 
 def verdict(counts: dict[str, int]) -> tuple[str, str]:

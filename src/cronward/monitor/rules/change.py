@@ -31,29 +31,30 @@ class Change:
         self.alerts: list[Alert] = []
         self.abandoned: list[AbandonedRun] = []
 
-    def flip(self, status: str, at: float, reason: str = "", trouble: str | None = None) -> None:
+    def flip(self, status: str, at: float, reason: str = "") -> None:
         check = self.check
         if status != check.status:
             self.flips.append(Flip(at, status, reason))
-        check.status, check.reason, check.trouble = status, reason, trouble
+        check.status, check.resumed_down = status, False
         if status != "paused":
             check.paused_by = check.paused_until = None
+            check.muted, check.muted_troubles = False, 0
 
     def conclude(self, outcome: str, at: float, reason: str = "") -> None:
-        """Set the status by a run's outcome. A run that began before the job was paused does not end the pause."""
+        """Record a run's outcome, and go up or down by it. A muted check, or one that its job paused, stays paused."""
+        check, succeeded = self.check, outcome == "success"
         self.note(outcome)
-        if self.check.paused_by == "job":
-            return
-        if outcome == "success":
-            self.flip("up", at)
-        else:
-            self.flip("down", at, reason, outcome)
+        check.trouble, check.reason, check.blocked_by = None if succeeded else outcome, reason, ""
+        if check.muted:
+            check.muted_troubles = 0 if succeeded else check.muted_troubles + 1
+        elif check.paused_by != "job":
+            self.flip("up" if succeeded else "down", at, reason)
         if outcome == "missed":
             self.flips.append(Flip(at, "missed", reason))
 
     def mark_worker_up(self, now: float) -> None:
         """Count a worker that has stayed up as a success, since it never ends with one."""
-        if self.check.status in ("down", "new"):
+        if self.check.awaits_success:
             self.conclude("success", now)
             self.report(Event("success", "It is running, and has stayed up."), now)
             self.check.last_ping = self.check.last_success = now
@@ -68,6 +69,8 @@ class Change:
     def report(self, event: Event, now: float, **facts: Any) -> None:
         """Raise an alert for the event if the alert policy says so. The facts are fields of the alert."""
         check = self.check
+        if check.muted and event.kind != "paused":
+            return
         state, decision = decide(AlertState.from_json(check.alert_state), event, now, policy(check))
         check.alert_state = state.to_json() if state else ""
         if decision:

@@ -9,6 +9,10 @@ from cronward.core.times import DAY, HOUR, NEVER
 ASSUMED_PERIOD = DAY
 RANKS = {"down": 0, "new": 1, "up": 2, "paused": 3}
 OUTCOME_CODES = {"success": "s", "failed": "f", "hung": "h", "missed": "m", "unknown": "u"}
+_PAUSE_REASONS = {
+    "job": "The job was paused with cronward pause, so no run is expected.",
+    "operator": "Its check was paused on the monitor, so nobody is told if it stops.",
+}
 
 
 class OpenRun(NamedTuple):
@@ -64,8 +68,8 @@ class Check:
     shared: bool = False
 
     status: str = "new"  # A key of RANKS.
-    trouble: str | None = None  # While down: failed, hung or missed.
-    reason: str = ""  # Why it is down or paused. Otherwise, what blocks its runs, if anything does.
+    trouble: str | None = None  # failed, hung or missed. It outlasts a pause, after which the check is down.
+    reason: str = ""  # Of its trouble.
     paused_by: str | None = None  # job or operator
     paused_until: float | None = None
     n_pings: int = 0
@@ -86,9 +90,25 @@ class Check:
     sort_name: str = ""
     search_text: str = ""
 
+    # Added by migrations. A new field goes last.
+    job: str = ""  # The name that `cronward run` was given.
+    blocked_by: str = ""  # Why its latest run was skipped, if the lock's holder hangs.
+    muted: bool = False  # An operator's pause that lasts whatever the job reports, and alerts nobody.
+    muted_troubles: int = 0  # Failures and hangs in a row while muted, which are reported when the pause ends.
+    resumed_down: bool = False  # It came out of a pause with trouble, so its next miss is news again.
+
     @property
     def title(self) -> str:
         return self.name or self.slug or f"unnamed-{self.unique_key[:8]}"
+
+    @property
+    def why(self) -> str:
+        """Why it is paused or down, or else what blocks its runs."""
+        return _PAUSE_REASONS[self.paused_by] if self.paused_by else self.reason or self.blocked_by
+
+    @property
+    def awaits_success(self) -> bool:
+        return self.status == "new" or self.trouble is not None
 
     @property
     def period_known(self) -> bool:
@@ -113,6 +133,6 @@ class Check:
         return run.limit is not None and not (run.is_worker and expects_skips)
 
     def is_late(self, now: float) -> bool:
-        """Due, but still within its grace."""
+        """Due, but still within its grace. `storage.queries.late` asks the database the same."""
         is_due = self.status == "up" and self.due_at is not None and now >= self.due_at
         return is_due and not any(map(self.waits_for, self.runs))

@@ -26,7 +26,7 @@ def covered_until(check: Check, ended_at: float, slot: float | None) -> float:
 
 def expects_ping(check: Check) -> bool:
     """False while paused, and after a miss or a hang was reported: reminders then repeat that alert."""
-    return check.status != "paused" and check.trouble not in ("missed", "hung")
+    return check.status != "paused" and (check.trouble not in ("missed", "hung") or check.resumed_down)
 
 
 def missed_at(check: Check) -> float:
@@ -42,7 +42,7 @@ def hang_at(check: Check, run: OpenRun) -> float:
 
 def worker_up_at(check: Check, run: OpenRun) -> float:
     """When a running worker counts as up, if no skipped run will report that it is alive."""
-    has_to_prove = run.is_worker and check.status in ("down", "new") and check.waits_for(run)
+    has_to_prove = run.is_worker and check.awaits_success and check.waits_for(run)
     return run.started_at + WORKER_IS_WELL_AFTER if has_to_prove else NEVER
 
 
@@ -61,6 +61,8 @@ def reminded_at(check: Check) -> float:
 def refresh(check: Check) -> None:
     """Bring the fields that follow from the others up to date."""
     check.rank = RANKS[check.status]
+    check.sort_name = check.title.casefold()
+    check.search_text = "\n".join((check.name, check.slug, check.tags, check.host, check.reason)).casefold()
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
     times = [missed_at(check), reminded_at(check), check.paused_until, check.doubt_at]
     times += [min(hang_at(check, run), worker_up_at(check, run)) for run in check.runs]

@@ -24,7 +24,7 @@ def pass_time(change: Change, now: float) -> None:
         _report_doubt(change, now)
     if now >= deadlines.reminded_at(check):
         paused = check.status == "paused"
-        change.report(Event("paused", check.reason, since=check.counted_from) if paused else Event("tick"), now)
+        change.report(Event("paused", check.why, since=check.counted_from) if paused else Event("tick"), now)
     deadlines.refresh(check)
 
 
@@ -64,8 +64,8 @@ def _why_missed(check: Check, due: float) -> str:
     period = format_duration(check.period or ASSUMED_PERIOD)
     expected = f"{check.schedule or f'every {period}'}; grace {format_duration(check.grace)}"
     when = f"due at {stamp(due)} UTC ({expected if check.period_known else f'no known period, so {period} is assumed'})"
-    if check.reason and check.status != "down":
-        return f"The run {when} was skipped. {check.reason}"
+    if check.blocked_by:
+        return f"The run {when} was skipped. {check.blocked_by}"
     if any(run.is_worker for run in check.runs):
         return f"It was running, but no sign of life came for the run {when}. Check its machine, cron and the crontab."
     if check.open_runs:

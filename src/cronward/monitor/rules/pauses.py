@@ -1,39 +1,48 @@
 """Pausing and resuming a check."""
 
-from cronward.core.alerts.policy import AlertState
+from cronward.core.alerts.policy import AlertState, Event
 from cronward.monitor.rules.change import Change
-from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.check import OUTCOME_CODES
 from cronward.monitor.rules.deadlines import refresh
 
-_REASONS = {
-    "job": "The job was paused with cronward pause, so no run is expected.",
-    "operator": "Its check was paused on the monitor, so nobody is told if it stops.",
-}
 
-
-def pause(change: Change, now: float, by: str, until: float | None) -> None:
+def pause(change: Change, now: float, by: str, until: float | None, *, mute: bool = False) -> None:
+    """Begin a pause, or change one. An operator's pause with an end always mutes; one with none only if asked to."""
     check = change.check
     if check.status != "paused":
         check.counted_from = now
-    change.flip("paused", now, _REASONS[by])
-    check.paused_by, check.paused_until, check.doubt_at = by, until, None
-    if by == "operator":
-        check.runs = []
+    check.paused_by, check.paused_until, check.doubt_at, check.blocked_by = by, until, None, ""
+    check.muted = by == "operator" and (mute or until is not None)
+    change.flip("paused", now, check.why)
+    if by == "operator" and (check.manual_resume or not check.muted):
+        check.runs = []  # As in Healthchecks. With manual_resume their ends would be ignored, too.
     refresh(check)
 
 
 def resume(change: Change, now: float) -> None:
-    """End the pause. The check's status is new, and its next deadline counts from now."""
+    """End the pause. The next deadline counts from now, and a check with trouble is down at once."""
     check = change.check
+    unreported = check.muted_troubles
     change.flip("new", now)
-    check.counted_from, check.last_ping = now, None
+    check.counted_from = now
     state = AlertState.from_json(check.alert_state)
     if state.told_at is not None:
         # Trouble from before the pause still gets its recovery, and any more of it is news.
         check.alert_state = state._replace(told=(), told_at=now).to_json()
+    if check.trouble:
+        change.flip("down", now, check.reason)
+        check.resumed_down = True
+        _report_muted_trouble(change, unreported, now)
+    else:
+        check.last_ping = None
+        if state.trouble and check.recent.rstrip(OUTCOME_CODES["unknown"]).endswith(OUTCOME_CODES["success"]):
+            change.report(Event("success", "It succeeded while its check was paused."), now)
     refresh(check)
 
 
-def is_muted(check: Check) -> bool:
-    """An operator's pause with an end is for maintenance: it lasts whatever the job reports."""
-    return check.paused_by == "operator" and check.paused_until is not None
+def _report_muted_trouble(change: Change, count: int, now: float) -> None:
+    """The alert policy hears of each, since it counts failures in a row, and alerts once."""
+    check = change.check
+    event = Event("hang" if check.trouble == "hung" else "failed", check.reason, f"pause-{now}")
+    for _ in range(min(count, check.alert_after)):
+        change.report(event, now)

@@ -93,6 +93,7 @@ def _settings_in(details: Details) -> dict[str, Any]:
         "grace": details.grace,
         "run_limit": details.limit,
         "host": details.host,
+        "job": details.job,
         "shared": details.shared if details.host else None,
         **details.options,
     }
@@ -103,7 +104,7 @@ def _settings_in(details: Details) -> dict[str, Any]:
 
 def _apply_pause_event(change: Change, ping: Ping) -> None:
     check, details = change.check, ping.details
-    held_by_operator = check.paused_by == "operator" and (check.manual_resume or pauses.is_muted(check))
+    held_by_operator = check.paused_by == "operator" and (check.manual_resume or check.muted)
     if details.event == "pause" and not (details.shared or check.shared or held_by_operator):
         pauses.pause(change, ping.at, "job", details.until)
     elif details.event == "resume" and check.paused_by == "job":
@@ -112,8 +113,6 @@ def _apply_pause_event(change: Change, ping: Ping) -> None:
 
 def _start(change: Change, ping: Ping) -> None:
     check = change.check
-    if pauses.is_muted(check):
-        return
     _note_cron_call(change, ping)
     same = next((run for run in check.runs if run.rid == ping.rid and not run.unseen), None)
     if same and ping.rid:
@@ -136,8 +135,8 @@ def _skip(change: Change, ping: Ping) -> PingResult:
     check.runs = [run._replace(skipped_for=True) for run in check.runs]
     if ping.details.event != "blocked":
         _take_slot(check, ping)
-    elif check.status in ("up", "new"):
-        check.reason = reason
+    elif check.status != "paused":
+        check.blocked_by = reason
     if ping.details.event == "alive":
         change.mark_worker_up(ping.at)
     return PingResult("log", reason=reason)
@@ -147,9 +146,7 @@ def _note_cron_call(change: Change, ping: Ping) -> None:
     check = change.check
     if check.paused_by == "job":
         pauses.resume(change, ping.at)  # The job runs, so it was resumed, and that ping was lost.
-    if check.status in ("up", "new"):
-        check.reason = ""
-    check.doubt_at = None
+    check.blocked_by, check.doubt_at = "", None
 
 
 def _take_slot(check: Check, ping: Ping) -> None:
@@ -173,21 +170,18 @@ def _end(change: Change, ping: Ping, kind: str) -> PingResult:
     outcome = "success" if kind == "success" else "failed"
     reason, output = explain_failure(check, ping) if kind == "fail" else ("", "")
     check.last_ping, check.last_duration, check.doubt_at = ping.at, duration, None
-    if pauses.is_muted(check):
-        change.note(outcome)
-    else:
-        change.conclude(outcome, ping.at, reason)
-        if kind == "fail" or check.alert_state:
-            change.report(
-                Event("failed", reason, ping.rid or "") if kind == "fail" else Event("success"),
-                ping.at,
-                host=ping.details.host or check.host,
-                run_id=ping.rid or "",
-                exit_code=ping.exit_code,
-                started_at=None if duration is None else ping.at - duration,
-                duration=duration,
-                output=output,
-            )
+    change.conclude(outcome, ping.at, reason)
+    if kind == "fail" or check.alert_state:
+        change.report(
+            Event("failed", reason, ping.rid or "") if kind == "fail" else Event("success"),
+            ping.at,
+            host=ping.details.host or check.host,
+            run_id=ping.rid or "",
+            exit_code=ping.exit_code,
+            started_at=None if duration is None else ping.at - duration,
+            duration=duration,
+            output=output,
+        )
     if kind == "success":
         check.last_success = ping.at
     _take_slot(check, ping)

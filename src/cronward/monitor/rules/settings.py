@@ -12,7 +12,7 @@ from cronward.core.times import NEVER, format_duration
 from cronward.host.zones import load_zone
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import LONGEST_PERIOD, LONGEST_TEXT, SHORTEST_PERIOD
-from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.check import ASSUMED_PERIOD, Check
 from cronward.monitor.rules.deadlines import refresh
 
 SLUG = re.compile(r"[a-z0-9_-]*")
@@ -25,13 +25,12 @@ def validate(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def apply(check: Check, settings: Mapping[str, Any], now: float) -> None:
-    timetable = (check.schedule, check.tz)
+    schedule, tz, period = check.schedule, check.tz, check.period or ASSUMED_PERIOD
     for field, value in settings.items():
         setattr(check, field, value)
-    if check.schedule and (check.schedule, check.tz) != timetable:
-        check.counted_from = now  # Past slots of a new schedule are not missed.
-    check.sort_name = check.title.casefold()
-    check.search_text = "\n".join((check.name, check.slug, check.tags, check.host)).casefold()
+    may_be_sooner = check.tz != tz if check.schedule else (check.period or ASSUMED_PERIOD) < period
+    if check.schedule != schedule or may_be_sooner:
+        check.counted_from = now  # No run is missed under a timetable that the job did not have yet.
     refresh(check)
 
 

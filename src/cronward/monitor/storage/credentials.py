@@ -8,7 +8,7 @@ import string
 from sqlalchemy import Connection, delete, insert, select
 
 from cronward.monitor.keys import ADMIN_PASSWORD
-from cronward.monitor.storage.schema import credentials, login_sessions
+from cronward.monitor.storage.schema import credentials, login_attempts, login_sessions
 
 _ALL = select(credentials.c.name, credentials.c.hash)
 
@@ -44,3 +44,4 @@ def store(connection: Connection, name: str, secret: str) -> None:
     connection.execute(insert(credentials).values(name=name, hash=hashed))
     if name == ADMIN_PASSWORD:
         connection.execute(delete(login_sessions))
+        connection.execute(delete(login_attempts))  # Those were guesses at the old password.

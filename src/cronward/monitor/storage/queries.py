@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, select
 
-from cronward.monitor.errors import NoSuchCheck
+from cronward.monitor.errors import InvalidSetting, NoSuchCheck
 from cronward.monitor.limits import PINGS_KEPT
-from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.check import RANKS, Check
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.schema import check_tags, checks, flips, pings, server
 
@@ -74,12 +74,24 @@ def tags_down(connection: Connection) -> dict[str, bool]:
 def tally(connection: Connection, tag: str | None, now: float) -> Tally:
     """Of the checks with a tag, or of all."""
     among = [checks.c.id.in_(select(check_tags.c.check_id).where(check_tags.c.tag == tag))] if tag else []
-    due = (checks.c.status == "up") & (checks.c.due_at <= now)
-    is_late, is_down = case((due & (checks.c.open_runs == ""), 1)), case((checks.c.status == "down", 1))
+    is_late, is_down = case((late(connection, now), 1)), case((checks.c.status == "down", 1))
     counts = select(func.count(checks.c.id), func.count(is_late), func.count(is_down))
-    total, late, down = connection.execute(counts.where(*among)).one()
-    running = connection.execute(select(checks).where(due, checks.c.open_runs != "", *among))
-    return Tally(total, late + sum(Check(*row).is_late(now) for row in running), down)
+    return Tally(*connection.execute(counts.where(*among)).one())
+
+
+def late(connection: Connection, now: float) -> ColumnElement[bool]:
+    """`Check.is_late` as a condition. The few due checks that have an open run are judged here, one by one."""
+    due = (checks.c.rank == RANKS["up"]) & checks.c.due_at.is_not(None) & (checks.c.due_at <= now)
+    running = connection.execute(select(checks).where(due, checks.c.open_runs != ""))
+    waited_for = [row.id for row in running if not Check(*row).is_late(now)]
+    return due & checks.c.id.not_in(bindparam(None, waited_for, expanding=True, literal_execute=True))
+
+
+def refuse_taken_slug(connection: Connection, slug: str, own_uuid: str) -> None:
+    """Pings by slug are refused while two checks have it."""
+    others = select(checks).where(checks.c.slug == slug, checks.c.uuid != own_uuid)
+    if slug and (row := connection.execute(others.limit(1)).first()):
+        raise InvalidSetting("slug", "is taken", f"The check {Check(*row).title} has this slug. Choose another.")
 
 
 def badge_secret(connection: Connection) -> str:

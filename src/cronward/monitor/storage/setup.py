@@ -13,7 +13,7 @@ from cronward.monitor.storage import credentials
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.schema import server
 
-NEWEST_REVISION = "0001"
+NEWEST_REVISION = "0002"
 
 _REVISION = text("SELECT version_num FROM alembic_version")
 _SETUP_LOCK = int.from_bytes(b"cronward")

@@ -106,7 +106,8 @@ async def list_pings(call: ApiCall) -> Response:
 async def get_body(call: ApiCall) -> Response:
     check, n = await call.check(), whole_number(call.request.path_params["n"]) or 0
     body = await call.monitor.database.read(lambda connection: queries.body_of(connection, check, n))
-    return PlainTextResponse(body) if body else PlainTextResponse("not found", 404)
+    # No charset: the body is whatever bytes the job sent.
+    return Response(body, headers={"Content-Type": "text/plain"}) if body else PlainTextResponse("not found", 404)
 
 
 async def list_flips(call: ApiCall) -> Response:

@@ -67,7 +67,7 @@ def shown_check(check: Check, view: View, now: float) -> dict[str, Any]:
         "pause_url": f"{url}/pause",
         "resume_url": f"{url}/resume",
         "channels": ",".join(named),
-        "reason": check.reason,  # Not for readers: it is the job's own text, which may quote its ping URL.
+        "reason": check.why,  # Not for readers: it is the job's own text, which may quote its ping URL.
     }
 
 

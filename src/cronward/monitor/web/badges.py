@@ -19,11 +19,12 @@ LABEL_OF_ALL = "cronward"
 
 _COLOURS = {"up": ("success", "#1a7f37"), "late": ("important", "#b35900"), "down": ("critical", "#cf222e")}
 _HEADERS = {
-    "Cache-Control": "no-store",
+    "Cache-Control": "no-cache, no-store",
     "Access-Control-Allow-Origin": "*",
     "Content-Security-Policy": "default-src 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+_PREFLIGHT = _HEADERS | {"Access-Control-Allow-Methods": "GET, OPTIONS", "Access-Control-Allow-Headers": "*"}
 
 
 def urls(base_url: str, secret: str, tag: str) -> dict[str, str]:
@@ -57,7 +58,14 @@ def routes(monitor: Monitor) -> list[Route]:
         tally = Tally(1, int(check.is_late(time.time())), int(check.status == "down"))
         return _badge(check.title, tally, kind, shows_late=states == "3")
 
-    return [Route("/badge/{key}/{rest:path}", of_tag), Route("/b/{states}/{key}.{kind}", of_check)]
+    async def preflight(_: Request) -> Response:
+        return Response(status_code=204, headers=_PREFLIGHT)
+
+    paths = {"/badge/{key}/{rest:path}": of_tag, "/b/{states}/{key}.{kind}": of_check}
+    return [
+        *(Route(path, endpoint) for path, endpoint in paths.items()),
+        *(Route(path, preflight, methods=["OPTIONS"]) for path in paths),
+    ]
 
 
 def _sign(secret: str, tag: str) -> str:

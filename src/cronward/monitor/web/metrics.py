@@ -39,7 +39,10 @@ def routes(monitor: Monitor) -> list[Route]:
             return PlainTextResponse("wrong api key", 403 if len(key) == 32 else 400)
         return StreamingResponse(_lines(monitor), media_type="text/plain; version=0.0.4")
 
-    paths = ("/metrics", "/projects/{project}/metrics/", "/projects/{project}/metrics/{key}")
+    paths = (
+        "/metrics",
+        *(f"/projects/{{project}}/{rest}" for rest in ("metrics/", "metrics/{key}", "checks/metrics/{key}")),
+    )
     return [Route(path, metrics) for path in paths]
 
 

@@ -26,8 +26,8 @@ KEYWORD_REACH = 4 * LONGEST_TEXT["failure_kw"]  # The most bytes that a keyword 
 _PATH = re.compile(rf"{PREFIX}(?:({UUID.pattern})(?:/([\w+-]*))?|([\w-]+)/([\w-]+)(?:/([\w+-]+))?)", re.ASCII)
 _SIGNALS = {name.removeprefix("SIG") for name in signal.Signals.__members__}
 _HEADERS = [
-    (b"content-type", b"text/plain; charset=utf-8"),
-    (b"cache-control", b"no-store"),
+    (b"content-type", b"text/plain"),
+    (b"cache-control", b"no-cache, no-store"),
     (b"access-control-allow-origin", b"*"),
     (b"ping-body-limit", b"%d" % BODY_KEPT),
 ]

@@ -93,9 +93,17 @@ function report(trouble) {
   const wasStale = document.body.classList.contains("stale");
   document.body.classList.toggle("stale", Boolean(trouble));
   for (const notice of all("#connection [data-trouble]")) notice.hidden = notice.dataset.trouble !== trouble;
+  if (trouble === "login") return clearPage();
   if (!trouble || wasStale) return;
   byId("shown-at").textContent = timeWriter(shownZone())(shownAt, true);
   document.title = "Out of date · cronward";
+}
+
+// Whoever finds the page after its session has ended must not be able to read it. A new login brings it back.
+function clearPage() {
+  byId("content")?.remove();
+  byId("favicon")?.remove();
+  document.title = "Logged out · cronward";
 }
 
 let timer;
@@ -110,6 +118,7 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (mine !== latest) return;
     if (page.getElementById("login")) trouble = "login";
+    else if (response.ok && !byId("content")) return location.replace(location.pathname + location.search);
     else if (response.status === 404) trouble = "gone";
     else if (response.ok) {
       show(page);
@@ -129,7 +138,7 @@ function refreshLater() {
   timer = setTimeout(refresh, document.querySelector(".state.waiting") ? EAGER_MS : REFRESH_MS);
 }
 
-if (document.querySelector("[data-live]")) {
+if (byId("connection")) {
   refreshLater();
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }
@@ -154,6 +163,12 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
   search.select();
+});
+
+// A double click sends a form once.
+
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button:not([type])")) event.preventDefault();
 });
 
 // Copy buttons

@@ -1,0 +1,30 @@
+"""What was added after the first release."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _add_to_checks()
+
+
+def _add_to_checks() -> None:
+    for name, kind, default in (
+        ("job", sa.Text(), sa.text("''")),
+        ("blocked_by", sa.Text(), sa.text("''")),
+        ("muted", sa.Boolean(), sa.false()),
+        ("muted_troubles", sa.Integer(), sa.text("0")),
+        ("resumed_down", sa.Boolean(), sa.false()),
+    ):
+        op.add_column("checks", sa.Column(name, kind, nullable=False, server_default=default))
+    op.execute("UPDATE checks SET muted = true WHERE paused_by = 'operator' AND paused_until IS NOT NULL")
+    # `reason` also held why a check was paused or blocked. Now it is only that of its trouble, and is searched.
+    op.execute("UPDATE checks SET blocked_by = reason WHERE status IN ('up', 'new') AND reason != ''")
+    op.execute("UPDATE checks SET reason = '' WHERE status != 'down' AND reason != ''")
+    connection = op.get_bind()
+    for row in connection.execute(sa.text("SELECT id, search_text, reason FROM checks WHERE reason != ''")).all():
+        values = {"id": row.id, "text": f"{row.search_text}\n{row.reason.casefold()}"}
+        connection.execute(sa.text("UPDATE checks SET search_text = :text WHERE id = :id"), values)
