@@ -27,7 +27,7 @@ def test_the_generated_pages_are_current():
 
 def test_every_variable_in_the_code_is_in_the_manual():
     used = {name for text in SOURCES for name in re.findall(r"CRONWARD_[A-Z_]+", text)}
-    for_alert_commands = set(re.findall(r"CRONWARD_[A-Z_]+", (ROOT / "docs/alerts.md").read_text()))
+    for_alert_commands = set(re.findall(r"CRONWARD_[A-Z_]+", (ROOT / "docs/channels.md").read_text()))
     in_topics = {name for topic in TOPICS for name in topic.entries}
     assert {"CRONWARD_STATE_DIR", "CRONWARD_FENCE"} <= used
     assert used - for_alert_commands - in_topics == set()

@@ -49,6 +49,14 @@ def ended(**facts):
     [
         (BASE, BASE + "web1--www-data--sync"),
         (BASE + "?a=b#c", BASE + "web1--www-data--sync?a=b"),
+        (BASE[:-1], BASE + "web1--www-data--sync"),
+        (BASE[:-1] + "?a=b", BASE + "web1--www-data--sync?a=b"),
+        ("https://m.test/hc/ping/key", "https://m.test/hc/ping/key/web1--www-data--sync"),
+        ("https://hc-ping.com/key", "https://hc-ping.com/key/web1--www-data--sync"),
+        (f"https://m.test/{'k' * 22}", f"https://m.test/{'k' * 22}/web1--www-data--sync"),
+        ("https://hc-ping.com/key/mine", "https://hc-ping.com/key/mine"),
+        (f"https://hc-ping.com/{ID}", f"https://hc-ping.com/{ID}"),
+        (f"https://m.test/ping/{ID}", f"https://m.test/ping/{ID}"),
         (BASE + "mine", BASE + "mine"),
         (BASE + "{job}-{host}-{user}", BASE + "sync-web1-www-data"),
         (BASE + "{job}/", BASE + "sync"),
@@ -145,11 +153,11 @@ def test_no_url_makes_the_checks_raise(rest):
     url = "http://" + rest
     assert url_label(url).endswith("…")
     if ping_url_problem(url):
-        assert "malformed" in send_ping(PingRequest(url), 1)
+        assert "malformed" in send_ping(PingRequest(url), 1).cause
 
 
 def test_a_ping_with_no_body_is_a_get_and_credentials_become_a_header(pings):
-    assert send_ping(PingRequest(pings.url.replace("://", "://me:p%40ss@") + "?msg=é ok"), 30) is None
+    assert send_ping(PingRequest(pings.url.replace("://", "://me:p%40ss@") + "?msg=é ok"), 30).arrived
     (request,) = pings.requests
     assert (request.method, request.query) == ("GET", {"msg": "é ok"})
     assert request.headers["Authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
@@ -157,32 +165,32 @@ def test_a_ping_with_no_body_is_a_get_and_credentials_become_a_header(pings):
 
 def test_transient_errors_are_retried(pings):
     pings.replies = [(503,), (429,)]
-    assert send_ping(PingRequest(pings.url, b"body"), 30) is None
+    assert send_ping(PingRequest(pings.url, b"body"), 30).arrived
     assert [request.body for request in pings.attempts] == [b"body"] * 3
 
 
 @pytest.mark.parametrize("reply", [(404, "not found"), (200, "OK (not found)")])
 def test_an_unknown_check_is_an_error_and_is_not_retried(pings, reply):
     pings.replies = [reply]
-    assert send_ping(PingRequest(pings.url), 30) == "it answered HTTP 404 Not Found; check the URL"
+    assert send_ping(PingRequest(pings.url), 30).cause == "it answered HTTP 404 Not Found; check the URL"
     assert len(pings.attempts) == 1
 
 
 def test_a_refused_connection_is_named():
-    assert send_ping(PingRequest(f"http://127.0.0.1:{free_port()}/x"), 1) == "connection refused"
+    assert send_ping(PingRequest(f"http://127.0.0.1:{free_port()}/x"), 1).cause == "connection refused"
 
 
 @pytest.mark.parametrize("mode", ["black hole", "drip"])
 def test_the_deadline_holds_and_leaves_no_thread(pings, mode):
     pings.mode = mode
-    assert send_ping(PingRequest(pings.url), 0.7) == "it did not answer within 0.7s"
+    assert send_ping(PingRequest(pings.url), 0.7).cause == "it did not answer within 0.7s"
     wait_for(lambda: not any(thread.name == "ping" for thread in threading.enumerate()))
 
 
 def test_a_ping_that_was_stuck_in_a_name_lookup_is_never_sent_late(pings, monkeypatch):
     resolver_answers, resolve = threading.Event(), socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda *args: resolver_answers.wait(30) and resolve(*args))
-    assert "did not answer" in send_ping(PingRequest(pings.url), 0.1)
+    assert "did not answer" in send_ping(PingRequest(pings.url), 0.1).cause
     resolver_answers.set()
     wait_for(lambda: not any(thread.name == "ping" for thread in threading.enumerate()))
     assert not pings.attempts
@@ -190,10 +198,10 @@ def test_a_ping_that_was_stuck_in_a_name_lookup_is_never_sent_late(pings, monkey
 
 def test_a_certificate_is_verified(authority, use_env):
     with PingEndpoint(authority.context()) as good, PingEndpoint(authority.context("other.test")) as misnamed:
-        assert "certificate is not trusted" in send_ping(PingRequest(good.url), 30)
+        assert "certificate is not trusted" in send_ping(PingRequest(good.url), 30).cause
         use_env(authority.env)
-        assert "certificate is not trusted" in send_ping(PingRequest(misnamed.url), 30)
-        assert send_ping(PingRequest(good.url), 30) is None
+        assert "certificate is not trusted" in send_ping(PingRequest(misnamed.url), 30).cause
+        assert send_ping(PingRequest(good.url), 30).arrived
     assert (len(good.attempts), len(misnamed.attempts)) == (1, 0)
 
 
@@ -201,14 +209,14 @@ def test_proxies_are_honoured(tmp_path, use_env, pings):
     with hosted(PingEndpoint, tmp_path, "pings.test") as secure, Proxy() as plain:
         use_env(secure.env | {"http_proxy": plain.address})
         for url in ("https://pings.test/a", "http://pings.test/b", pings.address + "/not-proxied"):
-            assert send_ping(PingRequest(url), 30) is None
-        assert "the proxy answered HTTP 403" in send_ping(PingRequest("https://unrouted.test/c"), 30)
+            assert send_ping(PingRequest(url), 30).arrived
+        assert "the proxy answered HTTP 403" in send_ping(PingRequest("https://unrouted.test/c"), 30).cause
     assert [request.path for r in (secure, plain, pings) for request in r.requests] == ["/a", "/b", "/not-proxied"]
 
 
 def test_a_redirect_on_the_same_site_keeps_the_method_and_body(pings):
     pings.replies = [(302, "", {"Location": "/moved"})]
-    assert send_ping(PingRequest(pings.url, b"output"), 30) is None
+    assert send_ping(PingRequest(pings.url, b"output"), 30).arrived
     assert [(r.method, r.path, r.body) for r in pings.requests] == [("POST", "/moved", b"output")]
 
 
@@ -216,7 +224,7 @@ def test_a_redirect_elsewhere_or_in_a_loop_is_refused(pings, tmp_path):
     with PingEndpoint() as elsewhere:
         for location in (elsewhere.url, tmp_path.as_uri()):
             pings.replies = [(307, "", {"Location": location})]
-            assert "another site" in send_ping(PingRequest(pings.url, b"output"), 30)
+            assert "another site" in send_ping(PingRequest(pings.url, b"output"), 30).cause
     assert not elsewhere.attempts
     pings.replies = [(301, "", {"Location": "/again"})] * 9
-    assert "loop" in send_ping(PingRequest(pings.url), 30)
+    assert "loop" in send_ping(PingRequest(pings.url), 30).cause

@@ -74,7 +74,10 @@ def brief(items: Sequence[Summary], *, with_users: bool) -> str:
 
 def prometheus(items: Sequence[Summary]) -> str:
     gauges: dict[str, tuple[str, Callable[[Summary], float | None]]] = {
-        "needs_attention": ("1 if the job is in trouble or an alert waits.", lambda item: item.needs_attention),
+        "needs_attention": (
+            "1 if the job, an alert or a ping is in trouble.",
+            lambda item: item.needs_attention,
+        ),
         "failures_in_a_row": ("Failed runs since the last success.", lambda item: item.failures_in_a_row),
         "undelivered_alerts": ("Alerts that wait to be sent.", lambda item: item.undelivered_alerts),
         "last_duration_seconds": ("How long the last run took.", lambda item: item.last_duration),
@@ -110,7 +113,7 @@ def _note(item: Summary) -> str:
     notes = [last if failed_last and item.failures_in_a_row else item.reason or last]
     if count := item.undelivered_alerts:
         notes.append(f"{plural(count, 'alert')} not delivered yet. {item.delivery_error or ''}".strip())
-    return "\n".join(filter(None, notes))
+    return "\n".join(filter(None, [*notes, item.ping_error]))
 
 
 def _whole(at: float | None) -> int | None:

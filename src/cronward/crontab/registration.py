@@ -168,7 +168,7 @@ def register(planned: list[Registration]) -> Iterator[Registered | NotRegistered
         monitor = url.partition("?")[0].rpartition("/")[0]
         if failures.get(monitor, 0) >= GIVE_UP_AFTER:
             yield NotRegistered(job.name, f"{url_label(url)} keeps failing, so it was not tried.")
-        elif error := send_ping(ping.event_ping(url, "register", details), TIMEOUT):
+        elif error := send_ping(ping.event_ping(url, "register", details), TIMEOUT).cause:
             failures[monitor] = failures.get(monitor, 0) + 1
             yield NotRegistered(job.name, f"{error}.", url)
         else:

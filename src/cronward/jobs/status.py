@@ -9,11 +9,12 @@ from cronward.core.errors import CronwardError
 from cronward.core.health import Pause, State, hang, missed, state_of
 from cronward.core.run import Run
 from cronward.core.schedule.slots import Timetable, jitter_wait
+from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import OpenRuns
-from cronward.records import job_rows, outbox, runs
+from cronward.records import job_rows, outbox, ping_rows, runs
 from cronward.records.marks import read_pause
 
 
@@ -33,6 +34,7 @@ class Records(NamedTuple):
     last_success: float | None
     durations: list[float]
     deliveries: list[outbox.Delivery]
+    ping_problem: str | None
 
     @property
     def alerts(self) -> AlertState:
@@ -41,7 +43,7 @@ class Records(NamedTuple):
 
 def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
     now = time.time()
-    records = job.history.read(lambda db: _read(db, job.name))
+    records = job.history.read(lambda db: _read(db, job.settings))
     try:
         last_pause = read_pause(job.state, job.name)
     except CronwardError as error:
@@ -69,13 +71,16 @@ def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
     return JobStatus(state, reason, finding, about, pause, next_due, records)
 
 
-def _read(db: Connection, job: str) -> Records:
+def _read(db: Connection, settings: Settings) -> Records:
+    job = settings.job
+    row = job_rows.find(db, job)
     return Records(
-        row=job_rows.find(db, job),
+        row=row,
         recent=runs.newest(db, job, runs.RECENT),
         last_success=runs.last_success(db, job),
         durations=runs.success_durations(db, job),
         deliveries=outbox.waiting(db, job),
+        ping_problem=ping_rows.problem(db, row, settings) if row else None,
     )
 
 

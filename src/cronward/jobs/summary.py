@@ -37,6 +37,7 @@ class Summary(NamedTuple):
     paused_until: float | None
     undelivered_alerts: int
     delivery_error: str | None
+    ping_error: str | None
     anyone_told: bool
 
 
@@ -59,7 +60,7 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         user=user_name(),
         state=state,
         reason=reason or (f"It is {pause}." if pause else None),
-        needs_attention=state in NEEDS_ATTENTION or bool(records.deliveries),
+        needs_attention=state in NEEDS_ATTENTION or bool(records.deliveries or records.ping_problem),
         last_outcome=last.outcome if last else None,
         last_reason=last.reason or None if last else None,
         last_run=last.started_at if last else None,
@@ -73,5 +74,6 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         paused_until=pause.until if pause and pause.until != NEVER else None,
         undelivered_alerts=len({delivery.alert_id for delivery in records.deliveries}),
         delivery_error=f"{Channel.from_stored(failed.channel).label}: {failed.error}" if failed else None,
+        ping_error=records.ping_problem,
         anyone_told=settings.has_channels or settings.has(Settings.heartbeat) or bool(settings.monitor),
     )

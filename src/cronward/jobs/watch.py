@@ -60,6 +60,8 @@ def watch_once(catalog: Catalog) -> Iterator[Concern]:
         else:
             if status.state in NEEDS_ATTENTION:
                 yield Concern(status.reason, name, status.state)
+            if status.records.ping_problem:
+                yield Concern(status.records.ping_problem, name)
     for history in catalog.histories:
         if waiting := [name for name in history.read(outbox.waiting_jobs) if name in watched]:
             log = watched[waiting[0]].log

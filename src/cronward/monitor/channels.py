@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.urls import channel_url_flaw
 from cronward.core.errors import CronwardError
 from cronward.core.text import sentence
+from cronward.host.users import host_name
 from cronward.notify.channels import Channel, send
 
 _HEALTHCHECKS_KINDS = {"mailto": "email", "mailtos": "email", "json": "webhook", "jsons": "webhook", "pagerduty": "pd"}
@@ -51,6 +53,13 @@ def refuse_unusable(urls: Sequence[str]) -> None:
         (receipt,) = send(channel, [Alert("test", "The monitor", "", "", 0.0)], _PATIENCE)  # Only to learn the cause.
         if receipt.fate == "malformed":
             raise CronwardError(f"The channel {channel.label} cannot be used: {sentence(receipt.cause)}")
+
+
+def flaw_notices(channels: Sequence[NamedChannel], now: float) -> list[Alert]:
+    """About channels that work today and will stop."""
+    flaws = [(each.name, channel_url_flaw(each.channel.target)) for each in channels if not each.channel.is_command]
+    reasons = [f"The channel {name} will stop working: {flaw}." for name, flaw in flaws if flaw]
+    return [Alert("notice", "The monitor", host_name(), reason, now, scope="monitor") for reason in reasons]
 
 
 def chosen(channels: Sequence[NamedChannel], ids: str) -> Sequence[NamedChannel]:

@@ -20,7 +20,7 @@ from sqlalchemy import Connection
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.monitor.app import create_app
-from cronward.monitor.channels import refuse_unusable
+from cronward.monitor.channels import flaw_notices, refuse_unusable
 from cronward.monitor.service import Monitor, Options
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.setup import set_up
@@ -54,6 +54,8 @@ def serve(
         def prepare(connection: Connection) -> dict[str, str]:
             made = set_up(connection, given, (), time.time())
             monitor.outbox.open(connection, alone=not database.is_shared)
+            if notices := flaw_notices(monitor.channels, time.time()):
+                monitor.outbox.add(connection, [(None, notice) for notice in notices])
             return made
 
         announce(database.write_now(prepare), monitor.public_url)

@@ -188,6 +188,6 @@ class Monitor:
             if not self.writer.is_healthy:
                 await asyncio.sleep(1)
                 continue
-            if error := await asyncio.to_thread(send_ping, heartbeat_ping(url), HEARTBEAT_TIMEOUT):
+            if error := (await asyncio.to_thread(send_ping, heartbeat_ping(url), HEARTBEAT_TIMEOUT)).cause:
                 log.warning("The heartbeat to %s failed: %s.", url_label(url), error)
             await asyncio.sleep(self.options.heartbeat_every)

@@ -10,11 +10,12 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from cronward import __version__
 from cronward.core.alerts.ping import PingRequest
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.times import format_duration
 from cronward.notify.causes import describe_error, describe_status
@@ -26,33 +27,28 @@ _REDIRECTS = 3
 _DROPPED = {b"OK (not found)": 404, b"OK (rate limited)": 429}
 
 
-class _Failure(NamedTuple):
-    text: str
-    transient: bool = False
-
-
-def send_ping(ping: PingRequest, timeout: float) -> str | None:
-    """None once the ping is accepted, or else why not, without the URL. Safe to call from any thread.
+def send_ping(ping: PingRequest, timeout: float) -> Receipt:
+    """Its fate is "down" if waiting may help, and "refused" if only a correction can. Safe to call from any thread.
 
     Nothing is sent after this returns, so a start that was given up cannot arrive after its end.
     """
     if problem := ping_url_problem(ping.url):
-        return f"the URL is malformed: {problem}"
+        return Receipt("malformed", f"the URL is malformed: {problem}")
     delivery = _Delivery(ping, timeout)
     # A socket's timeout restarts with each byte, and a name lookup has none.
     thread = threading.Thread(target=delivery.run, name="ping", daemon=True)
     try:
         thread.start()
     except RuntimeError:
-        return "no thread could be started to send it"
+        return Receipt("down", "no thread could be started to send it")
     thread.join(timeout)
     delivery.abandon()
-    return delivery.error
+    return delivery.receipt
 
 
 class _Delivery:
     def __init__(self, ping: PingRequest, timeout: float) -> None:
-        self.error: str | None = f"it did not answer within {format_duration(timeout)}"
+        self.receipt = Receipt("down", f"it did not answer within {format_duration(timeout)}")
         self._ping = ping
         self._deadline = time.monotonic() + timeout
         self._abandoned = threading.Event()
@@ -60,11 +56,11 @@ class _Delivery:
 
     def run(self) -> None:
         for pause in (*_PAUSES, None):
-            failure = self._try()
+            receipt = self._try()
             if self._abandoned.is_set():
                 return
-            self.error = failure.text if failure else None
-            if not (failure and failure.transient) or pause is None or time.monotonic() + pause >= self._deadline:
+            self.receipt = receipt
+            if receipt.fate != "down" or pause is None or time.monotonic() + pause >= self._deadline:
                 return
             time.sleep(pause)
 
@@ -79,24 +75,28 @@ class _Delivery:
         if self._abandoned.is_set():
             raise TimeoutError
 
-    def _try(self) -> _Failure | None:
+    def _try(self) -> Receipt:
         url = self._ping.url
         try:
             for _ in range(_REDIRECTS + 1):
                 status, location = self._request(url)
                 if 200 <= status < 300:
-                    return None
+                    return Receipt("sent")
                 if status not in (301, 302, 307, 308) or not location:
-                    return _Failure(describe_status(status), transient=status in (408, 429) or status >= 500)
+                    return Receipt(
+                        "down" if status in (408, 429) or status >= 500 else "refused", describe_status(status)
+                    )
                 if not (url := _follow(url, location)):
-                    return _Failure("it redirects to another site; give the final URL instead")
+                    return Receipt("refused", "it redirects to another site; give the final URL instead")
         except (ValueError, http.client.InvalidURL) as error:
             untrusted = isinstance(error, ssl.SSLError)
-            return _Failure(describe_error(error) if untrusted else "the URL, or that of the proxy, is malformed")
+            return Receipt(
+                "refused", describe_error(error) if untrusted else "the URL, or that of the proxy, is malformed"
+            )
         except (OSError, http.client.HTTPException) as error:
             untrusted = isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError)
-            return _Failure(describe_error(error), transient=not untrusted)
-        return _Failure("it redirects in a loop")
+            return Receipt("refused" if untrusted else "down", describe_error(error))
+        return Receipt("refused", "it redirects in a loop")
 
     def _request(self, url: str) -> tuple[int, str | None]:
         # Not the default opener, which also reads file: URLs and takes a redirected POST anywhere as a GET.

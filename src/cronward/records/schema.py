@@ -68,6 +68,17 @@ MIGRATIONS = (
         job TEXT NOT NULL,
         reason TEXT NOT NULL,
         output TEXT NOT NULL
+    );
+    CREATE TABLE ping_troubles (
+        job TEXT NOT NULL,
+        checksum TEXT NOT NULL,
+        since REAL NOT NULL,
+        problem TEXT NOT NULL,
+        PRIMARY KEY (job, checksum)
+    );
+    CREATE TABLE ping_users (
+        checksum TEXT PRIMARY KEY,
+        job TEXT NOT NULL
     )
     """,
 )

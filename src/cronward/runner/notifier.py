@@ -32,12 +32,15 @@ class Notifier:
         """Report malformed URLs. Returns the variables that tell a job inside this one which checks are taken."""
         job, settings = self._job, self._job.settings
         if settings.alert or settings.heartbeat:
-            from cronward.core.alerts.urls import channel_url_problem, ping_url_problem, url_label
+            from cronward.core.alerts.urls import channel_url_flaw, channel_url_problem, ping_url_problem, url_label
 
             found = [("alert channel", url, channel_url_problem(url)) for url in settings.alert]
             for what, url, problem in found + [("heartbeat", url, ping_url_problem(url)) for url in settings.heartbeat]:
                 if problem:
                     job.log.trouble("bad_url", f"One {what} ({url_label(url)}) cannot work: {problem}. Correct it.")
+            for url in settings.alert:
+                if flaw := channel_url_flaw(url):
+                    job.log.trouble("bad_url", f"One alert channel ({url_label(url)}) will stop working: {flaw}.")
         if not settings.monitor or settings.trial:
             return {}
         from cronward.jobs.reporting.pings import ENCLOSING_CHECKS, monitor_client
@@ -68,13 +71,15 @@ class Notifier:
         tasks: list[Callable[[], None]] = []
         if ending and self._monitor:
             tasks.append(partial(self._ping_end, self._monitor, ending, deadline))
-        if ending and ending.run.outcome == "success" and self._job.settings.heartbeat and not ending.run.trial:
-            from cronward.jobs.reporting.pings import send_heartbeat
-
-            tasks += [partial(send_heartbeat, self._job, url, deadline) for url in self._job.settings.heartbeat]
+        if ending and (self._monitor or self._job.settings.heartbeat) and not ending.run.trial:
+            tasks.append(partial(self._review_urls, deadline))
+            if ending.run.outcome == "success":
+                tasks += [partial(self._ping_heartbeat, url, deadline) for url in self._job.settings.heartbeat]
         if self._alerts_wait():
             tasks.append(partial(self._deliver, deadline))
-        for task in [*map(self._begin, tasks), *self._early]:
+        for task in list(map(self._begin, tasks)):
+            task.result(deadline + 1 - uptime())
+        for task in self._early:  # The start ping may have added one meanwhile.
             task.result(deadline + 1 - uptime())
         # A send from earlier may have kept the channel busy, and then run out of its own time.
         if self._early and self._alerts_wait():
@@ -87,6 +92,8 @@ class Notifier:
         deadline = uptime() + _FOR_THE_START
         monitor.crashes(deadline, is_last_chance=True)
         monitor.start(run, deadline)
+        if monitor.posted_notice:
+            self.send_alerts()
 
     def _ping_end(self, monitor: "MonitorClient", ending: Ending, deadline: float) -> None:
         if self._start:
@@ -102,6 +109,20 @@ class Notifier:
 
             if pause := read_pause(self._job.state, self._job.name):
                 monitor.event("pause", deadline, pause.until)
+        if monitor.posted_notice:
+            self._deliver(deadline)
+
+    def _ping_heartbeat(self, url: str, deadline: float) -> None:
+        from cronward.jobs.reporting.pings import send_heartbeat
+
+        if send_heartbeat(self._job, url, deadline):
+            self._deliver(deadline)
+
+    def _review_urls(self, deadline: float) -> None:
+        from cronward.jobs.reporting.pings import review_urls
+
+        if review_urls(self._job, pings_monitor=bool(self._monitor)):
+            self._deliver(deadline)
 
     def _deliver(self, deadline: float) -> None:
         from cronward.jobs.reporting.delivery import deliver

@@ -18,7 +18,7 @@ def parser() -> Parser:
     result = Parser(
         "status",
         ["cronward status", "sudo cronward status --all-users", "cronward status sync-orders --json"],
-        "Exits 1 if a job is failing, overdue or missed, or an alert has not been delivered.",
+        "Exits 1 if a job is failing, overdue or missed, an alert has not been delivered, or pings fail.",
     )
     result.add_argument("jobs", nargs="*", metavar="NAME", help="only these jobs")
     form = result.add_mutually_exclusive_group()

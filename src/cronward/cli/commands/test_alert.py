@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from cronward.cli.arguments import Parser
 from cronward.cli.terminal import open_catalog
 from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.urls import channel_url_flaw, url_label
 from cronward.core.errors import CronwardError
+from cronward.core.settings.options import Settings
 from cronward.core.text import one_line
 from cronward.host.users import host_name, user_name
 from cronward.host.zones import machine_zone
 from cronward.jobs.reporting.alerts import channels_of
+from cronward.jobs.reporting.monitor_probe import has_run, one_for_each_monitor, probe_monitor
 from cronward.notify.channels import Channel, send
 
 _PATIENCE = 10.0  # What a run allows, so that a channel that passes here is quick enough there.
@@ -20,7 +23,8 @@ def parser() -> Parser:
     result = Parser(
         "test-alert",
         ["sudo -u www-data cronward test-alert sync-orders", "cronward test-alert --alert json://localhost:8080/hook"],
-        "Exits 1 if a channel fails. Run it as the job's user, who must be able to read the config file.",
+        "Also tries the monitor, without reporting a run. Exits 1 if anything fails.\n"
+        "Run it as the job's user, who must be able to read the config file.",
     )
     result.add_argument("job", nargs="?", metavar="NAME", help="use this job's channels (default: those of all jobs)")
     result.add_argument("--alert", action="append", default=[], metavar="URL", help="test this channel instead")
@@ -31,22 +35,33 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     catalog = open_catalog(arguments)
-    if arguments.alert:
-        channels = [Channel(url.strip()) for url in arguments.alert]
-    elif arguments.job:
-        channels = channels_of(catalog.existing(arguments.job).settings)
-    else:
-        every = [catalog.defaults, *(catalog.job(name).settings for name in catalog.names)]
-        channels = list(dict.fromkeys(channel for settings in every for channel in channels_of(settings)))
-    if not channels:
+    jobs = [catalog.existing(arguments.job)] if arguments.job and not arguments.alert else []
+    every = [job.settings for job in jobs]
+    if not (arguments.job or arguments.alert):
+        jobs = [catalog.job(name) for name in catalog.names]
+        every = [catalog.defaults, *(job.settings for job in jobs)]
+    channels = [Channel(url.strip()) for url in arguments.alert]
+    channels += dict.fromkeys(channel for settings in every for channel in channels_of(settings))
+    runs_here = {job.name for job in jobs if arguments.job or has_run(job)}
+    monitored = one_for_each_monitor(sorted(every, key=lambda settings: settings.job not in runs_here))
+    if not (channels or monitored):
         raise CronwardError(
             'There is no channel to test. Put  alert = ["URL"]  under [defaults] in /etc/cronward/config.toml, or try'
             " one with --alert URL."
         )
     alert = Alert("test", one_line(arguments.job or "cronward"), host_name(), "", time.time(), user_name())
     zone = machine_zone().zone
+
+    def try_channel(channel: Channel) -> tuple[str, str, str]:
+        flaw = None if channel.is_command else channel_url_flaw(channel.target)
+        return channel.label, flaw or send(channel, [alert], _PATIENCE, zone)[0].cause, "sent"
+
+    def try_monitor(settings: Settings) -> tuple[str, str, str]:
+        receipt = probe_monitor(settings, _PATIENCE, may_create=settings.job in runs_here)
+        return f"monitor {url_label(settings.monitor or '')}", receipt.cause, "takes pings"
+
     with ThreadPoolExecutor(4) as pool:
-        errors = list(pool.map(lambda channel: send(channel, [alert], _PATIENCE, zone)[0].cause, channels))
-    for channel, error in zip(channels, errors, strict=True):
-        print(f"{channel.label}: {f'FAILED: {one_line(error)}.' if error else 'sent.'}")
-    return int(any(errors))
+        results = [*pool.map(try_channel, channels), *pool.map(try_monitor, monitored)]
+    for label, error, success in results:
+        print(f"{label}: {f'FAILED: {one_line(error)}' if error else success}.")
+    return int(any(error for _, error, _ in results))

@@ -21,8 +21,10 @@ SLUG_LIMIT = 100
 # What a skipped run says of the lock's holder: it is within its time, it is a worker that has stayed up, or it hangs.
 SKIPS = ("skip", "alive", "blocked")
 EVENTS = ("register", "pause", "resume", *SKIPS, "stop")  # the last marks the end ping of a run that was stopped
+PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MONITOR_OPTIONS = {name: option for name, option in OPTIONS.items() if option.reaches_monitor}
+_KEY_LENGTH = 22  # of a ping key that Healthchecks makes
 _LAST_TIME = 253_402_214_400  # the last day that every zone can write as a date
 
 
@@ -69,7 +71,7 @@ def check_url(monitor: str, *, host: str, user: str, job: str, lock_key: str | N
     if not path or path == "/ping" or parts.path.endswith("/ping/"):
         raise CronwardError("The monitor URL has no ping key. Write https://HOST/ping/KEY/, or a check's ping URL.")
     names_a_check = "{" in monitor.partition("?")[0].rstrip("/").rpartition("/")[2] or _ends_in_uuid(path)
-    if path == parts.path or names_a_check:
+    if names_a_check or (path == parts.path and not _ends_in_ping_key(parts.hostname, path)):
         folder, _, name = path.rpartition("/")
     else:
         folder, name = path, slug(lock_key) if lock_key else "--".join(map(slug, (host, user, job)))
@@ -113,6 +115,12 @@ def skip_ping(check: str, event: str, details: Details, reason: str) -> PingRequ
     return PingRequest(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
 
 
+def probe_ping(check: str, *, create: bool) -> PingRequest:
+    """Our monitor answers whether it knows the key, and stores nothing. To Healthchecks it is a log entry."""
+    url = _url(check, "log", "", Details(), create=create)
+    return PingRequest(f"{url}{'&' if '?' in url else '?'}{PROBE}=1", b"cronward: test")
+
+
 def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:
     """The details in a ping's query, and the names of those that were left out as invalid. They do not void the ping.
 
@@ -146,10 +154,10 @@ def split_body(body: str) -> tuple[str, str]:
     return (reason, output) if found and "\n" not in reason else ("", body)
 
 
-def _url(check: str, suffix: str, run_id: str, details: Details) -> str:
+def _url(check: str, suffix: str, run_id: str, details: Details, *, create: bool = True) -> str:
     address, _, own_query = check.partition("?")
     query = {"rid": _rid(run_id)} if run_id else {}
-    if not _ends_in_uuid(address) and not re.search(r"(^|&)create=", own_query):
+    if create and not _ends_in_uuid(address) and not re.search(r"(^|&)create=", own_query):
         query["create"] = "1"
     said = {**details._asdict(), "shared": details.shared or None, "options": None, **details.options}
     query |= {name: _write(value) for name, value in said.items() if value is not None}
@@ -167,6 +175,12 @@ def _rid(run_id: str) -> str:
 
 def _ends_in_uuid(path: str) -> bool:
     return UUID.fullmatch(path.rpartition("/")[2].lower()) is not None
+
+
+def _ends_in_ping_key(host: str | None, path: str) -> bool:
+    """A key follows /ping/, or stands at the root as it does on the hosted Healthchecks."""
+    folder, _, name = path.rpartition("/")
+    return folder.endswith("/ping") or (not folder and (host == "hc-ping.com" or len(name) >= _KEY_LENGTH))
 
 
 def _with_hash(plain: str, original: str) -> str:

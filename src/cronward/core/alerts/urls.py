@@ -57,6 +57,13 @@ def url_label(url: str) -> str:
     return f"{scheme}://{host}/…" if scheme in _SCHEMES_WITH_HOSTS and plain and not unsure else f"{scheme}://…"
 
 
+def url_checksum(url: str) -> str:
+    """Names a ping URL in the history."""
+    import hashlib
+
+    return hashlib.sha256(url.rstrip("/").encode(errors="replace")).hexdigest()[:16]
+
+
 def _scheme(url: str) -> str:
     scheme, found, _ = url.partition("://")
     return scheme.lower() if found and scheme.isascii() and scheme.isalnum() and len(scheme) <= 32 else ""

@@ -180,7 +180,7 @@ class Settings:
         "Append a line to this file after each success.")
     monitor = _optional(HEARTBEATS, "URL", values.channel,
         "Report each start and end to a monitor: a check's ping URL, which may hold {host}, {user} and {job}, or a"
-        " base that ends in the ping key and /.", remembered="value")
+        " base that ends in the ping key.", remembered="value")
 
     schedule = _optional(SCHEDULE, "EXPRESSION", values.schedule,
         "When the job is expected, as in a crontab. A slot with no run is then reported as missed.", remembered="value")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from cronward.core.alerts.urls import channel_url_problem, ping_url_problem
+from cronward.core.alerts.urls import channel_url_flaw, channel_url_problem, ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.core.schedule.arithmetic import parse_schedule
 from cronward.core.settings.config import Config
@@ -96,7 +96,7 @@ def _unusable_values(run: CheckedRun) -> Iterator[tuple[Word, str]]:
     settings = run.settings
     if run.complete and not settings.argv:
         yield _name(run), f"{settings.job} has no command: none follows --, and the config file gives none."
-    problems = [("--alert", channel_url_problem(url)) for url in settings.alert]
+    problems = [("--alert", channel_url_problem(url) or channel_url_flaw(url)) for url in settings.alert]
     problems += [("--heartbeat", ping_url_problem(url)) for url in settings.heartbeat]
     problems += [("--monitor", settings.monitor and ping_url_problem(settings.monitor))]
     for flag, zone in (("--tz", settings.tz), ("--cron-tz", settings.cron_tz)):

@@ -34,18 +34,22 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
         _post(db, job, decision, run, output)
 
 
-def observe_for_all_jobs(db: Connection, job: Job, notice: Event) -> None:
-    """A trouble that many jobs may share, such as a full disk, is told through the first that meets it."""
+def observe_for_all_jobs(db: Connection, job: Job, notice: Event, key: str = "") -> bool:
+    """A trouble that many jobs may share, such as a full disk, is told through the first that meets it.
+
+    `key` names the trouble, if its words do not. True if this job was the first.
+    """
     if not job.settings.has_channels:
-        return
+        return False
     now = time.time()
     shared = job_rows.find(db, job_rows.ALL) or job_rows.JobRow(job_rows.ALL, now, forgotten=True)
     state, is_news = decide(
-        shared.alerts, notice._replace(key=notice.reason), now, Policy(1, job.settings.remind_every)
+        shared.alerts, notice._replace(key=key or notice.reason), now, Policy(1, job.settings.remind_every)
     )
     if is_news:
         job_rows.store(db, shared._replace(alert_state=state.to_json(), changed_at=now))
         observe(db, job, notice)
+    return bool(is_news)
 
 
 def channels_of(settings: Settings) -> list["Channel"]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from cronward.core.alerts import ping
+from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import url_label
 from cronward.core.errors import CronwardError
 from cronward.core.health import WORKER_IS_WELL_AFTER, hang
@@ -15,6 +16,7 @@ from cronward.core.times import NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
+from cronward.jobs.reporting.ping_trouble import forget_other_urls, notice_sharing, record_ping
 from cronward.notify.pings import send_ping
 from cronward.records import runs, waiting_pings
 
@@ -26,6 +28,7 @@ class MonitorClient:
     """Sends one job's pings to its check."""
 
     def __init__(self, job: Job, url: str) -> None:
+        self.posted_notice = False
         self._job = job
         self._url = url
         self.checksum = f"{zlib.crc32(url.partition('?')[0].encode(errors='replace')):08x}"
@@ -87,7 +90,9 @@ class MonitorClient:
         return details
 
     def _send(self, what: str, request: ping.PingRequest, deadline: float) -> bool:
-        return _send(self._job, f"{what} ping", request, deadline)
+        receipt = _send(self._job, f"{what} ping", request, deadline)
+        self.posted_notice |= record_ping(self._job, self._job.settings.monitor or "", receipt)
+        return receipt.arrived
 
 
 def details_of(settings: Settings, monitor: str) -> ping.Details:
@@ -101,14 +106,18 @@ def details_of(settings: Settings, monitor: str) -> ping.Details:
     )
 
 
+def check_url_of(settings: Settings) -> str:
+    """Raises CronwardError if the monitor's URL is malformed."""
+    monitor = settings.monitor or ""
+    return ping.check_url(monitor, host=host_name(), user=user_name(), job=settings.job, lock_key=settings.shared_key)
+
+
 def monitor_client(job: Job, environment: Mapping[str, str]) -> MonitorClient | None:
     settings = job.settings
     if not settings.monitor:
         return None
     try:
-        url = ping.check_url(
-            settings.monitor, host=host_name(), user=user_name(), job=job.name, lock_key=settings.shared_key
-        )
+        url = check_url_of(settings)
     except CronwardError as error:
         job.log.trouble("bad_url", f"{error} No ping is sent.")
         return None
@@ -123,11 +132,30 @@ def tell_monitor(job: Job, event: str, until: float | None = None) -> bool:
     return not client or client.event(event, uptime() + 10, until)
 
 
-def send_heartbeat(job: Job, url: str, deadline: float) -> None:
-    _send(job, "heartbeat", ping.heartbeat_ping(url), deadline)
+def send_heartbeat(job: Job, url: str, deadline: float) -> bool:
+    """True if a notice was posted about it."""
+    return record_ping(job, url, _send(job, "heartbeat", ping.heartbeat_ping(url), deadline))
 
 
-def _send(job: Job, what: str, request: ping.PingRequest, deadline: float) -> bool:
-    if error := send_ping(request, max(deadline - uptime(), 0.1)):
-        job.log.warning("ping_failed", f"Could not send the {what} to {url_label(request.url)}: {error}.")
-    return not error
+def review_urls(job: Job, *, pings_monitor: bool) -> bool:
+    """Put the run's URLs on record. True if another job has one of them too, and a notice was posted."""
+    urls = _own_urls(job.settings) if pings_monitor else job.settings.heartbeat
+    forget_other_urls(job, [*urls, job.settings.monitor or ""])
+    posted = [notice_sharing(job, url, _own_urls) for url in urls]
+    return any(posted)
+
+
+def _own_urls(settings: Settings) -> list[str]:
+    """Those that no other job should report to. Jobs that share a lock key are meant to share a check."""
+    urls = list(settings.heartbeat)
+    if settings.monitor and not settings.shared_key:
+        with contextlib.suppress(CronwardError):
+            urls.append(check_url_of(settings))
+    return urls
+
+
+def _send(job: Job, what: str, request: ping.PingRequest, deadline: float) -> Receipt:
+    receipt = send_ping(request, max(deadline - uptime(), 0.1))
+    if not receipt.arrived:
+        job.log.warning("ping_failed", f"Could not send the {what} to {url_label(request.url)}: {receipt.cause}.")
+    return receipt

@@ -72,6 +72,11 @@ def find(connection: Connection, address: PingAddress) -> Check | None:
     return Check(*row) if row else None
 
 
+def would_take(connection: Connection, address: PingAddress) -> bool:
+    """A slug needs only the right key, since its first ping makes its check."""
+    return bool(find(connection, address) if address.uuid else _admitted(connection, {address}))
+
+
 def _admitted(connection: Connection, addresses: set[PingAddress]) -> set[PingAddress]:
     """The key is read each time, so that a rotated one stops working at once, on every instance."""
     sent = {address.key for address in addresses if address.key}

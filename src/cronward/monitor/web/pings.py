@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
-from cronward.core.alerts.ping import UUID, decode_details
+from cronward.core.alerts.ping import PROBE, UUID, decode_details
 from cronward.core.text import one_line
 from cronward.monitor.limits import BODY_KEPT, LARGEST_PING, LONGEST_TEXT
 from cronward.monitor.rules.ping import NO_DETAILS, Ping, PingAddress, found_in, keywords
@@ -61,6 +61,9 @@ async def _read_ping(monitor: Monitor, scope: Scope, receive: Receive) -> Ping:
     rid = query["rid"].lower() if "rid" in query else None
     if rid is not None and not UUID.fullmatch(rid):
         raise Refused(400, "invalid uuid format")
+    if kind == "log" and PROBE in query:  # `test-alert` asks, and nothing is stored.
+        is_known = await monitor.database.read(lambda connection: intake.would_take(connection, address))
+        raise Refused(*(PingReply.STORED if is_known else PingReply.NOT_FOUND).value)
 
     async def wanted_keywords() -> list[str]:
         check = await monitor.database.read(lambda connection: intake.find(connection, address))
