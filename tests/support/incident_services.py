@@ -1,4 +1,4 @@
-"""A stand-in for the incident services. It keeps incidents as each one's API documentation says that it does."""
+"""Stand-ins for the incident services. Each keeps incidents by the fields that its API triggers and resolves with."""
 
 import json
 import re
