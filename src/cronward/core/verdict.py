@@ -19,6 +19,7 @@ class Printed(NamedTuple):
     is_data: bool = False
     matches: tuple[tuple[str, str], ...] = ()  # each pattern that matched, with its line
     dump_error: str = ""  # the fatal error of a tool such as mysqldump
+    is_captured: bool = False  # The job sent it elsewhere: to /dev/null, a log file or a logger.
 
 
 class Evidence(NamedTuple):
@@ -38,6 +39,7 @@ class Attempt(NamedTuple):
     unwritten: str = ""  # what is wrong with an expected file
     is_php: bool = False
     evidence: tuple[Evidence, ...] = ()  # the most telling first
+    exit_is_answer: bool = False  # The exit code is only a "no", such as that of a closing `grep -v`.
 
 
 def judge(attempt: Attempt, settings: Settings) -> Verdict:
@@ -48,9 +50,10 @@ def judge(attempt: Attempt, settings: Settings) -> Verdict:
     if attempt.status < 0:
         return Verdict("failed", 128 - attempt.status, _killed(-attempt.status))
     attempt = attempt._replace(evidence=(*attempt.evidence, *_failed_dumps(attempt, settings)))
-    if attempt.status not in settings.ok_exit_codes:
+    if attempt.status not in settings.ok_exit_codes and not attempt.exit_is_answer:
         return _bad_exit(attempt)
-    return _broken_rule(attempt, settings) or _inferred(attempt, settings) or Verdict("success", 0)
+    success = Verdict("success", 0 if attempt.status in settings.ok_exit_codes else attempt.status)
+    return _broken_rule(attempt, settings) or _inferred(attempt, settings) or success
 
 
 def timed_out(timeout: float) -> Verdict:

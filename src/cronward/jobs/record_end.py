@@ -56,7 +56,7 @@ def record_end(
     if not job.history.write(record):
         return None
     drop_run_files(job.state, job.name, run.id)
-    _log(job, run, output)
+    _log(job, run, verdict, output)
     if run.outcome == "success" and not run.trial:
         _write_heartbeat_file(job)
         _report_lost_records(job)
@@ -75,7 +75,7 @@ def _event(run: Run, reason: str) -> Event:
     return Event(run.outcome, reason, key=run.id)
 
 
-def _log(job: Job, run: Run, output: Output) -> None:
+def _log(job: Job, run: Run, verdict: Verdict, output: Output) -> None:
     log = job.log.but(run_id=run.id)
     took = format_duration(run.duration or 0)
     tries = f", in {run.attempts} attempts" if run.attempts > 1 else ""
@@ -88,7 +88,9 @@ def _log(job: Job, run: Run, output: Output) -> None:
     else:
         code = "" if f"code {run.exit_code}" in run.reason or not run.exit_code else f" Exit code {run.exit_code}."
         details = f"{code} Took {took}{tries}." if run.attempts and run.duration else ""
-        log.error(run.outcome, f"Run failed: {sentence(run.reason)}{details}", last_lines(output.public, 15, 1500))
+        message, tail = f"Run failed: {sentence(run.reason)}{details}", last_lines(output.public, 15, 1500)
+        in_own_words = f"Run failed: {verdict.reason} See cronward logs {job.name}." if output.has_captured else None
+        log.error(run.outcome, message, tail, for_mail=in_own_words)
 
 
 def _write_heartbeat_file(job: Job) -> None:

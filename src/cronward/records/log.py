@@ -40,9 +40,9 @@ class Log:
     def warning(self, event: str, message: str) -> None:
         self._write("WARNING", event, message)
 
-    def error(self, event: str, message: str, output: str = "") -> None:
-        """`output` is for the file alone: whoever reads stderr has seen it."""
-        self._write("ERROR", event, message, output)
+    def error(self, event: str, message: str, output: str = "", *, for_mail: str | None = None) -> None:
+        """`output` is for the file alone: whoever reads stderr has seen it. `for_mail` replaces the message there."""
+        self._write("ERROR", event, message, output, for_mail)
 
     def lost(self, what: str, path: str, error: OSError) -> None:
         self.trouble(
@@ -55,12 +55,14 @@ class Log:
             self.troubles.append(message)
             self.error(event, message)
 
-    def _write(self, level: str, event: str, message: str, output: str = "") -> None:
+    def _write(self, level: str, event: str, message: str, output: str = "", for_mail: str | None = None) -> None:
         message = one_line(self.masker.mask(message), _LONGEST_MESSAGE)
         written = self._to_file(self._format(level, event, message, output))
         if level == "ERROR":
             _to_syslog(f"[{self._settings.job}] {message}")
         if (level == "ERROR" or self._settings.trial or at_terminal()) and not _is_stderr(written):
+            if for_mail and not (self._settings.trial or at_terminal()):
+                message = one_line(self.masker.mask(for_mail), _LONGEST_MESSAGE)
             with contextlib.suppress(OSError):
                 _write_to_stream(2, self._format(level, event, message))
 

@@ -61,6 +61,7 @@ class Output(NamedTuple):
 
     kept: str = ""  # for the history
     public: str = ""  # for alerts and pings: the last attempt's output, without a stdout that is data
+    has_captured: bool = False  # Some of it was sent elsewhere by the job, and so must not reach cron's mail.
 
     def after(self, attempt: int, streams: Sequence[tuple[str, bool]]) -> "Output":
         """Add an attempt's streams, stderr first, each with whether it is data. Stderr ends up last."""

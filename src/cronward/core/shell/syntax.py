@@ -1,17 +1,17 @@
-"""Enough of the shell's grammar to find a line's commands, words and redirects. Nothing is expanded or run."""
+"""The shell's words, redirects and operators, and a line as a flat list of commands. Nothing is expanded or run."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import NamedTuple
 
-_BLANKS = re.compile(r"[ \t]*")
-_PLAIN = re.compile(r"""[^ \t;&|<>()'"\\$`]+""")
-_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()]")
-_BASH_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[;&|()]")
+_BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
+_PLAIN = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
+_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()\n]")
+_BASH_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[;&|()\n]")
 _REDIRECT = re.compile(r"([0-9]?)(>>|>&|>\||<<<|<<-?|<&|<>|[<>])")
-_BASH_REDIRECT = re.compile(r"([0-9]?)(&>>?|>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())")
-_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+_BASH_REDIRECT = re.compile(r"([0-9]*)(&>>?|>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())")
+ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
 _CLOSERS = {"$(": ")", "${": "}", "<(": ")", ">(": ")", "`": "`", '"': '"', "(": ")"}
 
@@ -52,6 +52,10 @@ class Redirect(NamedTuple):
     start: int
 
     @property
+    def end(self) -> int:
+        return self.target.end
+
+    @property
     def writes_a_file(self) -> bool:
         return self.operator in (">", ">>", ">|", "&>", "&>>")
 
@@ -60,25 +64,34 @@ class Redirect(NamedTuple):
         return self.operator in (">", ">|", "&>") and not self.target.value.startswith(("/dev/", "/proc/"))
 
 
-@dataclass(eq=False)
+class Operator(NamedTuple):
+    text: str  # Such as && or a line end.
+    start: int
+    end: int
+
+
+Token = Word | Redirect | Operator
+
+
 class Simple:
     """One program with its arguments."""
 
-    before: str = ""  # The operator that leads to it.
-    after: str = ""
-    start: int = 0
-    end: int = 0
-    keywords: list[str] = field(default_factory=list)
-    assignments: list[Word] = field(default_factory=list)
-    words: list[Word] = field(default_factory=list)
-    redirects: list[Redirect] = field(default_factory=list)
+    def __init__(self, before: str = "") -> None:
+        self.before = before  # The operator that leads to it.
+        self.after = ""
+        self.start = 0
+        self.end = 0
+        self.keywords: list[str] = []
+        self.assignments: list[Word] = []
+        self.words: list[Word] = []
+        self.redirects: list[Redirect] = []
 
     def add(self, word: Word) -> None:
         if self.words:
             self.words.append(word)
         elif word.text in KEYWORDS and not self.assignments:
             self.keywords.append(word.text)
-        elif _ASSIGNMENT.match(word.text):
+        elif ASSIGNMENT.match(word.text):
             self.assignments.append(word)
         else:
             self.words.append(word)
@@ -108,7 +121,9 @@ class Script(NamedTuple):
         return only if only.words and not (only.before or only.after or only.keywords) else None
 
 
-class _Unreadable(Exception):
+class Unreadable(Exception):
+    """The shell would refuse the text, or we cannot be certain how it reads it."""
+
     def __init__(self, message: str, place: int) -> None:
         self.problem = Problem(message, place)
 
@@ -119,15 +134,16 @@ def like_bash(shell: str) -> bool:
 
 def parse_script(text: str, shell: str) -> Script:
     """Never raises: a script that the shell would refuse has a `problem`, and the commands before it."""
-    commands, bash = [Simple()], like_bash(shell)
+    commands = [Simple()]
     end, problem = 0, None
     try:
-        while (place := _skip_blanks(text, end)) < len(text) and text[place] != "#":
-            end = _read_token(text, place, bash, commands)
+        for token in tokens(text, like_bash(shell)):
+            _add_token(token, commands)
+            end = token.end
         if commands[-1].empty and commands[-1].before in ("&&", "||", "|"):
             problem = Problem(f"Nothing follows {commands[-1].before}.", end - len(commands[-1].before))
         problem = problem or _unbalanced(commands, end)
-    except _Unreadable as error:
+    except Unreadable as error:
         end, problem = len(text), error.problem
     return Script([command for command in commands if not command.empty], end, problem, commands)
 
@@ -147,23 +163,61 @@ def _skip_blanks(text: str, place: int) -> int:
     return match.end() if match else place
 
 
-def _read_token(text: str, place: int, bash: bool, commands: list[Simple]) -> int:
-    """Add what stands at this place to the commands, and return where it ends."""
+def _add_token(token: Token, commands: list[Simple]) -> None:
     current = commands[-1]
-    current.start = place if current.empty else current.start
+    current.start = token.start if current.empty else current.start
+    if isinstance(token, Operator):
+        if token.text != "\n" or not current.empty:
+            current.after = token.text.replace("\n", ";")
+            commands.append(Simple(before=current.after))
+        return
+    if isinstance(token, Redirect):
+        current.redirects.append(token)
+    else:
+        current.add(token)
+    current.end = token.end
+
+
+def tokens(text: str, bash: bool) -> Iterator[Token]:
+    """All but comments and the bodies of here-documents. Raises `Unreadable`."""
+    place = 0
+    documents: list[Redirect] = []  # Their bodies start on the next line.
+    while (place := _skip_blanks(text, place)) < len(text):
+        if text[place] == "#":
+            place = _end_of_line(text, place)
+            continue
+        yield (token := _read_token(text, place, bash))
+        place = token.end
+        if isinstance(token, Redirect) and token.operator in ("<<", "<<-"):
+            documents.append(token)
+        while documents and text[token.start] == "\n":
+            place = _end_of_document(text, place, documents.pop(0))
+
+
+def _end_of_line(text: str, place: int) -> int:
+    end = text.find("\n", place)
+    return len(text) if end < 0 else end
+
+
+def _end_of_document(text: str, place: int, document: Redirect) -> int:
+    while place < len(text):
+        end = _end_of_line(text, place)
+        line = text[place:end].lstrip("\t" if document.operator == "<<-" else "")
+        if line == document.target.value and text[place - 2] != "\\":
+            return end + 1
+        place = end + 1
+    raise Unreadable(f"No line {document.target.value} ends the here-document.", document.start)
+
+
+def _read_token(text: str, place: int, bash: bool) -> Token:
     if match := (_BASH_REDIRECT if bash else _REDIRECT).match(text, place):
         word = _read_word(text, _skip_blanks(text, match.end()), bash)
         if not word.text or word.text.startswith("#"):
-            raise _Unreadable(f"No file follows {match[2]}.", place)
-        current.redirects.append(Redirect(match[1], match[2], word, place))
-    elif match := (_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
-        current.after = match[0]
-        commands.append(Simple(before=match[0]))
-        return match.end()
-    else:
-        current.add(word := _read_word(text, place, bash))
-    current.end = word.end
-    return word.end
+            raise Unreadable(f"No file follows {match[2]}.", place)
+        return Redirect(match[1], match[2], word, place)
+    if match := (_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
+        return Operator(match[0], place, match.end())
+    return _read_word(text, place, bash)
 
 
 def _read_word(text: str, start: int, bash: bool) -> Word:
@@ -182,14 +236,14 @@ def _read_part(text: str, place: int, bash: bool) -> tuple[str, int, bool] | Non
         return match[0], match.end(), not re.search(r"[*?\[{]" if bash else r"[*?\[]", match[0])
     first, pair = text[place], text[place : place + 2]
     if first == "\\":
-        return pair[-1], place + len(pair), True
+        return pair[-1].strip("\n"), place + len(pair), True
     if first == "'":
         end = _end_of_single_quotes(text, place)
         return text[place + 1 : end - 1], end, True
     if first == '"':
         end = _end_of_nesting(text, place, first)
         inner = text[place + 1 : end - 1]
-        return re.sub(r'\\([$`"\\])', r"\1", inner), end, not re.search(r"[$`]", re.sub(r"\\.", "", inner))
+        return _unescaped(inner), end, not re.search(r"[$`]", re.sub(r"\\.", "", inner))
     if bash and pair == "$'" and (match := re.compile(r"\$'(?:[^'\\]|\\.)*+'").match(text, place)):
         return match[0], match.end(), False
     if first == "`" or pair in ("$(", "${") or (bash and pair in ("<(", ">(")):
@@ -198,10 +252,14 @@ def _read_part(text: str, place: int, bash: bool) -> tuple[str, int, bool] | Non
     return (first, place + 1, False) if first == "$" else None
 
 
+def _unescaped(double_quoted: str) -> str:
+    return re.sub(r'\\(?:([$`"\\])|\n)', r"\1", double_quoted) if "\\" in double_quoted else double_quoted
+
+
 def _end_of_single_quotes(text: str, place: int) -> int:
     end = text.find("'", place + 1)
     if end < 0:
-        raise _Unreadable("A ' is not closed.", place)
+        raise Unreadable("A ' is not closed.", place)
     return end + 1
 
 
@@ -210,7 +268,7 @@ def _end_of_nesting(text: str, start: int, opener: str) -> int:
     open_now, place = [opener], start + len(opener)
     while open_now:
         if place >= len(text):
-            raise _Unreadable(f"A {opener} is not closed.", start)
+            raise Unreadable(f"A {opener} is not closed.", start)
         inner, character = open_now[-1], text[place]
         if character == "\\":
             place += 2

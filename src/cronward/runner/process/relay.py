@@ -3,6 +3,7 @@
 Each relay is a thread, since a write may block for as long as its reader likes, and deadlines must go on.
 """
 
+import _thread
 import contextlib
 import fcntl
 import os
@@ -24,6 +25,7 @@ QUIET_KEEPS = 2 * 1024 * 1024  # of each end
 MOST_DISCARDED = 64 * 1024 * 1024
 _CHUNK = 256 * 1024
 _USUAL_PIPE = 64 * 1024
+_TIME_TO_CATCH_UP = 0.5
 
 
 class Relay:
@@ -31,6 +33,8 @@ class Relay:
         self.destination = destination
         self.is_data = is_data
         self.error: OSError | None = None
+        self.last_output_at = 0.0
+        self._keeping = _thread.allocate_lock()  # Held from reading a piece until it is kept.
         self._source, self.inlet = os.pipe()
         self._stop, self._stopper = os.pipe()
         self._masker = job.log.masker
@@ -61,6 +65,15 @@ class Relay:
         text, matches = self._excerpt.masked(self._masker), tuple(self._matcher.matches)
         return Printed(text, self._excerpt.size, self.destination == 2, self.is_data, matches, self._dumps.error())
 
+    def printed_so_far(self) -> Printed:
+        """For another thread, while the job runs. It includes what is still in the pipe, unless the reader is slow."""
+        waiting, give_up_at = select.poll(), time.monotonic() + _TIME_TO_CATCH_UP
+        waiting.register(self._source, select.POLLIN)
+        while any(events & select.POLLIN for _, events in waiting.poll(0)) and time.monotonic() < give_up_at:
+            time.sleep(0.001)
+        with self._keeping:
+            return Printed(self._excerpt.masked(self._masker), self._excerpt.size, self.destination == 2, self.is_data)
+
     def would_corrupt(self) -> bool:
         """Whether a second attempt's output would spoil data that this one has delivered."""
         if not self.is_data or not self._excerpt.size or self._held:
@@ -83,12 +96,7 @@ class Relay:
         return True
 
     def hand_over(self) -> None:
-        """Leave the pipe to a detached `cat`, so that the leftover does not die of SIGPIPE."""
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        plumbing = ((self._source, 0), (nowhere if self._held or self.error else self.destination, 1), (nowhere, 2))
-        actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in plumbing]
-        with contextlib.suppress(OSError):
-            os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setpgroup=0, setsigdef=[signal.SIGPIPE])
+        hand_over(self._source, None if self._held or self.error else self.destination)
 
     def _pump(self) -> None:
         poll = select.poll()
@@ -124,7 +132,11 @@ class Relay:
         if self._discarded > MOST_DISCARDED and isinstance(self.error, BrokenPipeError):
             with open(os.devnull, "rb") as nothing:
                 os.dup2(nothing.fileno(), self._source, inheritable=False)
-        data = os.read(self._source, most)
+        with self._keeping:
+            if data := os.read(self._source, most):
+                self.last_output_at = time.monotonic()
+                for keeper in (self._excerpt, self._matcher, self._dumps, self._live):
+                    keeper.feed(data)
         if not data:
             self._at_end = True
             return False
@@ -132,8 +144,6 @@ class Relay:
             self._enlarged = True
             with contextlib.suppress(OSError):
                 fcntl.fcntl(self._source, fcntl.F_SETPIPE_SZ, 4 * _CHUNK)
-        for keeper in (self._excerpt, self._matcher, self._dumps, self._live):
-            keeper.feed(data)
         if self._held:
             self._held.feed(data)
         else:
@@ -150,6 +160,16 @@ class Relay:
             except OSError as error:
                 self.error = error
         self._discarded += len(rest)
+
+
+def hand_over(pipe: int, destination: int | None) -> None:
+    """Leave a pipe to a detached `cat`, so that a leftover that writes to it does not die of SIGPIPE."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    plumbing = ((pipe, 0), (nowhere if destination is None else destination, 1), (nowhere, 2))
+    actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in plumbing]
+    with contextlib.suppress(OSError):
+        os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setpgroup=0, setsigdef=[signal.SIGPIPE])
+    os.close(nowhere)
 
 
 def make_relays(job: Job, run_id: str) -> tuple[list[Relay], dict[int, int]]:

@@ -13,7 +13,7 @@ from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.runner.expected_files import ExpectedFiles
-from cronward.runner.probes import start_probes
+from cronward.runner.probes import Probe, start_probes
 from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
@@ -39,6 +39,7 @@ class Supervisor:
         self._loop = loop
         self._relays: list[Relay] = []  # of the latest attempt
         self._still_open: list[Relay] = []
+        self._probes: list[Probe] = []  # of all attempts
 
     def supervise(self) -> Verdict:
         settings, stdin = self._job.settings, None
@@ -62,14 +63,19 @@ class Supervisor:
             self._await([Background(self._release_held, self._signals.wake)])
         for relay in self._still_open:
             relay.hand_over()
+        for probe in self._probes:
+            probe.close()
         return verdict
 
     def _attempt(self) -> Verdict:
         expected = ExpectedFiles(self._job.settings)
         self._relays, redirects = make_relays(self._job, self.run.id)
-        launch, probes = start_probes(self._job, self.run, self._launch)
+        launch, probes = start_probes(self._job, self.run, self._launch, self._relays)
+        self._probes += probes
         leader = self._start_leader(launch, redirects)
         pumps = [relay.start(self._signals.wake) for relay in self._relays]
+        for probe in probes:
+            probe.start(self._signals.wake)
         self._loop.wait(lambda: True)  # A signal or a lost lease may have come while the start was recorded.
         started = uptime()
         if not self._loop.cut_short:
@@ -88,6 +94,7 @@ class Supervisor:
         for probe in probes:
             attempt = probe.finish(attempt)
         self.output = self.output.after(self.run.attempts, [(stream.end, stream.is_data) for stream in attempt.streams])
+        self.output = self.output._replace(has_captured=any(stream.is_captured for stream in attempt.streams))
         if verdict := self._loop.cut_short or leader.start_failure():
             return verdict
         return judge(attempt._replace(is_php=status == 255 and is_php(self._launch)), self._job.settings)

@@ -1,0 +1,147 @@
+"""What a command is there for, which decides what its exit code means."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from cronward.core.shell.invocation import Shells, innermost, read_invocation
+from cronward.core.shell.syntax import BUILTINS, Word
+from cronward.core.shell.tree import Block, Node, SimpleCommand, simple_commands
+
+Role = Literal[
+    "work",
+    "report",  # Tells somebody.
+    "filter",  # Says "no match" or "they differ" with 1, and fails with more.
+    "test",  # Any exit code is an answer.
+    "preparation",  # Its failure matters only where the work is then left out.
+    "housekeeping",  # Fails in the ordinary course of things, as when there is nothing to remove.
+    "shell",  # Part of the shell's own bookkeeping.
+]
+
+GREPS = ("grep", "egrep", "fgrep", "zgrep", "zegrep", "bzgrep", "xzgrep", "rg")
+LOGGERS = ("logger", "systemd-cat", "rotatelogs", "cronolog", "multilog", "svlogd", "s6-log", "ifne", "slacktee")
+MAILERS = ("mail", "mailx", "s-nail", "sendmail", "mutt", "msmtp", "ssmtp", "swaks")
+FETCHERS = ("curl", "wget")
+# What goes into these as lines comes out as lines.
+TEXT_FILTERS = (*GREPS, "cat", "tee", "ts", "sed", "awk", "gawk", "mawk", "head", "tail", "cut", "tr", "sort", "uniq")
+
+_PROGRAMS: dict[Role, tuple[str, ...]] = {
+    "report": (*LOGGERS, *MAILERS, "echo", "printf", "date", "wall", "notify-send", "ntfy", "apprise", "zabbix_sender"),
+    "filter": (*GREPS, "diff", "cmp", "zdiff", "zcmp", "expr"),
+    "test": (
+        *("[", "[[", "test", "pgrep", "pidof", "ps", "which", "type", "hash", "lsof", "fuser", "ping", "ping6"),
+        *("mountpoint", "findmnt", "on_ac_power", "systemd-detect-virt", "getent", "id", "tty", "pg_isready"),
+    ),
+    "preparation": ("cd", "pushd", "mkdir", ".", "source"),
+    "housekeeping": (
+        *("rm", "rmdir", "unlink", "mv", "ln", "touch", "chmod", "chown", "chgrp", "truncate", "tmpwatch", "tmpreaper"),
+        *("ls", "find", "stat", "du", "df", "kill", "pkill", "killall", "sleep", "sync", "renice", "umount", "yes"),
+        *("clear", "tput", "stty", "mesg"),
+    ),
+}
+_ROLES = {program: role for role, programs in _PROGRAMS.items() for program in programs}
+_QUESTIONS = {
+    "command": ("-v", "-V"),
+    "systemctl": ("is-active", "is-enabled", "is-failed", "status"),
+    "service": ("status",),
+    "nc": ("-z", "-zv", "-vz"),
+    "git": ("--quiet", "--exit-code"),
+}
+_XARGS_OPTIONS_WITH_VALUE = ("-I", "-n", "-P", "-d", "-L", "-s", "-a", "-E")
+_SIGNS_OF_A_PING = ("fail", "ping", "hook", "slack", "ntfy", "telegram", "alert", "notif", "status=", "$?")
+
+
+def command_words(command: SimpleCommand) -> Sequence[Word]:
+    """The program that decides the command's exit code, with its arguments."""
+    words = innermost(command.words)
+    if len(words) > 1 and words[0].name in ("command", "busybox") and not words[1].value.startswith("-"):
+        return innermost(words[1:])
+    return words
+
+
+def program_of(node: Node) -> str:
+    words = command_words(node) if isinstance(node, SimpleCommand) else ()
+    return words[0].name if words else ""
+
+
+def role_of(command: SimpleCommand) -> Role:
+    if invocation := read_invocation(command.words, Shells()):
+        inner = list(simple_commands(invocation.block))
+        roles = set(map(role_of, inner))
+        does_work = bool(roles & {"work", "report", "filter"}) or any(exit_code_of(each) for each in inner)
+        return "work" if does_work else "test" if "test" in roles else "housekeeping"
+    return _role(command_words(command))
+
+
+def _role(words: Sequence[Word]) -> Role:
+    if not words:
+        return "shell"
+    name = words[0].name
+    if name == "xargs":
+        role = _role(_started_by_xargs(words))
+        return "work" if role == "work" else "housekeeping"
+    if name == "flock" and words[-1].value.isdigit() and len(words) < 6:  # It locks a descriptor, and runs nothing.
+        return "test"
+    if any(word.value in _QUESTIONS.get(name, ()) for word in words[1:]):
+        return "test" if name != "git" or words[1].value.startswith("diff") else "work"
+    if name in _ROLES:
+        return _ROLES[name]
+    return "shell" if name in BUILTINS and name != "false" and (name == "true" or name == words[0].value) else "work"
+
+
+def _started_by_xargs(words: Sequence[Word]) -> Sequence[Word]:
+    index = 1
+    while index < len(words) and words[index].value.startswith("-"):
+        index += 2 if words[index].value in _XARGS_OPTIONS_WITH_VALUE else 1
+    return innermost(words[index:])
+
+
+def exit_code_of(command: SimpleCommand) -> int | None:
+    """The 3 of `exit 3`."""
+    values = [word.value for word in command.words]
+    return int(values[1]) % 256 if values[:1] == ["exit"] and re.fullmatch(r"[0-9]{1,3}", "".join(values[1:])) else None
+
+
+def has_option(words: Sequence[Word], letters: str, *long_names: str) -> bool:
+    """Whether one of these short options is given, alone or in a cluster, or a long one that starts so."""
+    return any(
+        word.value.startswith(long_names)
+        or (word.value[:1] == "-" and word.value[1:].isalnum() and not set(letters).isdisjoint(word.value))
+        for word in words[1:]
+    )
+
+
+def is_closing_filter(words: Sequence[Word]) -> bool:
+    """A `grep -v` drops the noise from a job's output. Its "no" means that there was nothing else."""
+    words = innermost(words)
+    drops_lines = bool(words) and words[0].name in GREPS and has_option(words, "v", "--invert")
+    return drops_lines and not has_option(words, "q", "--quiet", "--silent")
+
+
+def stops_reading(node: Node) -> bool:
+    """Whether a pipeline's stage may end before its input does."""
+    name = program_of(node)
+    if isinstance(node, SimpleCommand) and name in GREPS:
+        return has_option(command_words(node), "qml", "--quiet", "--silent", "--max-count")
+    return name in ("head", "sed", "awk", "read", "dd", "cmp", "true", ":", "")
+
+
+def only_reports(failed: Node, *handler: Node | Block) -> bool:
+    """Whether what follows a failure just tells somebody, as opposed to doing the work in another way."""
+    commands = list(simple_commands(*handler))
+    reports = [role_of(each) == "report" or _is_ping(each, failed) for each in commands]
+    others = [each for each, reporting in zip(commands, reports, strict=True) if not reporting]
+    return any(reports) and all(role_of(each) != "work" or program_of(each) in TEXT_FILTERS for each in others)
+
+
+def _is_ping(command: SimpleCommand, failed: Node) -> bool:
+    words = command_words(command)
+    if not words:
+        return False
+    if words[0].name not in FETCHERS:
+        return any(sign in words[0].name.lower() for sign in ("alert", "notif", "slack", "telegram"))
+    if any(sign in word.value for word in words if not word.value.startswith("-") for sign in _SIGNS_OF_A_PING):
+        return True
+    # After a failed download it is a second source, and so it is when its result is saved.
+    saves = has_option(words, "oO") and not any(word.value.endswith(("/dev/null", "-")) for word in words)
+    return not saves and program_of(failed) not in FETCHERS

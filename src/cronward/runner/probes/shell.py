@@ -1,0 +1,179 @@
+"""Sees the failures that shell text or a plain curl hides, and keeps the output that the text sends elsewhere."""
+
+import contextlib
+import os
+import select
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from cronward.core.shell.findings import CommandEnd, HttpError, http_error_after, with_findings
+from cronward.core.shell.invocation import Shells, as_words, innermost
+from cronward.core.shell.rewriting import Wiring, rewritten
+from cronward.core.shell.watches import HttpWatch, LogWatch, StatusWatch
+from cronward.core.verdict import Attempt
+from cronward.host.threads import Background
+from cronward.jobs.job import Job
+from cronward.records.live_output import DELAY
+from cronward.runner.probes import Probe
+from cronward.runner.probes.shell_logs import HeldLogFollower, LogFollower
+from cronward.runner.probes.shell_output import CapturedOutput
+from cronward.runner.probes.shell_pipes import ShellPipes
+from cronward.runner.process.launch import Launch
+from cronward.runner.process.relay import Relay
+
+_LOOK_EVERY = 0.05  # The shorter, the fewer of another job's lines in a shared log pass for this one's.
+_PATIENCE = 5.0
+_LONGEST_LINE = 8192
+_MOST_ENDS = 50
+
+
+def start_shell_probe(job: Job, run_id: str, launch: Launch, relays: Sequence[Relay]) -> tuple[Launch, Probe | None]:
+    """The launch is unchanged where the probe cannot work."""
+    environment = launch.environment
+    if "SHELLOPTS" in environment:  # It can switch on any of bash's options.
+        return launch, None
+    try:
+        pipes = ShellPipes()
+    except OSError:
+        return launch, None
+    try:
+        tee = next((path for path in ("/usr/bin/tee", "/bin/tee") if os.access(path, os.X_OK)), None)
+        argv = rewritten(
+            launch.argv, shells_of(environment), Wiring(pipes.folder, pipes.shared_pipe, pipes.pipe_for, tee)
+        )
+        pipes.check_paths()
+    except OSError:
+        argv = list(launch.argv)
+    if argv == list(launch.argv) and not _bare_program(argv):
+        pipes.close()
+        return launch, None
+    return launch._replace(argv=argv), ShellProbe(job, CapturedOutput(job, run_id, relays), pipes, _bare_program(argv))
+
+
+def shells_of(environment: Mapping[str, str]) -> Shells:
+    return Shells(
+        sh_is_bash=os.path.realpath("/bin/sh").endswith("bash"),
+        for_flock=environment.get("SHELL", "/bin/sh"),
+        inherit_functions=any(name == "BASH_ENV" or name.startswith("BASH_FUNC_") for name in environment),
+    )
+
+
+def _bare_program(argv: Sequence[str]) -> str:
+    """curl or wget, if no shell is there to report its exit code."""
+    name = innermost(as_words(argv))[0].name
+    return name if name in ("curl", "wget") else ""
+
+
+class ShellProbe(Probe):
+    """One thread takes the reports and the output. It writes to nothing that can block, so no reader holds up a job."""
+
+    def __init__(self, job: Job, output: CapturedOutput, pipes: ShellPipes, bare_program: str) -> None:
+        self._job, self._output, self._pipes, self._bare_program = job, output, pipes, bare_program
+        self._ends: dict[tuple[int, int], CommandEnd] = {}  # The first for each watch and exit code.
+        self._http_errors: dict[int, HttpError | None] = {}
+        self._partial_lines: dict[int, bytes] = {}
+        self._stop, self._stopper = os.pipe()
+        self._listener: Background | None = None
+
+    def start(self, wake: Callable[[], None]) -> None:
+        if self._pipes.sources:
+            self._listener = Background(self._listen, wake)
+
+    def finish(self, attempt: Attempt) -> Attempt:
+        os.write(self._stopper, b"1")
+        if self._listener:
+            self._listener.result(_PATIENCE)
+        ends = list(self._ends.values())
+        if self._bare_program and attempt.status > 0:
+            ends.append(CommandEnd(0, StatusWatch(self._bare_program, self._bare_program), attempt.status, None))
+        attempt = attempt._replace(streams=self._output.added_to(attempt.streams))
+        errors = [error for error in self._http_errors.values() if error]
+        return with_findings(attempt, ends, errors, self._job.settings.ok_exit_codes)
+
+    def close(self) -> None:
+        self._pipes.close()
+        os.close(self._stop)
+        os.close(self._stopper)
+
+    def _listen(self) -> None:
+        numbers = {source: number for number, source in self._pipes.sources.items()}
+        poll = select.poll()
+        for fd in (*numbers, self._stop):
+            poll.register(fd, select.POLLIN)
+        looked_at = flushed_at = time.monotonic()
+        try:
+            while self._stop not in (
+                ready := dict(poll.poll(_LOOK_EVERY * 1000 if self._output.needs_looking_at else None))
+            ):
+                for source in ready:
+                    self._take(numbers[source])
+                if (now := time.monotonic()) >= looked_at + _LOOK_EVERY:
+                    self._output.read_logs()
+                    looked_at = now
+                if now >= flushed_at + DELAY:
+                    self._output.flush()
+                    flushed_at = now
+            self._catch_up()
+            self._output.finish()
+        finally:
+            self._pipes.disconnect()
+
+    def _catch_up(self) -> None:
+        for number in self._pipes.sources:
+            if number != self._pipes.shared.get("reports"):
+                self._take(number)
+        self._output.read_logs()
+
+    def _take(self, number: int) -> None:
+        data, shared = self._pipes.read(number), self._pipes.shared
+        if number in (shared.get("messages"), shared.get("data")):
+            (self._output.data if number == shared.get("data") else self._output.messages).feed(data)
+            return
+        *lines, rest = (self._partial_lines.get(number, b"") + data).split(b"\n")
+        self._partial_lines[number] = rest[:_LONGEST_LINE]
+        watch = self._pipes.watches.get(number)
+        for line in lines:
+            if isinstance(watch, HttpWatch):
+                self._http_errors[number] = http_error_after(self._http_errors.get(number), watch, line)
+            else:
+                self._answer(os.fsdecode(line))
+
+    def _answer(self, report: str) -> None:
+        """The shell waits for the answer, so all that the job has written by now was written before the report."""
+        *numbers, event, file = [*report.split(" ", 4), "", "", "", ""][:5]
+        if not all(map(str.isdecimal, numbers)) or int(numbers[0]) not in self._pipes.watches:
+            return  # The rest of a file's name that has a line end in it.
+        number, status, pid = map(int, numbers)
+        watch = self._pipes.watches[number]
+        self._catch_up()
+        if isinstance(watch, LogWatch):
+            self._note_log(number, watch, event, pid, file)
+        elif isinstance(watch, StatusWatch):
+            self._note_end(number, watch, event, status)
+        with contextlib.suppress(BrokenPipeError):
+            os.write(number, b"\n")
+
+    def _note_log(self, number: int, watch: LogWatch, event: str, pid: int, file: str) -> None:
+        if event == "closing":
+            self._output.stop_following(number)
+        elif event == "opened" and watch.truncates:
+            log = LogFollower(f"/proc/{pid}/fd/{watch.descriptor}", is_data=watch.is_data)
+            self._output.follow(number, log)
+        elif event == "opened":
+            self._output.follow(number, HeldLogFollower(pid, watch.descriptor, is_data=watch.is_data))
+        elif not file.startswith(("/dev/", "/proc/")):  # Those would name cronward's own descriptors.
+            with contextlib.suppress(OSError):
+                path = os.path.join(os.readlink(f"/proc/{pid}/cwd"), file)
+                self._output.follow(number, LogFollower(path, is_data=watch.is_data, will_be_emptied=watch.truncates))
+
+    def _note_end(self, number: int, watch: StatusWatch, event: str, status: int) -> None:
+        if event == "settled":
+            for key, end in self._ends.items():
+                self._ends[key] = end._replace(streams=self._output.so_far()) if end.streams is None else end
+            return
+        if watch.only_last:
+            self._ends = {key: end for key, end in self._ends.items() if end.number != number}
+        if status and (number, status) not in self._ends:
+            needs_output = len(self._ends) < _MOST_ENDS and status not in watch.answers
+            streams = None if watch.errors_are_piped else self._output.so_far() if needs_output else ()
+            self._ends[number, status] = CommandEnd(number, watch, status, streams)
