@@ -56,6 +56,7 @@ def faults(tmp_path):
         ("@@/good | no-such-program", "command-not-found"),
         (f"{CRONWARD} run a -- no-such-program", "command-not-found"),
         (f"{CRONWARD} run a --shell 'true; no-such-program'", "command-not-found"),
+        ("@@/good http://example.org/?a=1&flush", "unquoted-ampersand"),
         ("sh @@ good", "folder-as-script"),
         ("@@/plain", "not-executable"),
         ("@@/windows", "bad-interpreter"),

@@ -1,5 +1,6 @@
 """What `adopt` makes of each line, and that `--undo` takes it back."""
 
+import json
 import os
 import re
 import subprocess
@@ -59,6 +60,7 @@ def test_undo_reverses_adopt_and_a_second_adopt_changes_nothing(data, dialect, s
         ("/bin/a > /srv/dump 2>> /log", "-- /bin/sh -c '/bin/a > /srv/dump 2>> /log' # adopted"),
         ("/bin/a >> a.log", "-- /bin/sh -c '/bin/a >> a.log' # adopted"),
         ("cd /srv && ./a 'b' >> /log", "-- /bin/sh -c 'cd /srv && ./a '\\''b'\\'' >> /log' # adopted"),
+        ("/bin/a 2>&1 | grep -v b >> /log", "-- /bin/sh -c '/bin/a 2>&1 | grep -v b >> /log' # adopted"),
         ("echo a", "-- /bin/sh -c 'echo a' # adopted"),
         ("mail bob%Hello%", "-- mail bob # adopted%Hello%"),
         ("/bin/sh -c 'a; b'", "-- /bin/sh -c 'a; b' # adopted as is"),
@@ -375,13 +377,26 @@ def test_only_write_changes_the_file_and_it_keeps_a_backup(cronward):
     assert target.read_bytes() == original
 
 
-def test_a_pipes_exit_code_is_missing_but_not_a_watcher_in_the_crontab(cronward):
+def test_a_watcher_in_the_crontab_is_not_missing_and_a_pipe_lacks_nothing(cronward):
     result = cronward(
         "adopt", "--system", "-", input="@daily root /bin/a | cat\n@hourly root /bin/cronward watch --all-users\n"
     )
     assert "1 line to wrap" in result.stdout
     assert "stops firing" not in result.stdout
-    assert "The exit code of 1 job with a pipe" in result.stdout
+    assert "pipe" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    "form", ["{} 2>&1 | grep -v done", "cd / && {} | egrep -iv 'done|ok' | grep -v x", "sh -c '{} | grep -v done'"]
+)
+def test_a_line_that_ends_in_a_filter_fails_only_if_its_work_does(cronward, form):
+    machine = MACHINE._replace(program=lambda user: str(CRONWARD))
+    for work, outcome in (("echo done", "success"), ("cat /absent", "failed")):
+        line = f"@daily {form.format(work)}\n".encode()
+        [job] = wrapped_jobs(parse_crontab(adopt(line, machine=machine)), "root")
+        cronward(*(word.value for word in job.words))
+        assert json.loads(cronward("history", job.name, "--json").stdout)[0]["outcome"] == outcome
+        assert undo(adopt(line)) == line
 
 
 def test_the_owner_is_kept(cronward):

@@ -55,6 +55,15 @@ class Step(NamedTuple):
         return bool(self.shell and self.words) and self.words[0].value in BUILTINS
 
     @property
+    def cut_by_ampersand(self) -> bool:
+        """An & stands in the middle of its last argument. Nobody who means "in the background" writes that."""
+        command, rest = self.command, self.following
+        touches = command.after == "&" and rest and rest.start == command.end + 1 and (rest.assignments or rest.words)
+        return (
+            bool(touches) and len(self.words) > 1 and all(each.start < self.words[-1].start for each in self.redirects)
+        )
+
+    @property
     def script(self) -> Word:
         """The file that an interpreter runs, or else the program."""
         return self.words[script_index(self.words) or 0]
@@ -83,7 +92,9 @@ class _Walk:
                 context.directory = None
             here = replace(context, environment={}) if _sets_path(command.assignments) else context
             first, *started = self._command(command.words, command, shell, replace(here), depth)
-            yield from (first._replace(following=following), *started)
+            first = first._replace(following=following)
+            yield from (first, *started)
+            context.guarded |= first.cut_by_ampersand  # What follows is the rest of an argument, not a program.
             _update_context(command, context)
 
     def _command(

@@ -20,22 +20,34 @@ _TAKES_NO_VALUE = re.compile(r"-[diPqtT]+|--(rm|init|privileged|detach|interacti
 
 def check_arguments(line: CheckedLine, step: Step) -> Iterator[Finding]:
     if step.words:
-        checks = (_cut_at_ampersand, _missing_operator, _needs_terminal, _folder_as_script, _wp_cron, _curl)
+        checks = (
+            _cut_at_ampersand,
+            _background,
+            _missing_operator,
+            _needs_terminal,
+            _folder_as_script,
+            _wp_cron,
+            _curl,
+        )
         yield from filter(None, (check(line, step) for check in checks))
 
 
 def _cut_at_ampersand(line: CheckedLine, step: Step) -> Finding | None:
-    """Nobody who means "in the background" writes the & in the middle of a word."""
-    command, rest = step.command, step.following
-    if not (step.shell and command.after == "&" and rest and rest.start == command.end + 1 and len(step.words) > 1):
-        return None
-    if any(each.start > step.words[-1].start for each in step.redirects) or not (rest.assignments or rest.words):
+    if not step.cut_by_ampersand:
         return None
     message = (
         "The shell ends the command at the & after this, and puts it in the background. The rest of the argument is"
         " lost, and a failure goes unseen."
     )
     return line.finding(rules.UNQUOTED_AMPERSAND, step.words[-1], message)
+
+
+def _background(line: CheckedLine, step: Step) -> Finding | None:
+    waits = any(run.settings.leftovers == "wait" for run in line.runs)
+    if not (step.context.watched and step.shell and step.command.after == "&") or step.following or waits:
+        return None
+    message = "The closing & puts this in the background, so the run succeeds at once, and no lock or alert covers it."
+    return line.finding(rules.BACKGROUND_WORK, step.words[0], message)
 
 
 def _missing_operator(line: CheckedLine, step: Step) -> Finding | None:

@@ -148,6 +148,8 @@ OUTER_TRUNCATION = _rule("warning", "outer-truncation", "A `> file` outside `cro
     "Move it inside: --shell 'COMMAND > FILE'.")
 OUTSIDE_THE_RUN = _rule("warning", "outside-the-run", "What follows `cronward run … &&` runs on a skip too.",
     "Move it inside: --shell 'FIRST && SECOND'.")
+BACKGROUND_WORK = _rule("warning", "background-work", "A wrapped job ends in `&`, so its run ends before its work.",
+    "Remove the &.")
 LOCKED_TWICE = _rule("warning", "locked-twice", "The job itself also locks its `--lock-file`.",
     "Remove --lock-file, or the job's own locking.")
 SHARED_NAME = _rule("warning", "shared-name", "Two different commands, or schedules, have one job name.",

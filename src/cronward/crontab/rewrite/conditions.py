@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.shell.programs import launched
+from cronward.core.shell.roles import is_closing_filter
 from cronward.core.shell.syntax import Script, Simple
 from cronward.crontab.syntax.command import CommandField
 
@@ -43,6 +44,8 @@ def find_conditions(script: Script) -> list[Condition]:
             first -= 1
         if _program(test) not in _GREPS and not any(piece.words for piece in pieces[at + 1 :]):
             continue  # It guards nothing, so it is there to judge the job.
+        if is_closing_filter(test.words) and not any(piece.words for piece in pieces[at + 1 :]):
+            continue  # `run` knows that this no is a success.
         if test.after != "&&" or not _stands_first(pieces[:first], pieces[first : at + 1]):
             raise CronwardError(
                 f"When its {_program(test)} says no, it exits 1, and that may or may not mean a failure."

@@ -1,12 +1,10 @@
 """What a crontab's wrapped jobs still lack before they are safe to leave."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from cronward.core.shell.programs import shell_text
-from cronward.core.shell.syntax import parse_script
 from cronward.core.text import plural
-from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, wrapped_jobs
+from cronward.crontab.analysis.wrapped_jobs import cronward_arguments, wrapped_jobs
 from cronward.crontab.checks.advice import tells_somebody
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
@@ -38,22 +36,6 @@ def missing_safeguards(change: CrontabChange, caller: Mapping[str, str]) -> Iter
         yield f"Something to notice a job that stops firing. Set a monitor, or add: */5 * * * * {user}{program} watch"
     if unlimited := sum(not (settings.timeout or settings.warn_after) for _, settings in jobs):
         yield f"A time limit for {plural(unlimited, 'job')}: a hung run is reported, but not ended. Add --timeout."
-    yield from _hidden_by_the_shell([job for job, _ in jobs])
-
-
-def _hidden_by_the_shell(jobs: Sequence[WrappedJob]) -> Iterator[str]:
-    texts = [text.value for job in jobs if len(job.words) > 3 and (text := shell_text(job.words[-3:]))]
-    pipes = (parse_script(text, "bash").commands for text in texts if "|" in text and "pipefail" not in text)
-    if piped := sum(any(command.after == "|" for command in commands) for commands in pipes):
-        yield (
-            f"The exit code of {plural(piped, 'job')} with a pipe: in dump | gzip, sh overlooks a dump that fails."
-            " Write --shell '…' for -- /bin/sh -c '…'."
-        )
-    if hidden := sum("2>" in text for text in texts):
-        yield (
-            f"The error messages of {plural(hidden, 'job')}: a redirect inside the quotes hides them from alerts."
-            " Move an appending one after the closing quote."
-        )
 
 
 def _without_watcher(users: set[str], crontab: Crontab, source: CrontabSource) -> set[str]:
