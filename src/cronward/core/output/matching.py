@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 LONGEST_LINE = 1024 * 1024  # A longer one is searched in pieces that overlap by `_OVERLAP`.
 _OVERLAP = 16 * 1024
 _SHOWN = 4096
-# Every error of a dump tool holds one of these pairs. A single byte is the quickest to rule out, so it comes first.
-_DUMP_HINTS = ((b":", b"dump: "), (b"_", b"pg_dumpall: "), (b"_", b"pg_basebackup: "), (b"\t", b"\tFailed: "))
+_DUMP_HINTS = (b"dump: ", b"pg_dumpall: ", b"pg_basebackup: ", b"\tFailed: ")  # Every dump tool's error has one.
+_FLOOD = 32 * 1024
 
 
 class Matcher:
@@ -91,13 +91,21 @@ class DumpWatcher:
         return self._masker.mask(self._finder.error[:_OVERLAP].decode(errors="replace"))[:_SHOWN].strip()
 
     def _search(self, data: bytes, start: int, end: int) -> None:
-        has_error = self._finder and self._finder.error
-        # CPython's `rfind` skips through text several times as fast as `find`.
-        if has_error or any(byte in data and data.rfind(hint, start, end) >= 0 for byte, hint in _DUMP_HINTS):
+        if (self._finder and self._finder.error) or _has_dump_hint(data, start, end):
             from cronward.core.output.dump_errors import DumpErrorFinder
 
             self._finder = self._finder or DumpErrorFinder()
             self._finder.read(data[start:end])
+
+
+def _has_dump_hint(data: bytes, start: int, end: int) -> bool:
+    """Every byte of output passes here. One byte is the quickest to rule out, and `rfind` is quicker than `find`.
+
+    A flood gets a single search, so only the tools with "dump" in their name are noticed in the middle of one.
+    """
+    if b":" not in data or (end - start > _FLOOD and data.rfind(b"dump", start, end) < 0):
+        return False
+    return any(data.rfind(hint, start, end) >= 0 for hint in _DUMP_HINTS)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

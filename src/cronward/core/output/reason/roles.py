@@ -117,7 +117,7 @@ def _role_of(text: str) -> tuple[Role, int]:
 
 def _read(text: str) -> _Reading:
     said = _without_speaker(text)
-    wording = words.NO_FAILURES.sub("", _NAME.sub("_", text) if " " in text else "")
+    wording = words.NO_FAILURES.sub("", _NAME.sub("_", text))
     found = words.LEVEL.match(wording)
     level, after_level = (found.lastgroup or "", wording[found.end() :].lstrip("]:! ")) if found else ("", "")
     is_labelled = level == "error" if level else bool(words.EXCEPTION.search(text))
