@@ -178,6 +178,7 @@ def test_data_is_not_taken_for_an_error(data):
         ("No feed\nPHP Deprecated:  old in /a.php on line 1\n", "No feed"),
         ("Error: boom\n    at main (/a.js:1:7)\n\nNode.js v20.1.0\n", "Error: boom"),
         ("No feed\n[cronward: about 9,000 bytes left out]\n***", "No feed"),
+        ("Warning: timed out\nCould not connect\n", "Could not connect (caused by: Warning: timed out)"),
         ("#3 {main}\n", "#3 {main}"),
         (" \n\n", None),
     ],
@@ -211,6 +212,10 @@ def test_the_reason_is_the_error_whatever_follows_it(case, before):
         "> [ERROR] Cannot sign the feed\n[ERROR] Re-run with -X to see more\n[ERROR] [Help 1] https://a.test/",
         "> ERROR: no rates\nRead: 1\nWritten: 1\nSkipped: 1\nRows with an unknown status were kept\nDone",
         "cp: cannot stat 'a': No such file or directory\n" + "row\n" * 30 + "> the ledger is off by 3",
+        "cp: cannot stat 'old': No such file or directory\nSyncing orders\n> Error: the API key was revoked",
+        "rake aborted!\n> the feed has 3 rows\n/a/Rakefile:4:in `block in <main>'\nTasks: TOP => a",
+        '> {"level":"error","msg":"the ledger is odd"}\n{"level":"info","msg":"shutting down"}',
+        "> Handler: Error writing to the database\nError code: dmlwrite\n* line 4 of /lib/a.php: call to b()",
         "Starte Export\n> Datenbank nicht erreichbar",
     ],
 )

@@ -21,9 +21,9 @@ _SHORTEST_INSIDE_WORDS = 6
 _PATTERN_REACH = 4096
 # What can come in the middle of a secret and leave it readable: the line breaks of Symfony Console's boxes and
 # blocks, which fall at any character, and colour codes, as from `grep --color=always`.
-_COLOUR = r"\x1b\[[\d;]{0,24}[mK]"
+_COLOUR = r"(?:\x1b\[[\d;]{0,24}[mK]|\x1b[()][0-~]|\x1b[78]|[\x0e\x0f])"
 _INTERRUPTION = rf"(  (?:{_COLOUR})?\n(?:{_COLOUR})?  |\n {{9}}(?=\S)|{_COLOUR})"
-_INTERRUPTION_HINTS = ("  \n  ", "\n" + " " * 9, "\x1b[")
+_INTERRUPTION_HINTS = ("  \n  ", "\n" + " " * 9, "\x1b", "\x0e", "\x0f")
 
 
 class Masker:

@@ -9,7 +9,8 @@ _SHORTEST_VALUE = 10
 _ENOUGH_TO_JUDGE = 256
 # A whole URL, also as JSON escapes it, or the path that an HTTP client or a server's log shows alone.
 _URL_PATH = re.compile(
-    r"""(?:https?:\\?/\\?/(?P<host>[^\s/\\"'<>]*+)|(?:GET|POST|url:)\ (?=/))(?P<path>[^\s"'<>?\#]*+)""", re.VERBOSE
+    r"""(?:(?:ht|f)tps?:\\?/\\?/(?P<host>[^\s/\\"'<>]*+)|(?:GET|POST|url:)\ (?=/))(?P<path>[^\s"'<>?\#]*+)""",
+    re.VERBOSE,
 )
 _SEGMENT = re.compile(r"(?:[\w+=~-]|%2[BbFf]|%3[Dd])++", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -18,7 +19,7 @@ _RUN = re.compile(r"[A-Za-z0-9]++")
 _SYMBOL = re.compile(r"[!@#$%^&*?/+]")  # Password generators and base64 mix these in, like digits.
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])|[0-9]++")
 _UNPRONOUNCEABLE = re.compile(r"[^aeiouy]{5}|^[^aeiouy]{4}|q[^ul]|[jvz][^aeiouy]|[^aeiouyn]x", re.IGNORECASE)
-_DOWNLOAD = re.compile(r"\.(?:jpe?g|png|gif|webp|svg|css|js|pdf|zip|gz|tgz|xz|bz2|zst|tar|deb|rpm|whl|mp[34]|html?)\b")
+_DOWNLOAD = re.compile(r"\.(?:jpe?g|png|gif|webp|svg|css|js|pdf|zip|gz|tgz|xz|bz2|zst|tar|deb|rpm|whl|mp[34])\b")
 
 # After one of these, even a hash or a UUID is what lets a caller in.
 _BEFORE_A_KEY = ("cron", "hook", "ping", "heartbeat", "push", "trigger", "key", "token", "secret", "auth")

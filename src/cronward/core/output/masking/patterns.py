@@ -62,7 +62,7 @@ def secret_spans(text: str) -> Iterator[Span]:
 
 
 def _may_hold_url_key(lower: str) -> bool:
-    if not any(start in lower for start in ("http:", "https:", "get /", "post /", "url: /")):
+    if not any(start in lower for start in ("tp:", "tps:", "get /", "post /", "url: /")):
         return False
     words = (word for word in lower.split() if "/" in word)
     return any(len(segment) >= _SHORTEST_URL_KEY for word in words for segment in word.replace(".", "/").split("/"))

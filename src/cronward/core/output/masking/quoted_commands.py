@@ -8,7 +8,7 @@ from cronward.core.output.masking.arguments import PROGRAMS, is_fetched, known_p
 _TOKEN = re.compile(
     rf"""
       (?<![^\s'"`\[(,])(?P<option>--?[A-Za-z][\w.-]*+)
-    | (?<![\w./-])(?P<program>(?:/[\w./-]{{0,200}}/)?(?:{"|".join(PROGRAMS)})[\w-]*+)(?=[\s'"\\,])
+    | (?<![\w./-])(?P<program>(?:[\w./-]{{0,200}}/)?(?:{"|".join(PROGRAMS)})[\w-]*+)(?=[\s'"\\,])
     | (?P<end>[;|&]|\n(?<![,\\]\n)(?!\ *+\[\d++\]\ =>))
     """,
     re.VERBOSE,
@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 _GAP = re.compile(r"""\\?['"]?(?:,\s*+(?:\d++\ =>\ )?|\n\ *+\[\d++\]\ =>\ |\ (?!\ ))""", re.VERBOSE)
 _QUOTED = re.compile(r"""(?:'\\'|'"'")?(\\?['"])((?:(?!\1)[^\n]){1,1024}+)\1""")
 _BARE = re.compile(r"\S{1,1024}")
-_PUNCTUATION = "'\"`\\,;)]"
+_PUNCTUATION = "'\"`\\,;:)]"
 # What follows an option where a message talks about it, and what `find` puts after the user mysql.
 _PROSE = re.compile(
     r"""(?:options?|flag|arguments?|args?|parameter|switch|value|string|text|is|are|was|has|must|can|cannot|may|should|will|to

@@ -6,9 +6,10 @@ statement in the last group of errors, and the first of those that are equally p
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from cronward.core.output.reason.roles import Line, Role, read_roles
+from cronward.core.output.reason.roles import OutputLine, Role, read_roles
 from cronward.core.output.reason.vocabulary import EXIT_STATUS, LABELLED
 
 _ORDINARY = (Role.PLAIN, Role.PROGRESS)
@@ -20,7 +21,7 @@ _THREAD = re.compile(r'Exception in thread "[^"]*+" ')
 
 
 class Cause(NamedTuple):
-    line: Line
+    line: OutputLine
     message: str
 
 
@@ -30,10 +31,11 @@ def find_cause(lines: Sequence[str]) -> Cause | None:
     if not read:
         return None
     chosen = _stated_error(read) or _best_guess(read)
-    return Cause(chosen, _message(chosen, [line for line in read if line.number > chosen.number]))
+    at = [line.number for line in read].index(chosen.number)
+    return Cause(chosen, _message(chosen, read[:at], read[at + 1 :]))
 
 
-def _stated_error(lines: Sequence[Line]) -> Line | None:
+def _stated_error(lines: Sequence[OutputLine]) -> OutputLine | None:
     errors = [at for at, line in enumerate(lines) if line.role is Role.ERROR]
     if not errors:
         return None
@@ -43,26 +45,28 @@ def _stated_error(lines: Sequence[Line]) -> Line | None:
         if lines[at].role is Role.ERROR and (not gap or lines[at].weight >= LABELLED):
             group.append(_weighed(lines, at))
             gap = 0
+        elif lines[at].role is Role.PROGRESS and group[-1].weight >= LABELLED:
+            break  # The job went on to other work, so an earlier error did not cause this one.
         elif lines[at].role in _ORDINARY and (gap := gap + 1) > _WIDEST_GAP:
             break
     best = max(reversed(group), key=lambda line: line.weight)
     return None if _was_survived(best, lines[last + 1 :]) else best
 
 
-def _last_that_counts(lines: Sequence[Line], errors: Sequence[int]) -> int:
+def _last_that_counts(lines: Sequence[OutputLine], errors: Sequence[int]) -> int:
     """A closing report often has a word such as "unknown" in it. That must not hide a plain error just above."""
     plain = next((at for at in reversed(errors) if lines[at].weight >= LABELLED), None)
     goes_on = any(line.role in _ORDINARY for line in lines[errors[-1] :])
     return plain if plain is not None and goes_on and errors[-1] - plain <= _LONG_AGO else errors[-1]
 
 
-def _weighed(lines: Sequence[Line], at: int) -> Line:
+def _weighed(lines: Sequence[OutputLine], at: int) -> OutputLine:
     """An error with a stack trace under it is what ended the program."""
     has_trace = at + 1 < len(lines) and lines[at + 1].role is Role.TRACE and lines[at].weight >= LABELLED
     return lines[at]._replace(weight=lines[at].weight + 2 * has_trace)
 
 
-def _was_survived(error: Line, after: Sequence[Line]) -> bool:
+def _was_survived(error: OutputLine, after: Sequence[OutputLine]) -> bool:
     """Whether the job carried on after the error, and ended by saying something else."""
     ordinary = [line for line in after if line.role in _ORDINARY]
     if not ordinary or not _is_sentence(ordinary[-1]) or any(line.role is Role.SUMMARY for line in after):
@@ -71,8 +75,11 @@ def _was_survived(error: Line, after: Sequence[Line]) -> bool:
     return len(ordinary) > _LONG_AGO or (has_progressed and error.weight < LABELLED)
 
 
-def _best_guess(lines: Sequence[Line]) -> Line:
-    """With no error stated: what was said just before the summary, or else last."""
+def _best_guess(lines: Sequence[OutputLine]) -> OutputLine:
+    """With no error stated: what was said just before a stack trace, or before the summary, or else last."""
+    thrown = [line for line, below in pairwise(lines) if line.role is Role.PLAIN and _is_called_from(below)]
+    if thrown:
+        return thrown[-1]
     summaries = [at for at, line in enumerate(lines) if line.role is Role.SUMMARY]
     if summaries:
         first = summaries.pop()
@@ -85,18 +92,23 @@ def _best_guess(lines: Sequence[Line]) -> Line:
     return (closing[-1:] or hints or said[-1:] or lines[-1:])[0]
 
 
-def _before_summary(before: Sequence[Line], summary: Line) -> Line:
+def _is_called_from(line: OutputLine) -> bool:
+    """Whether this is a frame under a message. A heading or a bare place such as `a.js:3` stands above one instead."""
+    return line.role is Role.TRACE and " " in line.text and any(map(str.isdigit, line.text))
+
+
+def _before_summary(before: Sequence[OutputLine], summary: OutputLine) -> OutputLine:
     said = [line for line in before if line.role not in _ASIDES]
     if said and _is_sentence(said[-1]) and EXIT_STATUS.search(summary.text[:500]):
         return said[-1]
     return next((line for line in reversed(said) if line.role is Role.REMARK), summary)
 
 
-def _is_sentence(line: Line) -> bool:
+def _is_sentence(line: OutputLine) -> bool:
     return line.role is Role.PLAIN and sum(word.isalpha() for word in line.text.split(" ")) >= 3
 
 
-def _message(chosen: Line, after: Sequence[Line]) -> str:
+def _message(chosen: OutputLine, before: Sequence[OutputLine], after: Sequence[OutputLine]) -> str:
     """The line, with what it announces by a closing colon, and with its root cause."""
     text = chosen.text
     if thread := _THREAD.match(text):
@@ -110,4 +122,6 @@ def _message(chosen: Line, after: Sequence[Line]) -> str:
         root = after[roots[-1]].text.partition(":")[2] or " ".join(line.text for line in after[roots[-1] + 1 :][:1])
         if root.strip() not in text:
             text = f"{text} (caused by: {root.strip()})"
+    elif chosen.weight < LABELLED and before and before[-1].role is Role.REMARK and before[-1].weight >= LABELLED:
+        text = f"{text} (caused by: {before[-1].text})"  # As when PHP warns of a refused connection, and a script dies.
     return text

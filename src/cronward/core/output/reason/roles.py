@@ -22,7 +22,7 @@ class Role(Enum):
     SUMMARY = auto()  # says that something failed, but not why
 
 
-class Line(NamedTuple):
+class OutputLine(NamedTuple):
     number: int
     text: str
     role: Role
@@ -76,9 +76,9 @@ class _Reading(NamedTuple):
     is_failure: bool
 
 
-def read_roles(lines: Sequence[str]) -> list[Line]:
+def read_roles(lines: Sequence[str]) -> list[OutputLine]:
     """The lines that are not blank, each with its role."""
-    result: list[Line] = []
+    result: list[OutputLine] = []
     above = Role.PLAIN
     for number, line in enumerate(lines):
         if not (text := line.strip()):
@@ -93,7 +93,7 @@ def read_roles(lines: Sequence[str]) -> list[Line]:
                 role = Role.HINT
         if above is Role.TRACE and is_indented and role is not Role.ROOT and not _THROWN.match(text):
             role = Role.TRACE
-        result.append(Line(number, text, role, weight))
+        result.append(OutputLine(number, text, role, weight))
         above = above if role is Role.NOISE and above is Role.TRACE else role
     return result
 
@@ -112,18 +112,22 @@ def _role_of(text: str) -> tuple[Role, int]:
         return Role.ROOT, 0
     line = _read(text)
     role = _role_by_wording(line)
-    return role, line.fault + (words.LABELLED if line.is_labelled else line.has_speaker) if role is Role.ERROR else 0
+    if role is Role.ERROR:
+        return role, line.fault + (words.LABELLED if line.is_labelled else line.has_speaker)
+    return role, line.fault if role is Role.REMARK else 0
 
 
 def _read(text: str) -> _Reading:
-    said = _without_speaker(text)
+    said, has_speaker = _without_speaker(text), bool(_SPEAKER.match(text))
+    if text.startswith("{") and (field := words.JSON_LEVEL.search(text)):
+        text = f"[{field[1]}] " + text.replace('"', " ")
     wording = words.NO_FAILURES.sub("", _NAME.sub("_", text))
     found = words.LEVEL.match(wording)
     level, after_level = (found.lastgroup or "", wording[found.end() :].lstrip("]:! ")) if found else ("", "")
     is_labelled = level == "error" if level else bool(words.EXCEPTION.search(text))
     fault = 2 if words.SYSTEM_FAULT.search(wording) else 1 if words.FAULT.search(wording) else 0
     is_failure = bool(is_labelled or fault or words.FAILURE.search(wording))
-    return _Reading(wording, said, said != text, level, after_level, is_labelled, fault, is_failure)
+    return _Reading(wording, said, has_speaker, level, after_level, is_labelled, fault, is_failure)
 
 
 def _role_by_wording(line: _Reading) -> Role:

@@ -4,7 +4,7 @@ import re
 
 
 def _any_word(alternatives: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{alternatives}\n)(?!\w)", re.VERBOSE | re.IGNORECASE)
+    return re.compile(rf"\b(?:{alternatives})(?!\w)", re.VERBOSE | re.IGNORECASE)
 
 
 LABELLED = 2  # The weight that a label such as `ERROR:` or an exception's class gives to a line.
@@ -15,7 +15,7 @@ LEVEL = re.compile(
     r"""
       (?:
           .{0,60}?(?<![\w-])(?=[A-Z]{3,}+\b | (?<=[\[<="])\w++[\]>"\ ] | \w++(?:\[\w++\])?\ ?:)
-        | (?:[a-z]++\ )?(?=[Ee]rror\ )
+        | (?:[a-z]++\ |\W++|[^:]{1,40}+:\ )?(?=[Ee]rror\ )
       )
       (?:
           (?P<error>(?i:fatal|panic|critical|crit|emergency|severe|error|err|exception)|E(?=:))
@@ -27,7 +27,10 @@ LEVEL = re.compile(
     """,
     re.VERBOSE,
 )
-EXCEPTION = re.compile(r"[a-z](?:Error|Exception)(?:\]?:|\ \[\w++\]:|\)$|$)|\((?:\w++::)++\w++\)$|\bpanicked\ at\ ")
+JSON_LEVEL = re.compile(r'"(?:level|level_name|severity)": ?"(\w++)"')
+EXCEPTION = re.compile(
+    r"[a-z](?:Error|Exception)(?:\]?:| \[\w++\]:|\)|$)|^(?:\w++::)++\w++: |\((?:\w++::)++\w++\)$|\bpanicked at "
+)
 ROOT = re.compile(r"(?i:\[cause\]|caused by|root cause):")
 
 FAILURE = _any_word(r"""
@@ -66,12 +69,13 @@ EXIT_STATUS = _any_word(r"""
       (?:exit(?:ed|ing)?|return(?:ed)?|failed|terminat(?:ed|ing)|ended|finished)[\ _](?:\S++\ ){0,3}?
         (?:code|status|value|rc)[\ :=(]*+[12]?\d?\d
     | (?:exited\ with|errorlevel|error\ code:?|\(code|\]\ error)\ [12]?\d?\d | non-?zero\ (?:exit|return|status)
-    | \d++\ exit\ status | error\ (?:code|errno|syscall)\ \S++$
+    | \d++\ exit\ status | error\ (?:code|errno|syscall):?\ \S++$
 """)
 SUMMARY = _any_word(r"""
       \d++\ (?:\w++\ )?(?:errors?|failures?|failed|problems?) | (?:errors|failures|failed)[:=]\ *+\d++
     | command(?:\ .*)?\ failed | (?:not|un)\ ?recoverable
-    | (?<![\w\ ])\ ?(?:\w++\ ){1,3}(?:has\ )?failed(?=[.!]*+$) | (?:with|had|were|some)\ (?:errors|failures)
+    | (?<![\w\ ])\ ?(?:\w++\ ){1,3}(?:has\ )?failed(?=[.!]*+$|\ (?:in|after)\ \d\S*+$)
+    | (?:with|had|were|some)\ (?:errors|failures)
 """)
 GIVES_UP = _any_word(r"aborted | aborting | giving\ up")
 # What follows from an earlier error, or points back to it.
