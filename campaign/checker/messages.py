@@ -1,10 +1,10 @@
 """Reads the alerts in a message, as a person would: from its words."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-DAY = 86400
 _SORTS = {
     "failed": "failure",
     "timed out": "failure",
@@ -17,6 +17,7 @@ _SORTS = {
     "needs attention": "notice",
 }
 _HEADLINE = re.compile(rf"(?P<job>The monitor|\S+) (?P<verb>{'|'.join(_SORTS)})(?: on (?P<host>\S+))?: (?P<reason>.*)")
+_LISTED = re.compile(r"- (?P<job>.+) \((?:(?P<day>\S+) )?(?P<time>\d\d:\d\d:\d\d) UTC(?:, run (?P<run>\w+))?\)")
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,20 @@ def epoch(text: str) -> float:
 
 
 def read_message(channel: str, text: str) -> list[Alert]:
-    if first := re.search(r"^First raised: (\S+ \S+) UTC", text, re.MULTILINE):
-        start, day = epoch(first[1]), first[1][:10]
-        lines = re.findall(r"^(\d\d:\d\d:\d\d) UTC (.*)", text, re.MULTILINE)
-        return [_alert(channel, line, start + (epoch(f"{day} {at}") - start) % DAY, "") for at, line in lines]
+    if first := re.search(r"^First raised: (\S+) ", text, re.MULTILINE):
+        current, _, earlier = text[first.start() :].partition("\n\nEarlier, and overtaken by the above:")
+        alerts = [*_read_groups(channel, earlier, first[1]), *_read_groups(channel, current, first[1])]
+        return sorted(alerts, key=lambda alert: alert.raised) or [_alert(channel, text.partition("\n")[0], 0, "")]
     raised, run = re.search(r"^Raised: (\S+ \S+) UTC", text, re.MULTILINE), re.search(r"--run (\w+)", text)
     return [_alert(channel, text.partition("\n")[0], epoch(raised[1]) if raised else 0, run[1] if run else "")]
+
+
+def _read_groups(channel: str, text: str, day: str) -> Iterator[Alert]:
+    """A digest has a paragraph for each thing that happened, with a line for each job that it happened to."""
+    for heading, *lines in map(str.splitlines, text.strip("\n").split("\n\n") if text else ()):
+        for listed in filter(None, map(_LISTED.fullmatch, lines)):
+            raised = epoch(f"{listed['day'] or day} {listed['time']}")
+            yield _alert(channel, f"{listed['job']} {heading[0].lower()}{heading[1:]}", raised, listed["run"] or "")
 
 
 def _alert(channel: str, headline: str, raised: float, run: str) -> Alert:

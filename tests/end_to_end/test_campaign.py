@@ -52,8 +52,8 @@ def test_the_promises_hold_through_every_kind_of_fault(short_campaign):
 
 # What to replace throughout a clean ledger, and what the checker must then say.
 FORGERIES = {
-    "no hang is told": (r"\n.*(is overdue|is flapping) on.*", "", "No alert of the hang reached"),
-    "no missed slot is told": (r'\n.*"webhook".*missed a run.*', "", "No alert of the missed slot reached"),
+    "no hang is told": (r"\n.*([iI]s overdue|[iI]s flapping) on.*", "", "No alert of the hang reached"),
+    "no missed slot is told": (r'\n.*"webhook".*[mM]issed a run.*', "", "No alert of the missed slot reached"),
     "the monitor is silent": (r'\n.*"channel": "monitor".*', "", "The monitor did not report the silence"),
     "a healthy job alerts": (r'"\w+ (failed|crashed) on', '"steady failed on', "An alert without a cause"),
     "a failure passes for a success": (r'"ok": ?true', '"ok": false', "did not succeed counts as a success"),
@@ -86,9 +86,9 @@ GUARDS = {
         ["1. Never twice: VIOLATED", "ran twice"],
     ),
     "the retry of an alert": (
-        "records/outbox.py",
-        '"tries = tries + 1, ',
-        '"sent = 1, ',
+        "records/outbox_turns.py",
+        "if receipt.arrived:",
+        "if True:",
         "--jobs orders --kinds channel-down --runs 1 --faults 1",
         ["2. Never silent, never false: VIOLATED", "No alert of the failure reached"],
     ),

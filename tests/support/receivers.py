@@ -60,7 +60,8 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 class Receiver:
-    """An HTTP server. Its `mode` is "up", "down" (503), "black hole" (never answers) or "drip" (a byte at a time).
+    """An HTTP server. Its `mode` is "up", "down" (503), "black hole" (never answers), "drip" (a byte at a time)
+    or "hang up" (reads the request, and closes).
 
     `requests` holds those it accepted, and `attempts` all that reached it. `replies` may be filled with
     (status, body, headers) to give first, and `delay` is how long it takes to accept one.
@@ -103,6 +104,8 @@ class Receiver:
         self.attempts.append(request)
         if mode == "black hole":
             self.closed.wait()
+        elif mode == "hang up":
+            handler.close_connection = True
         elif mode == "drip":
             handler.wfile.write(b"HTTP/1.1 200 OK\r\nX-Drip: ")
             while not self.closed.wait(0.2):

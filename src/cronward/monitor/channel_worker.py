@@ -5,16 +5,20 @@ import contextlib
 import logging
 import time
 import uuid
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import tzinfo
 from functools import partial
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.receipt import Receipt
+from cronward.core.delivery.outcomes import reached_as_digest, what_follows
+from cronward.core.delivery.pace import MONITOR, Pace
+from cronward.core.delivery.pending import Pending
 from cronward.core.text import plural
 from cronward.monitor.channels import NamedChannel
-from cronward.monitor.rules.pacing import LARGEST_DIGEST, Pacing
-from cronward.monitor.storage import outbox
+from cronward.monitor.storage import channel_turns
 from cronward.monitor.storage.database import Database, Unavailable
 from cronward.notify.channels import send
 
@@ -29,8 +33,8 @@ log = logging.getLogger(__name__)
 class ChannelWorker:
     def __init__(self, database: Database, channel: NamedChannel, zone: tzinfo) -> None:
         self._database, self._channel, self._zone = database, channel, zone
-        self._holder = uuid.uuid4().hex
-        self._pacing = Pacing(keeps_incidents=False)
+        self._turns = channel_turns.ChannelTurns(channel.id, holder=uuid.uuid4().hex)
+        self._pace = Pace()
         self._thread = ThreadPoolExecutor(1, "channel")
         self._woken = asyncio.Event()
         self._stopping = False
@@ -47,12 +51,12 @@ class ChannelWorker:
         while not self._stopping:
             self._woken.clear()
             try:
-                rest = await self._deliver_next()
+                rest = await self.deliver_next()
             except Unavailable:
                 rest = POLL
             except Exception:  # Pings, deadlines and the other channels go on.
                 log.exception("Alerts for %s cannot be handled; trying again shortly.", self._channel.name)
-                rest = outbox.TURN
+                rest = channel_turns.TURN
             if rest > 0:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._woken.wait(), min(rest, POLL if self._database.is_shared else REST))
@@ -63,38 +67,41 @@ class ChannelWorker:
         work = partial(send, self._channel.channel, alerts, SEND_TIMEOUT, self._zone)
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    async def _deliver_next(self) -> float:
-        """Send the next message, if one is due. Returns how long to wait before looking again."""
-        ids = (self._channel.id, self._holder)
-        free_at = await self._database.read(lambda connection: outbox.next_turn_at(connection, self._channel.id))
-        if free_at is None:
-            return REST
-        if (wait := max(free_at - time.time(), self._pacing.wait(time.monotonic()))) > 0:
+    async def deliver_next(self) -> float:
+        """Send one turn, if one is due. Returns how long there is nothing to do."""
+        turns, pace = self._turns, self._pace
+        if wait := await self._database.read(lambda connection: turns.wait(connection, pace, time.time())):
             return wait
-        turn = await self._database.write(lambda c: outbox.take_turn(c, *ids, time.time(), LARGEST_DIGEST))
-        if turn is None:
+        batch = await self._database.write(lambda connection: turns.take(connection, pace, time.time()))
+        if not batch:
             return GATHER
-        count = self._pacing.take(len(turn.alerts), turn.failures, time.monotonic())
-        turn = outbox.ChannelTurn(turn.alert_ids[:count], turn.alerts[:count], turn.failures)
-        sending = self.send(turn.alerts)
-        while not (await asyncio.wait([sending], timeout=outbox.TURN / 4))[0]:
+        is_test = all(alert.kind == "test" for alert in batch.values())  # Tests must not slow real alerts.
+        begun = pace if is_test else pace.begin(time.time(), MONITOR)
+        sending = self.send(list(batch.values()))
+        while not (await asyncio.wait([sending], timeout=channel_turns.TURN / 4))[0]:
             with contextlib.suppress(Unavailable):
-                await self._database.write(lambda c: outbox.renew_turn(c, *ids, time.time()))
-        await self._record_result(turn, min(sending.result(), key=lambda receipt: receipt.arrived))
+                await self._database.write(lambda connection: turns.renew(connection, time.time()))
+        receipts = sending.result()
+        self._log_receipts(receipts)
+        self._pace = begun.end(begun, was_digest=reached_as_digest(receipts))
+        await self._record(list(batch), receipts)
         return 0
 
-    async def _record_result(self, turn: outbox.ChannelTurn, receipt: Receipt) -> None:
-        what, error = plural(len(turn.alerts), "alert"), receipt.cause
-        if receipt.fate == "partial":
-            log.warning("Sent %s to only a part of %s: %s.", what, self._channel.name, error)
-        elif error:
-            log.warning("Could not send %s to %s: %s. It will be tried again.", what, self._channel.name, error)
-        else:
-            log.info("Sent %s to %s.", what, self._channel.name)
-        ids, now = (self._channel.id, self._holder), time.time()
+    def _log_receipts(self, receipts: Sequence[Receipt]) -> None:
+        for (fate, cause), count in Counter((receipt.fate, receipt.cause) for receipt in receipts).items():
+            what, name = plural(count, "alert"), self._channel.name
+            if fate == "sent":
+                log.info("Sent %s to %s.", what, name)
+            elif fate == "partial":
+                log.warning("Sent %s to only a part of %s: %s.", what, name, cause)
+            elif fate != "untried":
+                log.warning("Could not send %s to %s: %s. %s", what, name, cause, what_follows(fate))
+
+    async def _record(self, turn: Sequence[Pending], receipts: Sequence[Receipt]) -> None:
+        now = time.time()
         while True:
             with contextlib.suppress(Unavailable):
-                return await self._database.write(lambda c: outbox.end_turn(c, *ids, turn, receipt, now))
+                return await self._database.write(lambda connection: self._turns.end(connection, turn, receipts, now))
             if self._stopping:
                 return None
             await asyncio.sleep(POLL)

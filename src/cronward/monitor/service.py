@@ -147,20 +147,19 @@ class Monitor:
     async def delete_check(self, uuid: str) -> Check:
         def work(transaction: CheckTransaction) -> Check:
             check = transaction.load_one(uuid).check
-            transaction.delete(check)
+            transaction.delete(check, time.time())
             return check
 
         return await self.writer.change(work)
 
     async def send_test_alert(self, uuid: str | None = None) -> None:
-        """Send it through a check's channels, or through all. A failing channel is tried again at once."""
+        """Through a check's channels, or through all. If one takes it, what waits for that one goes at once."""
 
         def work(transaction: CheckTransaction) -> None:
             check = transaction.load_one(uuid).check if uuid else None
             job, scope = (check.title, check.unique_key) if check else ("The monitor", "monitor")
             alert = Alert("test", job, host_name(), "", time.time(), scope=scope)
-            self.outbox.add(transaction.connection, [(check, alert)])
-            outbox.end_backoff(transaction.connection)
+            self.outbox.add_test(transaction.connection, check, alert)
 
         await self.writer.change(work)
         self._wake_workers()

@@ -79,7 +79,13 @@ MIGRATIONS = (
     CREATE TABLE ping_users (
         checksum TEXT PRIMARY KEY,
         job TEXT NOT NULL
-    )
+    );
+    ALTER TABLE outbox ADD COLUMN kind TEXT NOT NULL DEFAULT '';
+    ALTER TABLE outbox ADD COLUMN backoff REAL NOT NULL DEFAULT 0;
+    ALTER TABLE outbox ADD COLUMN fate TEXT NOT NULL DEFAULT 'untried';
+    ALTER TABLE outbox ADD COLUMN in_digest INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE outbox ADD COLUMN unanswered INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE channel_pauses (mark INTEGER PRIMARY KEY, quiet_until REAL NOT NULL)
     """,
 )
 FORMAT = len(MIGRATIONS)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from cronward.core.errors import CronwardError
 from cronward.core.run import Ending, Run
-from cronward.core.settings.options import Settings
 from cronward.host.processes import uptime
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
@@ -125,17 +124,9 @@ class Notifier:
             self._deliver(deadline)
 
     def _deliver(self, deadline: float) -> None:
-        from cronward.jobs.reporting.delivery import deliver
+        from cronward.jobs.reporting.delivery import deliver_for_run
 
-        deliver(self._job.history, self._job.log, self._settings_of, deadline)
-
-    def _settings_of(self, name: str) -> Settings:
-        from cronward.jobs.catalog import current_settings
-
-        if name == self._job.name and self._job.settings.has_channels:
-            return self._job.settings
-        row = self._job.history.read(lambda db: job_rows.find(db, name))
-        return current_settings(row) if row else Settings(name, {})
+        deliver_for_run(self._job, deadline)
 
     def _begin(self, task: Callable[[], None]) -> Background:
         def guarded() -> None:

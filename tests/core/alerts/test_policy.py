@@ -10,8 +10,6 @@ from cronward.core.alerts.policy import (
     decide,
     default_warn_after,
     next_tick,
-    retry_delay,
-    retry_is_due,
 )
 from cronward.core.errors import CronwardError
 from cronward.core.times import DAY, HOUR, MINUTE, NEVER
@@ -131,9 +129,12 @@ def test_a_state_that_cannot_be_read_is_an_error(text):
         AlertState.from_json(text)
 
 
-def test_retries_start_at_once_and_back_off_to_a_limit():
-    assert [retry_delay(attempts) for attempts in (1, 2, 3, 7, 10**6)] == [0, 30, 60, 900, 900]
-    assert [retry_is_due(3, 1000, now) for now in (999, 1000, 1059, 1060)] == [True, False, False, True]
+def test_a_tick_raises_a_trouble_that_nobody_has_been_told_of():
+    untold = AlertState("failed", "Disk full.", failures=2, since=5.0, troubled_at=9.0)
+    assert decide(untold, TICK, 10.0, Policy(alert_after=3)) == (untold, None)
+    told, decision = decide(untold, TICK, 10.0, Policy(alert_after=2))
+    assert (decision.kind, decision.reason, decision.reminder) == ("failed", "Disk full.", False)
+    assert decide(told, TICK, 11.0, Policy(alert_after=2))[1] is None
 
 
 def test_the_default_limit_is_an_hour_or_three_times_the_longest_success():

@@ -93,12 +93,42 @@ def test_only_a_jobs_own_trouble_and_recovery_share_its_incident():
     assert len({FAILED._replace(**change).incident for change in changes}) == len(changes)
 
 
-def test_a_digest_counts_all_and_lists_trouble_first():
-    alerts = [FAILED._replace(kind="recovered"), *(FAILED._replace(kind="missed", job=f"j{n}") for n in range(300))]
-    message = digest(alerts, NOW, UTC)
-    assert message.title == "301 alerts: 300 missed, 1 recovered"
-    assert message.body().splitlines()[2].startswith("03:00:00 UTC j0 missed a run on web1")
-    assert message.body().endswith("and 251 more.")
+def test_a_digest_groups_jobs_by_cause_and_says_how_each_stands():
+    alerts = [
+        FAILED._replace(job="back"),
+        FAILED._replace(job="back", kind="recovered", reason="", raised_at=NOW + 86400),
+        FAILED._replace(job="odd", reason="Disk full.", run_id="1a2b3c4d-0000"),
+        *(FAILED._replace(job=job) for job in ("one", "two")),
+    ]
+    assert digest(alerts, NOW, UTC).text().splitlines() == [
+        "5 alerts on web1: 4 failed, 1 recovered",
+        "",
+        "First raised: 2026-09-20 03:00:00 UTC",
+        "User: www-data",
+        "",
+        "Failed on web1: Upstream said 500.",
+        "- one (03:00:00 UTC)",
+        "- two (03:00:00 UTC)",
+        "",
+        "Failed on web1: Disk full.",
+        "- odd (03:00:00 UTC, run 1a2b3c4d)",
+        "",
+        "Recovered on web1: It succeeded after 2 failures.",
+        "- back (2026-09-21 03:00:00 UTC)",
+        "",
+        "Earlier, and overtaken by the above:",
+        "",
+        "Failed on web1: Upstream said 500.",
+        "- back (03:00:00 UTC)",
+    ]
+
+
+def test_a_digest_names_every_job_even_without_their_text():
+    message = digest([FAILED._replace(job=f"j{number}") for number in range(300)], NOW, UTC)
+    assert message.title == "300 alerts on web1: 300 failed. Upstream said 500."
+    for text in (message.text(), message.without_job_text().text()):
+        assert all(f"- j{number} (" in text for number in range(300))
+    assert "Upstream" not in message.without_job_text().text()
 
 
 @pytest.mark.parametrize("text", ["", "null", '{"format": 2}', '{"format": 1, "merged": []}'])

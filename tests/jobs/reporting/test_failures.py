@@ -48,7 +48,7 @@ def test_repeats_are_quiet_until_the_reminder_and_one_recovery_follows(run, webh
 
 
 def test_alert_after_waits_for_failures_in_a_row(run, webhook):
-    for script in ("exit 1", "true", "exit 1"):
+    for script in ("true", "exit 1", "true", "exit 1"):
         run(script, "--alert-after", 2)
     assert not webhook.attempts
     run("exit 1", "--alert-after", 2)

@@ -11,7 +11,6 @@ from cronward.core.times import DAY, HOUR, MINUTE, NEVER
 from cronward.monitor.limits import MOST_OPEN_RUNS
 from cronward.monitor.rules import downtime, pauses, settings
 from cronward.monitor.rules.change import Change
-from cronward.monitor.rules.pacing import BURST, Pacing
 from cronward.monitor.rules.passing_time import pass_time
 from cronward.monitor.rules.ping import Ping, PingAddress
 from cronward.monitor.rules.receiving import receive
@@ -459,15 +458,3 @@ def test_whatever_came_before_a_job_that_stops_is_reported_and_one_that_works_is
     for later in range(HOUR, 3 * HOUR, 50):
         story.ping(second + later)
     assert (story.check.status, story.told[-1][1], story.check.runs) == ("up", "recovered", [])
-
-
-def test_a_slow_avalanche_of_alerts_is_a_few_messages():
-    pacing, waiting, sizes = Pacing(keeps_incidents=False), 0, []
-    for tenth in range(400):
-        waiting += tenth < 300
-        if waiting and not pacing.wait(tenth / 10):
-            sizes.append(pacing.take(waiting, 0, tenth / 10))
-            waiting -= sizes[-1]
-    assert sum(sizes) == 300
-    assert sizes[0] == 1
-    assert len(sizes) <= BURST + 7

@@ -10,9 +10,11 @@ from cronward.core.alerts.urls import channel_url_flaw, url_label
 from cronward.core.errors import CronwardError
 from cronward.core.settings.options import Settings
 from cronward.core.text import one_line
+from cronward.host.processes import uptime
 from cronward.host.users import host_name, user_name
 from cronward.host.zones import machine_zone
 from cronward.jobs.reporting.alerts import channels_of
+from cronward.jobs.reporting.delivery import deliver_after_test
 from cronward.jobs.reporting.monitor_probe import has_run, one_for_each_monitor, probe_monitor
 from cronward.notify.channels import Channel, send
 
@@ -64,4 +66,6 @@ def main(argv: list[str]) -> int:
         results = [*pool.map(try_channel, channels), *pool.map(try_monitor, monitored)]
     for label, error, success in results:
         print(f"{label}: {f'FAILED: {one_line(error)}' if error else success}.")
+    answered = [channel for channel, (_, error, _) in zip(channels, results, strict=False) if not error]
+    deliver_after_test(jobs, answered, uptime() + _PATIENCE)
     return int(any(error for _, error, _ in results))

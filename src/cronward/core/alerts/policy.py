@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple, Self
 
 from cronward.core.errors import CronwardError
-from cronward.core.times import DAY, HOUR, MINUTE, NEVER, format_duration
+from cronward.core.times import DAY, HOUR, NEVER, format_duration
 
 FLAPPING_RECOVERIES = 3
 FLAPPING_WINDOW = HOUR
@@ -116,22 +116,14 @@ def decide(state: AlertState, event: Event, now: float, policy: Policy) -> Step:
 
 
 def next_tick(state: AlertState, policy: Policy) -> float:
-    """When a tick would next send something: a reminder, or the recovery that ends flapping. NEVER if not at all."""
+    """When a tick would next send something, such as a reminder or the recovery that ends flapping, or NEVER."""
+    if _is_untold(state, policy):
+        return state.troubled_at or 0.0
     if state.told_at is None:
         return NEVER
     if not state.trouble and not state.flapping:
         return state.told_at  # The run that succeeded had no channel to send its recovery to.
     return min(state.told_at + policy.remind_every, NEVER if state.trouble else _calm_at(state))
-
-
-def retry_delay(attempts: int) -> float:
-    """How long an alert waits after this many failed deliveries: not at all, then 30s, doubling up to 15m."""
-    return 0.0 if attempts <= 1 else min(30.0 * (1 << min(attempts - 2, 10)), 15 * MINUTE)
-
-
-def retry_is_due(attempts: int, tried_at: float, now: float) -> bool:
-    """A try that lies in the future means that the clock stepped back, which must not hold an alert up."""
-    return not tried_at <= now < tried_at + retry_delay(attempts)
 
 
 def default_warn_after(longest_recent_success: float | None) -> float:
@@ -141,7 +133,7 @@ def default_warn_after(longest_recent_success: float | None) -> float:
 def _on_trouble(state: AlertState, trouble: Trouble, event: Event, now: float, policy: Policy) -> Step:
     if now >= _calm_at(state):
         state = state._replace(flapping=False, told=())
-    sort = trouble if trouble in ("hang", "missed") else "failed"
+    sort = _sort_of(trouble)
     state = state._replace(
         trouble=trouble,
         reason=event.reason,
@@ -152,14 +144,31 @@ def _on_trouble(state: AlertState, trouble: Trouble, event: Event, now: float, p
         keys=state.keys if sort == "failed" else (*state.keys, event.key)[-_KEYS_KEPT:],
         keys_at=None,
     )
-    if sort in state.told or (sort == "failed" and state.failures < policy.alert_after):
-        return _tick(state, now, policy)
+    return _tell(state, trouble, now) if _is_news(state, policy) else _tick(state, now, policy)
 
+
+def _is_untold(state: AlertState, policy: Policy) -> bool:
+    """Whether the job is in trouble that nobody has heard of, as when it had no channel until now."""
+    return state.told_at is None and _is_news(state, policy)
+
+
+def _is_news(state: AlertState, policy: Policy) -> bool:
+    if not state.trouble or _sort_of(state.trouble) in state.told:
+        return False
+    return _sort_of(state.trouble) != "failed" or state.failures >= policy.alert_after
+
+
+def _sort_of(trouble: Trouble) -> str:
+    return trouble if trouble in ("hang", "missed") else "failed"
+
+
+def _tell(state: AlertState, trouble: Trouble, now: float) -> Step:
+    sort = _sort_of(trouble)
     starts_flapping = state.told_at is None and len(state.recoveries) >= FLAPPING_RECOVERIES
     # The timeout that ends a hang is no news, and neither is any failure of a job that is known to flap.
     told = {*state.told, sort, "failed"} if sort == "hang" or starts_flapping else {*state.told, sort}
     repeats = 0 if state.told_at is None else max(state.repeats - 1, 0)
-    decision = Decision("flapping" if starts_flapping else trouble, event.reason, now, state.failures, repeats)
+    decision = Decision("flapping" if starts_flapping else trouble, state.reason, now, state.failures, repeats)
     flapping = state.flapping or starts_flapping
     return state._replace(told=tuple(sorted(told)), told_at=now, repeats=0, flapping=flapping), decision
 
@@ -177,6 +186,8 @@ def _succeed(state: AlertState, reason: str, now: float, policy: Policy) -> Step
 
 
 def _tick(state: AlertState, now: float, policy: Policy) -> Step:
+    if state.trouble and _is_untold(state, policy):
+        return _tell(state, state.trouble, now)
     if now < next_tick(state, policy):
         return state, None
     if not state.trouble and not state.flapping:

@@ -1,11 +1,11 @@
 """What an alert says. The runner and the monitor say it in the same words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple, Self
 
-from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.alert import ASIDES, Alert
 from cronward.core.alerts.policy import FLAPPING_RECOVERIES, FLAPPING_WINDOW, Kind
 from cronward.core.text import one_line, plural, printable
 from cronward.core.times import MINUTE, format_duration, iso, stamp
@@ -13,7 +13,6 @@ from cronward.core.times import MINUTE, format_duration, iso, stamp
 TITLE_LIMIT = 240
 OUTPUT_LINES = 30
 OUTPUT_LIMIT = 3000
-DIGEST_LINES = 50
 
 # For each kind: what the job did, what a reminder says of it, and what a digest counts.
 _WORDS: dict[Kind, tuple[str, str, str]] = {
@@ -39,6 +38,7 @@ class Message(NamedTuple):
     facts: str
     output: str = ""
     more: str = ""
+    bare_facts: str = ""  # what must be said even without any of the job's own text: the jobs of a digest
 
     def body(self, limit: int = 1_000_000) -> str:
         """At most `limit` characters. The start of the output goes first, and then the last of the facts."""
@@ -52,7 +52,7 @@ class Message(NamedTuple):
 
     def without_job_text(self) -> Self:
         excuse = "This channel refused the full alert, so the details are left out."
-        return self._replace(title=self.subject, facts=excuse, output="")
+        return self._replace(title=self.subject, facts=f"{excuse}\n\n{self.bare_facts}".rstrip(), output="")
 
     def text(self) -> str:
         return f"{self.title}\n\n{self.body()}\n"
@@ -75,19 +75,29 @@ def word(alert: Alert, now: float, zone: tzinfo) -> Message:
 
 
 def digest(alerts: Sequence[Alert], now: float, zone: tzinfo) -> Message:
-    """One message for many alerts, given oldest first. Trouble is listed before recoveries."""
+    """One message that names the job of each alert, given oldest first, in groups that share a host and a cause."""
     if len(alerts) == 1:
         return word(alerts[0], now, zone)
     counts = Counter(_WORDS[alert.kind][2] for alert in alerts)
-    title = f"{plural(len(alerts), 'alert')}: " + ", ".join(f"{n:,} {what}" for what, n in counts.most_common())
-    latest = {alert.incident: alert.kind for alert in alerts}
-    # A job's own alerts stay in order, so that its last line is how it stands.
-    listed = sorted(alerts, key=lambda alert: latest[alert.incident] == "recovered")[:DIGEST_LINES]
-    lines = [f"First raised: {_raised(min(alert.raised_at for alert in alerts), now, zone)}", ""]
-    lines += [one_line(f"{stamp(a.raised_at)[11:]} UTC {_subject(a)}: {_reason(a)}", 160) for a in listed]
-    if len(alerts) > len(listed):
-        lines.append(f"… and {len(alerts) - len(listed):,} more.")
-    return Message(title, title, "\n".join(lines))
+    hosts, causes = {alert.host for alert in alerts}, {_reason(alert) for alert in alerts}
+    where = _where(alerts[0]) if len(hosts) == 1 else ""
+    counted = ", ".join(f"{count:,} {what}" for what, count in counts.most_common())
+    subject = f"{plural(len(alerts), 'alert')}{where}: {counted}"
+    title = one_line(f"{subject}. {min(causes)}", TITLE_LIMIT) if where and len(causes) == 1 else subject
+
+    current, earlier = _current_and_earlier(alerts)
+    first = min(alert.raised_at for alert in [*current, *earlier])
+    head = [f"First raised: {_raised(first, now, zone)}"]
+    if len(users := {alert.user for alert in alerts}) == 1 and alerts[0].user:
+        head.append(f"User: {one_line(min(users))}")
+
+    def listing(*, with_causes: bool) -> str:
+        parts = ["\n".join(head), *_groups(current, first, with_causes=with_causes)]
+        if earlier:
+            parts += ["Earlier, and overtaken by the above:", *_groups(earlier, first, with_causes=with_causes)]
+        return "\n\n".join(parts)
+
+    return Message(subject, title, listing(with_causes=True), bare_facts=listing(with_causes=False))
 
 
 def variables(alert: Alert) -> dict[str, str]:
@@ -114,10 +124,48 @@ def variables(alert: Alert) -> dict[str, str]:
     return {f"CRONWARD_{name}": printable(value) for name, value in fields.items()}
 
 
+def _current_and_earlier(alerts: Sequence[Alert]) -> tuple[list[Alert], list[Alert]]:
+    """The alerts that say how each job stands, and those that came before them."""
+    latest: dict[str, Alert] = {}
+    earlier = []
+    for alert in alerts:
+        if previous := latest.get(alert.incident):
+            earlier.append(previous)
+        earlier += [Alert(kind, alert.job, alert.host, reason, at) for at, kind, reason in alert.merged]
+        latest[alert.incident] = alert
+    return list(latest.values()), earlier
+
+
+def _groups(alerts: Sequence[Alert], first: float, *, with_causes: bool) -> list[str]:
+    """A paragraph for each thing that happened, with a line for each job. Trouble comes first, the commonest on top."""
+    groups = defaultdict(list)
+    for alert in alerts:
+        cause = f": {one_line(_reason(alert), TITLE_LIMIT)}" if with_causes else ""
+        groups[f"{_verb(alert).capitalize()}{_where(alert)}{cause}"].append(alert)
+
+    def line(alert: Alert) -> str:
+        when = stamp(alert.raised_at).removeprefix(stamp(first)[:11])
+        run = f", run {one_line(alert.run_id[:8])}" if alert.run_id else ""
+        return f"- {one_line(alert.job, 100)} ({when} UTC{run})"
+
+    def rank(heading: str) -> tuple[bool, bool, int]:
+        kind = groups[heading][0].kind
+        return kind == "recovered", kind in ASIDES, -len(groups[heading])
+
+    return ["\n".join([heading, *map(line, groups[heading])]) for heading in sorted(groups, key=rank)]
+
+
 def _subject(alert: Alert) -> str:
+    return f"{one_line(alert.job, 100)} {_verb(alert)}{_where(alert)}"
+
+
+def _verb(alert: Alert) -> str:
     first, again, _ = _WORDS[alert.kind]
-    where = f" on {one_line(alert.host, 64)}" if alert.host else ""
-    return f"{one_line(alert.job, 100)} {again if alert.reminder else first}{where}"
+    return again if alert.reminder else first
+
+
+def _where(alert: Alert) -> str:
+    return f" on {one_line(alert.host, 64)}" if alert.host else ""
 
 
 def _reason(alert: Alert) -> str:

@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
 from cronward.core.alerts.policy import AlertState, Decision, Event, Policy, decide
+from cronward.core.health import hang
 from cronward.core.output.excerpt import Output, last_lines
 from cronward.core.run import Run
 from cronward.core.settings.options import Settings
@@ -25,7 +26,11 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
     row = job_rows.find(db, job.name) or job_rows.JobRow(job.name, now)
     if event.kind == "tick" and row.alerts.trouble in ("hang", "missed"):
         return  # Their reminders come only from seeing them again: a hung run may have been stopped since.
-    state, decision = decide(row.alerts, event, now, Policy(job.settings.alert_after, job.settings.remind_every))
+    before = row.alerts
+    if event.kind == "success" and before.trouble and (hanging := _open_hang(db, job, now)):
+        # Without a lock, one run may succeed while another still hangs. That ends the failures, but not the trouble.
+        before, (event, run) = before._replace(failures=0), hanging
+    state, decision = decide(before, event, now, _policy(db, job, event))
     if not job.settings.has_channels:
         state = _as_told_before(state, row.alerts)
     if state != row.alerts:
@@ -70,6 +75,19 @@ def command_line(job: Job, *words: str) -> str:
     become = ["sudo", "-u", user_name()] if os.geteuid() else []
     place = ["--state-dir", job.state.path] if job.state.is_named else []
     return shlex.join([*become, "cronward", *words, *place])
+
+
+def _open_hang(db: Connection, job: Job, now: float) -> tuple[Event, Run] | None:
+    running = (run for run in runs.running(db, job.name) if not run.trial)
+    return next(((event, run) for run in running if (event := hang(run, now))), None)
+
+
+def _policy(db: Connection, job: Job, event: Event) -> Policy:
+    """Where no state lasts, as in a container for each run, every failure is the first: so that one alerts at once."""
+    alert_after = job.settings.alert_after
+    if alert_after > 1 and [run.id for run in runs.newest(db, job.name, 2)] == [event.key]:
+        alert_after = 1
+    return Policy(alert_after, job.settings.remind_every)
 
 
 def _as_told_before(state: AlertState, before: AlertState) -> AlertState:

@@ -1,57 +1,174 @@
-"""Sends the alerts that wait in the outbox, whichever job they are about."""
+"""Sends the alerts that wait in the outbox, whichever job they are about. `core.delivery` decides what goes when."""
 
+import threading
 import time
-from collections.abc import Callable
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from sqlite3 import Connection
+from time import sleep
 
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.receipt import Receipt
+from cronward.core.delivery.outcomes import what_follows
+from cronward.core.delivery.pace import RUNNER
+from cronward.core.delivery.turns import Caller
 from cronward.core.settings.options import Settings
-from cronward.core.text import one_line
+from cronward.core.text import one_line, plural
+from cronward.host.config_files import load_configs
 from cronward.host.processes import uptime
 from cronward.host.threads import Background
-from cronward.host.zones import cached_machine_zone
+from cronward.host.zones import machine_zone
+from cronward.jobs.catalog import current_settings
+from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import channels_of
 from cronward.notify.channels import Channel, send
-from cronward.records import outbox
+from cronward.records import job_rows, outbox, outbox_turns
 from cronward.records.history import History
 from cronward.records.log import Log
+from cronward.records.outbox_turns import Claim, Outlook
 
 _LONGEST_SEND = 15.0  # below outbox.CLAIM_LASTS
 _SHORTEST_SEND = 3.0  # A send that is cut off may have arrived all the same, so none starts with less time.
+_POLL = 0.2
+_SENDERS_AT_ONCE = 16
 
 
-def deliver(history: History, log: Log, settings_of: Callable[[str], Settings], deadline: float) -> None:
-    """Each channel has a thread, so a slow one delays no other. Returns by the uptime `deadline`."""
-    for job in history.read(outbox.waiting_jobs):
-        channels = [channel.stored for channel in channels_of(settings_of(job))]
-        if history.read(partial(outbox.misaddressed, job=job, channels=channels)):
-            history.write(partial(outbox.readdress, job=job, channels=channels))
-    senders = [
-        Background(partial(_send_all, history, log, channel, deadline))
-        for channel in history.read(outbox.waiting_channels)
-        if history.read(partial(outbox.next_due, channel=channel, now=time.time()))
-    ]
-    for sender in senders:
-        sender.result(deadline + 1 - uptime())
+def deliver(history: History, log: Log, settings_of: Callable[[str], Settings], deadline: float, job: str = "") -> None:
+    """Each channel has a thread, so a slow one delays no other. Returns by the uptime `deadline`.
+
+    `job` is the one whose run this is. Without it, as in `watch`, this waits its turn for any job's alerts.
+    """
+    _Round(history, log, settings_of, deadline, job).go()
 
 
-def _send_all(history: History, log: Log, stored: str, deadline: float) -> None:
-    channel, zone = Channel.from_stored(stored), cached_machine_zone().zone
-    while deadline - uptime() >= _SHORTEST_SEND:
-        delivery = history.write(partial(outbox.claim, channel=stored, now=time.time()))
-        if not delivery:
-            return
-        alert = delivery.read()
-        what = f"the alert about {delivery.job} to {channel.label}"
-        (receipt,) = send(channel, [alert], min(deadline - uptime(), _LONGEST_SEND), zone)
-        error = receipt.cause
-        if not receipt.arrived:
-            kept = one_line(log.masker.mask(error))
-            history.write(partial(outbox.mark_failed, delivery=delivery, error=kept, now=time.time()))
-            outlook = "It waits until that is corrected." if receipt.fate == "malformed" else "It will be tried again."
-            log.error("alert_undelivered", f"Could not send {what}: {error}. {outlook}")
-            return
-        history.write(partial(outbox.mark_sent, delivery=delivery))
-        if error:
-            log.error("alert_undelivered", f"Sent {what}, but {error}.")
-        else:
-            log.info("alert_sent", f"Sent {what} ({alert.kind}).")
+def deliver_for_run(job: Job, deadline: float) -> None:
+    """Other jobs' alerts go by their settings as they are today. Each config file is read once for all of them."""
+    load = cache(load_configs)
+
+    @cache
+    def rows() -> dict[str, job_rows.JobRow]:
+        return {row.job: row for row in job.history.read(job_rows.every)}
+
+    @cache
+    def settings_of(name: str) -> Settings:
+        if name == job.name and job.settings.has_channels:
+            return job.settings
+        row = rows().get(name)
+        return current_settings(row, load) if row else Settings(name, {})
+
+    deliver(job.history, job.log, settings_of, deadline, job.name)
+
+
+def deliver_after_test(jobs: Sequence[Job], answered: Sequence[Channel], deadline: float) -> None:
+    """Send what waits for the channels that have just taken a test, even alerts that were held for an answer."""
+    for job in {job.state.path: job for job in jobs}.values():
+        if channels := {channel.stored for channel in answered} & set(job.history.read(outbox.waiting_channels)):
+            job.history.write(partial(outbox_turns.note_answers, channels=channels, now=time.time()))
+            deliver_for_run(job, deadline)
+
+
+class _Round:
+    def __init__(
+        self, history: History, log: Log, settings_of: Callable[[str], Settings], deadline: float, job: str
+    ) -> None:
+        self._history, self._log, self._settings_of, self._deadline = history, log, settings_of, deadline
+        self._caller = Caller(RUNNER, job, since=time.time())
+        self._senders = threading.Semaphore(_SENDERS_AT_ONCE)
+
+    def go(self) -> None:
+        own = self._channels_of(self._caller.job) if self._caller.job else []
+        outlooks = self._history.read(self._look_at_all)
+        if self._follow_config(outlooks, own):
+            outlooks = self._history.read(self._look_at_all)
+        threads = [
+            Background(partial(self._serve, channel, outlooks[channel]))
+            for channel in sorted(outlooks, key=lambda channel: channel not in own)
+            if outlooks[channel].turn.alerts or self._is_last_in_line(outlooks[channel])
+        ]
+        for thread in threads:
+            thread.result(self._deadline + 1 - uptime())
+
+    def _look_at_all(self, db: Connection) -> dict[str, Outlook]:
+        return {channel: self._look(db, channel) for channel in outbox.waiting_channels(db)}
+
+    def _look(self, db: Connection, channel: str) -> Outlook:
+        return outbox_turns.look(db, channel, self._caller, time.time())
+
+    def _follow_config(self, outlooks: dict[str, Outlook], own: Sequence[str]) -> bool:
+        """Readdress the alerts for channels that their jobs no longer have. True if there were any.
+
+        That takes each job's settings. So while nothing is due, one job stands for each channel.
+        """
+
+        def moved(jobs: Iterable[str], channel: str) -> set[str]:
+            return {job for job in jobs if (current := self._channels_of(job)) and channel not in current}
+
+        jobs: set[str] = set()
+        for channel, (waiting, turn) in outlooks.items():
+            is_due = turn.alerts and (not turn.wait or any(alert.progress.tries for alert in turn.alerts))
+            if is_due or (channel not in own and moved([waiting[0].job], channel)):
+                jobs |= moved({alert.job for alert in waiting}, channel)
+        if channels := {job: self._channels_of(job) for job in jobs}:
+            self._history.write(lambda db: outbox.readdress_all(db, channels))
+        return bool(channels)
+
+    def _channels_of(self, job: str) -> list[str]:
+        return [channel.stored for channel in channels_of(self._settings_of(job))]
+
+    def _serve(self, channel: str, outlook: Outlook) -> None:
+        needed, has_sent = _SHORTEST_SEND, False
+        while self._deadline - uptime() >= needed:
+            if outlook.turn.alerts and not outlook.turn.wait:
+                with self._senders:
+                    claim = self._history.write(partial(self._claim, channel=channel, needed=needed))
+                    if isinstance(claim, Outlook):
+                        outlook = claim
+                        continue
+                    if not claim:
+                        return
+                    started = uptime()
+                    self._send(claim)
+                needed, has_sent = min(max(_SHORTEST_SEND, 1.5 * (uptime() - started)), _LONGEST_SEND), True
+            elif self._is_last_in_line(outlook) or (outlook.turn.alerts and (has_sent or not self._caller.job)):
+                sleep(_POLL)
+            else:
+                return
+            outlook = self._history.read(partial(self._look, channel=channel))
+
+    def _is_last_in_line(self, outlook: Outlook) -> bool:
+        """Of the runs whose alerts gather for a digest, the last has the most time left. It stays, and others exit."""
+        untried = [alert for alert in outlook.waiting if not alert.progress.tries]
+        if not untried or untried[-1].job != self._caller.job:
+            return False
+        is_being_sent = any(alert.is_claimed for alert in outlook.waiting if alert.job == self._caller.job)
+        return is_being_sent or bool(outlook.turn.alerts)
+
+    def _claim(self, db: Connection, channel: str, needed: float) -> Claim | Outlook | None:
+        """None if waiting for the history has used up the time."""
+        if self._deadline - uptime() < needed:
+            return None
+        return outbox_turns.claim(db, channel, self._caller, time.time())
+
+    def _send(self, claim: Claim) -> None:
+        channel, alerts = Channel.from_stored(claim.channel), [each.read() for each in claim.deliveries.values()]
+        given = send(channel, alerts, min(self._deadline - uptime(), _LONGEST_SEND), machine_zone().zone)
+        masked = {cause: one_line(self._log.masker.mask(cause)) for cause in {receipt.cause for receipt in given}}
+        receipts = [receipt._replace(cause=masked[receipt.cause]) for receipt in given]
+        self._history.write(lambda db: outbox_turns.record(db, claim, receipts, time.time()))
+        self._log_receipts(channel, alerts, receipts)
+
+    def _log_receipts(self, channel: Channel, alerts: Sequence[Alert], receipts: Sequence[Receipt]) -> None:
+        alike = defaultdict(list)
+        for alert, receipt in zip(alerts, receipts, strict=True):
+            alike[receipt.fate, receipt.cause].append(alert)
+        for (fate, cause), group in alike.items():
+            which = f"the alert about {group[0].job}" if len(group) == 1 else plural(len(group), "alert")
+            what = f"{which} to {channel.label}"
+            if fate == "sent":
+                for alert in group:
+                    self._log.info("alert_sent", f"Sent the alert about {alert.job} to {channel.label} ({alert.kind}).")
+            elif fate == "partial":
+                self._log.error("alert_undelivered", f"Sent {what}, but {cause}.")
+            elif fate != "untried":
+                self._log.error("alert_undelivered", f"Could not send {what}: {cause}. {what_follows(fate)}")

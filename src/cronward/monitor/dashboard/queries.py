@@ -9,11 +9,13 @@ from sqlalchemy import Connection, LargeBinary, Row, func, select
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.wording import word
+from cronward.core.delivery.pending import Progress
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.check import Check
-from cronward.monitor.storage.schema import alerts, channel_turns, checks, deliveries, flips, pings
+from cronward.monitor.storage.outbox import OUTDATED
+from cronward.monitor.storage.schema import alerts, checks, deliveries, flips, pings
 
 LOG_SHOWN = 200  # Bytes of a logged message that the history shows.
 SLOW_DELIVERY = MINUTE  # An alert that has waited this long is worth a warning, even if no attempt has failed.
@@ -37,6 +39,8 @@ class DeliveryState(NamedTuple):
     attempts: int
     error: str | None
     retry_at: float | None
+    is_held: bool
+    is_outdated: bool
 
 
 class StoredAlert(NamedTuple):
@@ -128,16 +132,13 @@ def _subject(payload: str) -> str:
 
 
 def _deliveries(connection: Connection, alert_ids: list[int]) -> dict[int, list[DeliveryState]]:
-    query = (
-        select(deliveries, channel_turns.c.free_at, channel_turns.c.holder)
-        .outerjoin(channel_turns, channel_turns.c.channel_id == deliveries.c.channel_id)
-        .where(deliveries.c.alert_id.in_(alert_ids))
-        .order_by(deliveries.c.channel_name)
-    )
+    query = select(deliveries).where(deliveries.c.alert_id.in_(alert_ids)).order_by(deliveries.c.channel_name)
     by_alert = defaultdict(list)
     for row in connection.execute(query):
-        retry_at = None if row.holder else row.free_at
-        by_alert[row.alert_id].append(DeliveryState(row.channel_name, row.sent_at, row.attempts, row.error, retry_at))
+        is_held = Progress(row.attempts, row.tried_at, fate=row.fate, unanswered=row.unanswered).is_held
+        retry_at = None if is_held else row.tried_at + row.backoff
+        state = row.channel_name, row.sent_at, row.attempts, row.error, retry_at, is_held, row.fate == OUTDATED
+        by_alert[row.alert_id].append(DeliveryState(*state))
     return by_alert
 
 

@@ -15,7 +15,7 @@ from cronward.monitor.limits import MOST_CHECKS
 from cronward.monitor.rules import settings
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
-from cronward.monitor.storage.outbox import Outbox
+from cronward.monitor.storage.outbox import Outbox, drop_reminders
 from cronward.monitor.storage.schema import check_tags, checks, flips, pings, server
 
 COLUMNS = tuple(checks.columns.keys())
@@ -70,8 +70,9 @@ class CheckTransaction:
         self._add_tags(check)
         return self._track(_values(check))
 
-    def delete(self, check: Check) -> None:
+    def delete(self, check: Check, now: float) -> None:
         del self._loaded[check.id]
+        drop_reminders(self.connection, check, now)
         self.connection.execute(delete(checks).where(checks.c.id == check.id))
         self.connection.execute(_COUNT, {"more": -1})
 

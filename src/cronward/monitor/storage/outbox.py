@@ -1,29 +1,18 @@
 """Alerts that wait to be sent: one row for each alert and channel, marked only after it was sent."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, literal, select, true, update
 
-from cronward.core.alerts.alert import Alert
-from cronward.core.alerts.policy import retry_delay
-from cronward.core.alerts.receipt import Receipt
+from cronward.core.alerts.alert import ASIDES, Alert
+from cronward.core.delivery.pending import MOST_UNANSWERED
 from cronward.core.text import one_line
 from cronward.monitor.channels import NamedChannel, chosen
 from cronward.monitor.rules.check import Check
-from cronward.monitor.storage.schema import alerts, channel_turns, deliveries
+from cronward.monitor.storage.schema import alerts, channel_turns, checks, deliveries
 
-TURN = 10.0  # Seconds after which a turn that was not renewed passes to another instance.
-
-_WAITING = deliveries.c.sent_at.is_(None)
-
-
-class ChannelTurn(NamedTuple):
-    """What one instance may now send through one channel, oldest first."""
-
-    alert_ids: list[int]
-    alerts: list[Alert]
-    failures: int
+WAITING = deliveries.c.sent_at.is_(None)
+OUTDATED = "outdated"  # The fate of a delivery that was given up, since it no longer held true.
 
 
 class Outbox:
@@ -43,97 +32,101 @@ class Outbox:
             for check, alert in raised
         ]
         ids = connection.scalars(insert(alerts).returning(alerts.c.id, sort_by_parameter_order=True), rows).all()
-        if self.channels:
-            wanted = [
-                {"alert_id": alert_id, "channel_id": channel.id, "channel_name": channel.name, "attempts": 0}
-                for alert_id, (check, _) in zip(ids, raised, strict=True)
-                for channel in chosen(self.channels, check.channels if check else "")
-            ]
-            connection.execute(insert(deliveries), wanted)
+        named = [check.channels if check else "" for check, _ in raised]
+        self._address(connection, list(zip(ids, named, strict=True)))
+        # News is worth a try at once, and so are the check's alerts that must go before it.
+        if news := {check.id for check, alert in raised if check and alert.kind not in ASIDES}:
+            of_these = exists().where(alerts.c.id == deliveries.c.alert_id, alerts.c.check_id.in_(news))
+            _end_backoff(connection, of_these)
+
+    def add_test(self, connection: Connection, check: Check | None, alert: Alert) -> None:
+        """It takes the place of the tests that have failed, and of the same test if that still waits."""
+        channel_ids = [channel.id for channel in chosen(self.channels, check.channels if check else "")]
+        same = alerts.c.check_id == (check.id if check else None)
+        tests = select(alerts.c.id).where(alerts.c.id == deliveries.c.alert_id, alerts.c.kind == "test")
+        replaced = tests.where(same | (deliveries.c.attempts > 0)).exists() & deliveries.c.channel_id.in_(channel_ids)
+        give_up(connection, replaced, alert.raised_at)
+        self.add(connection, [(check, alert)])
 
     def open(self, connection: Connection, *, alone: bool) -> None:
         """Prepare for a start: add new channels, readdress the alerts of removed ones, and retry failing ones."""
         known = set(connection.scalars(select(channel_turns.c.channel_id)))
         for channel in self.channels:
             if channel.id not in known:
-                connection.execute(insert(channel_turns).values(channel_id=channel.id, free_at=0, failures=0))
+                connection.execute(insert(channel_turns).values(channel_id=channel.id, free_at=0))
         if alone:
             connection.execute(update(channel_turns).values(holder=None))
-        end_backoff(connection)
+        _end_backoff(connection, true())
         self.adopt_orphans(connection)
+        self.address_untold(connection)
+
+    def address_untold(self, connection: Connection) -> None:
+        """Send the latest alert of each check that is still down, if there was no channel for it at the time."""
+        about_health = (alerts.c.check_id == checks.c.id) & alerts.c.kind.not_in(ASIDES)
+        latest = select(func.max(alerts.c.id)).where(about_health).correlate(checks).scalar_subquery()
+        down = select(latest.label("alert_id"), checks.c.channels).where(checks.c.status == "down").subquery()
+        is_addressed = exists().where(deliveries.c.alert_id == down.c.alert_id)
+        untold = select(down).join(alerts, alerts.c.id == down.c.alert_id)
+        rows = connection.execute(untold.where(alerts.c.kind != "recovered", ~is_addressed))
+        self._address(connection, [(row.alert_id, row.channels) for row in rows])
 
     def adopt_orphans(self, connection: Connection) -> None:
         """Send the alerts that wait for a removed channel to the current ones, unless they have them already."""
         if not self.channels:
             return
-        orphaned = _WAITING & deliveries.c.channel_id.not_in([channel.id for channel in self.channels])
-        other = deliveries.alias()
+        orphaned = WAITING & deliveries.c.channel_id.not_in([channel.id for channel in self.channels])
+        other, later = deliveries.alias(), alerts.alias()
         for channel in self.channels:
             has_it = exists().where(other.c.alert_id == deliveries.c.alert_id, other.c.channel_id == channel.id)
+            # After a later alert of its check, an old one would take that back.
+            has_later = exists().where(
+                alerts.c.id == deliveries.c.alert_id,
+                (later.c.check_id == alerts.c.check_id) & (later.c.id > alerts.c.id) & later.c.kind.not_in(ASIDES),
+                (other.c.alert_id == later.c.id) & (other.c.channel_id == channel.id) & other.c.sent_at.is_not(None),
+            )
             rows = select(deliveries.c.alert_id, literal(channel.id), literal(channel.name), literal(0))
             columns = ["alert_id", "channel_id", "channel_name", "attempts"]
-            connection.execute(insert(deliveries).from_select(columns, rows.where(orphaned, ~has_it).distinct()))
+            missing = rows.where(orphaned, ~has_it, ~has_later).distinct()
+            connection.execute(insert(deliveries).from_select(columns, missing))
         connection.execute(delete(deliveries).where(orphaned))
+
+    def _address(self, connection: Connection, wanted: Sequence[tuple[int, str]]) -> None:
+        """For each alert's id, the channels that its check names."""
+        if rows := [
+            {"alert_id": alert_id, "channel_id": channel.id, "channel_name": channel.name, "attempts": 0}
+            for alert_id, named in wanted
+            for channel in chosen(self.channels, named)
+        ]:
+            connection.execute(insert(deliveries), rows)
 
     def _page_of(self, check: Check | None) -> str:
         return f"{self._base_url}/checks/{check.unique_key}" if check else f"{self._base_url}/"
 
 
-def end_backoff(connection: Connection) -> None:
-    connection.execute(update(channel_turns).where(channel_turns.c.holder.is_(None)).values(free_at=0))
+def drop_reminders(connection: Connection, check: Check, now: float) -> None:
+    """For a check that is being deleted. Its first alert of a trouble, and its recovery, still go."""
+    query = select(alerts.c.id, alerts.c.payload).join(deliveries).where(alerts.c.check_id == check.id, WAITING)
+    waiting = {row.id: Alert.from_json(row.payload) for row in connection.execute(query)}
+    if ids := [alert_id for alert_id, alert in waiting.items() if alert.reminder or alert.kind == "paused"]:
+        give_up(connection, deliveries.c.alert_id.in_(ids), now)
+
+
+def give_up(connection: Connection, which: ColumnElement[bool], now: float) -> None:
+    connection.execute(update(deliveries).where(WAITING, which).values(sent_at=now, fate=OUTDATED))
 
 
 def count_waiting(connection: Connection) -> int:
-    return connection.execute(select(func.count()).where(_WAITING)).scalar_one()
-
-
-def next_turn_at(connection: Connection, channel_id: str) -> float | None:
-    """None if nothing waits for this channel."""
-    waiting = exists().where(_waiting_for(channel_id))
-    query = select(channel_turns.c.free_at).where(channel_turns.c.channel_id == channel_id, waiting)
-    free_at: float | None = connection.scalar(query)
-    return free_at
-
-
-def take_turn(connection: Connection, channel_id: str, holder: str, now: float, most: int) -> ChannelTurn | None:
-    free = (channel_turns.c.channel_id == channel_id) & (channel_turns.c.free_at <= now)
-    take = update(channel_turns).where(free).values(holder=holder, free_at=now + TURN)
-    failures = connection.scalar(take.returning(channel_turns.c.failures))
-    if failures is None:
-        return None
-    query = select(alerts.c.id, alerts.c.payload).join(deliveries).where(_waiting_for(channel_id))
-    rows = connection.execute(query.order_by(deliveries.c.alert_id).limit(most)).all()
-    if not rows:
-        _set_turn(connection, channel_id, holder, holder=None, free_at=0)
-        return None
-    return ChannelTurn([row.id for row in rows], [Alert.from_json(row.payload) for row in rows], failures)
-
-
-def renew_turn(connection: Connection, channel_id: str, holder: str, now: float) -> None:
-    _set_turn(connection, channel_id, holder, free_at=now + TURN)
-
-
-def end_turn(
-    connection: Connection, channel_id: str, holder: str, turn: ChannelTurn, receipt: Receipt, now: float
-) -> None:
-    tried = _waiting_for(channel_id) & deliveries.c.alert_id.in_(turn.alert_ids)
-    sent, error = receipt.arrived, receipt.cause or None
-    outcome = {"attempts": deliveries.c.attempts + 1, "error": error, "sent_at": now if sent else None}
-    connection.execute(update(deliveries).where(tried).values(outcome))
-    failures = 0 if sent else turn.failures + 1
-    delay = retry_delay(failures)
-    _set_turn(connection, channel_id, holder, holder=None, failures=failures, free_at=now + delay if delay else 0)
+    return connection.execute(select(func.count()).where(WAITING)).scalar_one()
 
 
 def forget_delivered(connection: Connection, before: float) -> None:
-    waiting = exists().where(deliveries.c.alert_id == alerts.c.id, _WAITING)
-    connection.execute(delete(alerts).where(alerts.c.at < before, ~waiting))
+    waiting = exists().where(deliveries.c.alert_id == alerts.c.id, WAITING)
+    # A check that is down keeps an alert that had no channel, for `address_untold`.
+    is_down = exists().where(checks.c.id == alerts.c.check_id, checks.c.status == "down")
+    untold = is_down & ~exists().where(deliveries.c.alert_id == alerts.c.id)
+    connection.execute(delete(alerts).where(alerts.c.at < before, ~waiting, ~untold))
 
 
-def _waiting_for(channel_id: str) -> ColumnElement[bool]:
-    return (deliveries.c.channel_id == channel_id) & _WAITING
-
-
-def _set_turn(connection: Connection, channel_id: str, held_by: str, **values: object) -> None:
-    ours = (channel_turns.c.channel_id == channel_id) & (channel_turns.c.holder == held_by)
-    connection.execute(update(channel_turns).where(ours).values(values))
+def _end_backoff(connection: Connection, which: ColumnElement[bool]) -> None:
+    backing_off = WAITING & (deliveries.c.tried_at > 0) & (deliveries.c.unanswered < MOST_UNANSWERED)
+    connection.execute(update(deliveries).where(backing_off, which).values(tried_at=0))

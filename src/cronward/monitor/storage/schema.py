@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -118,7 +119,14 @@ deliveries = Table(
     _required("channel_name", Text),
     _required("attempts", Integer),
     Column("error", Text),  # Why the last attempt failed.
-    Column("sent_at", Double),
+    Column("sent_at", Double),  # Or when it was given up, if its fate is "outdated".
+    # With `attempts`, these are `core.delivery.pending.Progress`.
+    Column("tried_at", Double, nullable=False, server_default="0"),
+    Column("backoff", Double, nullable=False, server_default="0"),
+    Column("fate", Text, nullable=False, server_default="untried"),
+    Column("in_digest", Boolean, nullable=False, server_default=false()),
+    Column("unanswered", Integer, nullable=False, server_default="0"),
+    Column("payload", Text),  # What this channel gets in place of the alert's own, once a later one has overtaken it.
     Index(
         "deliveries_waiting",
         "channel_id",
@@ -134,8 +142,7 @@ channel_turns = Table(
     metadata,
     Column("channel_id", Text, primary_key=True),
     Column("holder", Text),
-    _required("free_at", Double),  # When the holder's claim lapses or, after a failure, when to try again.
-    _required("failures", Integer),
+    _required("free_at", Double),  # When the holder's claim lapses.
 )
 
 # One row.

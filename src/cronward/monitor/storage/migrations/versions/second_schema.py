@@ -9,6 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_to_checks()
+    _back_off_each_delivery()
 
 
 def _add_to_checks() -> None:
@@ -28,3 +29,14 @@ def _add_to_checks() -> None:
     for row in connection.execute(sa.text("SELECT id, search_text, reason FROM checks WHERE reason != ''")).all():
         values = {"id": row.id, "text": f"{row.search_text}\n{row.reason.casefold()}"}
         connection.execute(sa.text("UPDATE checks SET search_text = :text WHERE id = :id"), values)
+
+
+def _back_off_each_delivery() -> None:
+    """A whole channel used to back off, behind its oldest alert."""
+    op.add_column("deliveries", sa.Column("tried_at", sa.Double(), nullable=False, server_default="0"))
+    op.add_column("deliveries", sa.Column("backoff", sa.Double(), nullable=False, server_default="0"))
+    op.add_column("deliveries", sa.Column("fate", sa.Text(), nullable=False, server_default="untried"))
+    op.add_column("deliveries", sa.Column("in_digest", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("deliveries", sa.Column("unanswered", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("deliveries", sa.Column("payload", sa.Text(), nullable=True))
+    op.drop_column("channel_turns", "failures")
