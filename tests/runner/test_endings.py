@@ -117,8 +117,9 @@ def test_missing_php_script(cronward):
     assert "Could not open input file: gone.php" in cronward.last("j")["reason"]
 
 
-def test_silent_php_points_to_its_error_log(cronward):
-    php(cronward, "echo 'working'; throw new Exception();", php_options=("-d", "error_log=errors"))
+def test_silent_php_without_the_probe_points_to_its_error_log(cronward):
+    options = ("-d", "error_log=errors", "-d", "open_basedir=.")
+    php(cronward, "echo 'working'; throw new Exception();", php_options=options)
     assert "error_log" in cronward.last("j")["reason"]
 
 

@@ -5,10 +5,15 @@ from collections.abc import Callable, Sequence
 from cronward.core.run import Run
 from cronward.core.verdict import Attempt
 from cronward.jobs.job import Job
-from cronward.runner.process.launch import Launch
+from cronward.runner.process.launch import Launch, is_php
 from cronward.runner.process.relay import Relay
 
 _SEEN_BY_THE_SHELL_PROBE = ("sh", "dash", "ash", "bash", "flock", "curl", "wget")
+# What these start may be PHP without saying so, as `wp` is.
+_MAY_START_PHP = (
+    *("sh", "dash", "ash", "bash", "busybox", "flock"),
+    *("nice", "ionice", "env", "timeout", "time", "nohup", "chronic", "cronic", "sudo"),
+)
 
 
 class Probe:
@@ -28,6 +33,12 @@ def start_probes(job: Job, run: Run, launch: Launch, relays: Sequence[Relay]) ->
     probes: list[Probe] = []
     if job.settings.trust_exit_code or launch.body:
         return launch, probes
+    if launch.argv[0].rpartition("/")[2] in _MAY_START_PHP or is_php(launch):
+        from cronward.runner.probes.php import PhpProbe
+
+        php = PhpProbe(job.log.masker)
+        launch = php.load_into(launch)
+        probes.append(php)
     if any(word.rpartition("/")[2] in _SEEN_BY_THE_SHELL_PROBE for word in launch.argv):
         from cronward.runner.probes.shell import start_shell_probe
 

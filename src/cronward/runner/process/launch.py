@@ -90,7 +90,7 @@ def check_launch(settings: Settings) -> None:
 
 
 def is_php(launch: Launch) -> bool:
-    return any("php" in word for word in (*launch.argv, _first_line(_program(launch))))
+    return any("php" in word for word in (*launch.argv, first_line(find_program(launch))))
 
 
 def _become_job(launch: Launch, redirects: Mapping[int, int], signals: Signals, gate: int) -> None:
@@ -104,7 +104,7 @@ def _become_job(launch: Launch, redirects: Mapping[int, int], signals: Signals, 
         os.dup2(source, target)
     for fd in launch.lock_fds:
         os.set_inheritable(fd, True)
-    program = _program(launch)
+    program = find_program(launch)
     if launch.cwd:
         program = program and os.path.abspath(program)
         os.chdir(launch.cwd)
@@ -118,7 +118,7 @@ def _become_job(launch: Launch, redirects: Mapping[int, int], signals: Signals, 
     try:
         os.execve(program, list(launch.argv), environment)
     except OSError as error:
-        if error.errno != errno.ENOEXEC or "\0" in _first_line(program):
+        if error.errno != errno.ENOEXEC or "\0" in first_line(program):
             raise
     # A script without an interpreter line: cron's shell would have run it itself.
     os.execve("/bin/sh", ["sh", program, *launch.argv[1:]], environment)
@@ -128,7 +128,7 @@ def _search_path(launch: Launch) -> str:
     return launch.environment.get("PATH", _SHELL_PATH)
 
 
-def _program(launch: Launch) -> str:
+def find_program(launch: Launch) -> str:
     """The file that a shell would run, as a path from cronward's own directory. Empty if there is none."""
     name = launch.argv[0]
     if "/" in name:
@@ -138,14 +138,14 @@ def _program(launch: Launch) -> str:
     return next((path for path in found if os.access(path, os.X_OK)), found[0] if found else "")
 
 
-def _first_line(path: str) -> str:
+def first_line(path: str) -> str:
     with contextlib.suppress(OSError), open(path, "rb") as file:
         return os.fsdecode(file.readline(256)).removesuffix("\n")
     return ""
 
 
 def _explain(launch: Launch, number: int) -> Verdict:
-    name, program = launch.argv[0], _program(launch)
+    name, program = launch.argv[0], find_program(launch)
     if number in (errno.ENOENT, errno.ENOTDIR) and not os.path.exists(program):
         if " " in name:
             hint = "The command and its arguments must be separate words; for a whole line use --shell."
@@ -157,7 +157,7 @@ def _explain(launch: Launch, number: int) -> Verdict:
             hint = "Check the path." if "/" in name else "Give its full path, or set PATH."
         place = f"from {launch.cwd or working_directory()}" if "/" in name else f"on PATH={_search_path(launch)}"
         return Verdict("failed", 127, f"Command not found: {name}{'' if name[:1] == '/' else f', {place}'}. {hint}")
-    line = _first_line(program)
+    line = first_line(program)
     if number == errno.ENOENT and line.endswith("\r"):
         cause = "its #! line ends in a carriage return. Save it with Unix line endings"
     elif number == errno.ENOENT:

@@ -1,0 +1,1 @@
+"""What a PHP command is, and what its ending means."""
