@@ -12,6 +12,7 @@ Destination = Redirect | Literal["stdout", "stderr", "unclear"]
 
 _LOG_NAME = r"(?i)log|\.(txt|out|err)$"
 _DATA_NAME = r"(?i)\.(sql|dump|csv|tsv|json|xml|tar|t?gz|bz2|xz|zst|zip|bak|gpg|pem|key)$"
+_TAKE_MESSAGES = (*TEXT_FILTERS, *LOGGERS, *MAILERS)
 _PACKERS = ("gzip", "pigz", "bzip2", "pbzip2", "xz", "zstd", "lz4", "gpg", "age", "openssl", "tar", "dd", "pv")
 
 
@@ -48,6 +49,13 @@ def pipes_its_errors(pipeline: Pipeline, position: int) -> bool:
     if position >= len(pipeline.pipes):
         return False
     return pipeline.pipes[position].text == "|&" or destinations(pipeline.stages[position])[1] == "stdout"
+
+
+def is_heard_late(stage: Stage) -> bool:
+    """Whether what it prints reaches the run's record through later stages, and so only after it has ended."""
+    if not stage.later or all(role_of(each) != "work" for each in simple_commands(stage.node)):
+        return False
+    return pipes_its_errors(stage.pipeline, stage.position) or program_of(stage.later[0]) in _TAKE_MESSAGES
 
 
 def reads_errors(stage: Stage) -> bool:

@@ -13,7 +13,7 @@ _WATCHES_ITSELF = r"\$\{?_(?!\w)|BASH_(COMMAND|SUBSHELL|EXECUTION|XTRACEFD)|BASH
 _REDEFINE_COMMANDS = ("alias", "enable")
 _PER_COMMAND_TRAPS = ("ERR", "DEBUG", "RETURN", "CHLD", "SIGCHLD")
 _UNKNOWN_SETTINGS = r"-[a-zA-Z]*[vnmkt][a-zA-Z]*|verbose|noexec|monitor|keyword|onecmd"
-_LISTS_PROCESSES = r"\b(ps|pgrep|pkill|pidof|killall)\b"
+_LISTS_PROCESSES = r"(?:(?<![\w/.-])|bin/)(ps|pgrep|pkill|pidof|killall)(?![\w/.-])"
 
 
 class Habits(NamedTuple):
@@ -53,12 +53,10 @@ def would_find_itself(text: str, rewritten: str) -> bool:
     """Whether a `pgrep -f` or `ps | grep` might match what has been added to the shell's own command line."""
     if not lists_processes(text):
         return False
-    added = rewritten.lower()
-    for piece in re.findall(r"[\w/.-]+", text.lower()):
-        added = added.replace(piece, " ", 1) if len(piece) > 2 else added
-    patterns = re.findall(r"(?:grep|pkill|awk)\b([^;&<>]*)", text.lower().replace("[", "").replace("]", ""))
-    pieces = re.findall(r"(?<![\w-])[a-z_]\w+", " ".join(patterns))
-    return any(piece in added for piece in pieces if piece not in ("grep", "wc"))
+    # A pattern matches the text that it is part of anyway, unless it is disguised, as in [s]ync.
+    disguised = re.findall(r"[\w/.-]*\[[\w/]\][\w/.-]*", text)
+    patterns = [pattern.replace("[", "").replace("]", "") for pattern in disguised]
+    return any(pattern in rewritten and pattern not in text for pattern in patterns)
 
 
 def may_be_function(node: Node, habits: Habits) -> bool:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from cronward.core.shell.programs import launched, shell_text
 from cronward.core.shell.syntax import Word
-from cronward.core.shell.tree import Block, parse_tree
+from cronward.core.shell.tree import Block, parse_tree, simple_commands
 
 _KNOWN_SHELLS = ("sh", "dash", "ash", "bash")
 _KNOWN_OPTIONS = ("--login", "--norc", "--noprofile", "--posix", "pipefail", "errexit", "nounset", "xtrace")
 # What these start belongs to another user or outlives the run, and sudo's rules match a command's exact words.
 _OUT_OF_REACH = ("sudo", "doas", "setsid", "run-one")
-_LONGEST_TEXT = 20_000  # What is added to it must still fit into one argument.
+# Beyond these it is a script rather than a line, and reading it would delay the job.
+_LONGEST_TEXT = 20_000
+_MOST_COMMANDS = 100
 
 
 class Shells(NamedTuple):
@@ -61,7 +63,7 @@ def read_invocation(words: Sequence[Word], shells: Shells) -> Invocation | None:
     if shell not in _KNOWN_SHELLS or options is None:
         return None
     block = parse_tree(text.value, bash=shell == "bash" or (shell == "sh" and shells.sh_is_bash))
-    return Invocation(text, block, options) if block else None
+    return Invocation(text, block, options) if block and len(list(simple_commands(block))) <= _MOST_COMMANDS else None
 
 
 def _options(words: Sequence[Word]) -> frozenset[str] | None:

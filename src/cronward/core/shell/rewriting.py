@@ -12,7 +12,7 @@ from cronward.core.shell.destinations import (
     captures,
     input_is_data,
     input_is_kept,
-    pipes_its_errors,
+    is_heard_late,
     reads_errors,
 )
 from cronward.core.shell.expansion import runs_more_than_date
@@ -28,7 +28,7 @@ from cronward.core.shell.invocation import (
     within_reach,
 )
 from cronward.core.shell.roles import exit_code_of
-from cronward.core.shell.syntax import quote
+from cronward.core.shell.syntax import Word, quote
 from cronward.core.shell.tree import CompoundCommand, SimpleCommand
 from cronward.core.shell.watches import (
     WHOLE_JOB,
@@ -52,7 +52,7 @@ _TELL = (
 )
 # `_cw_path PIPE STATUS` prints where to write, and returns STATUS, since in bash a substitution sets $?.
 _PATH = """_cw_path() {{ [ -p {folder}/"$1" ] && echo {folder}/"$1" || echo /dev/null; return "$2"; }}; """
-_MOST_WATCHES = 100
+_LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB.
 
 
 class Wiring(NamedTuple):
@@ -62,6 +62,7 @@ class Wiring(NamedTuple):
     shared_pipe: Callable[[SharedPipe], int]
     pipe_for: Callable[[Watch], int]
     tee: str | None  # The program's path.
+    reaches_curl: bool = True
 
 
 def rewritten(argv: Sequence[str], shells: Shells, wiring: Wiring) -> list[str]:
@@ -69,7 +70,7 @@ def rewritten(argv: Sequence[str], shells: Shells, wiring: Wiring) -> list[str]:
     command = innermost(words)
     if invocation := read_invocation(words, shells):
         result[invocation.text.start] = _rewritten_text(invocation, Situation(), _Outer(shells, wiring, WHOLE_JOB))
-    elif command and command[0].name == "curl" and within_reach(words) and (watch := watch_http(command)):
+    elif _is_curl_in_reach(words, wiring) and (watch := watch_http(command)):
         result[command[0].end : command[0].end] = [
             *header_options(command),
             f"{wiring.folder}/{wiring.pipe_for(watch)}",
@@ -77,11 +78,15 @@ def rewritten(argv: Sequence[str], shells: Shells, wiring: Wiring) -> list[str]:
     return result
 
 
+def _is_curl_in_reach(words: Sequence[Word], wiring: Wiring) -> bool:
+    return bool(words) and innermost(words)[0].name == "curl" and within_reach(words) and wiring.reaches_curl
+
+
 class _Outer(NamedTuple):
     shells: Shells
     wiring: Wiring
     closes: int | None  # The watch that gets this text's exit code.
-    errors_are_piped: bool = False
+    is_heard_late: bool = False
 
 
 def _rewritten_text(invocation: Invocation, situation: Situation, outer: _Outer) -> str:
@@ -91,13 +96,13 @@ def _rewritten_text(invocation: Invocation, situation: Situation, outer: _Outer)
     if situation.fate in ("handled", "retried") and not any(habits.flow):
         situation = Situation()  # The fallback sees only the last exit code.
     stages = list(habits.flow.stages(invocation.block, situation))
-    if len(stages) > _MOST_WATCHES:
-        return text
     rewrite = _Rewrite(text, habits, outer, stages)
     for stage in stages:
         rewrite.add(stage)
     result = rewrite.result()
-    return text if would_find_itself(text, result) else result
+    return (
+        text if len(result.encode(errors="replace")) > _LONGEST_ARGUMENT or would_find_itself(text, result) else result
+    )
 
 
 class _Rewrite:
@@ -106,7 +111,7 @@ class _Rewrite:
         self._edits: list[tuple[int, int, str]] = []
         self._functions: set[str] = set()
         self._in_background = [stage.node for stage in stages if stage.situation.fate == "background"]
-        self._piped = [stage.node for stage in stages if pipes_its_errors(stage.pipeline, stage.position)]
+        self._heard_late = [stage.node for stage in stages if is_heard_late(stage)]
 
     def result(self) -> str:
         reports = self._wiring.shared_pipe("reports") if _TELL in self._functions else None
@@ -134,16 +139,14 @@ class _Rewrite:
 
     def _needs_end_mark(self, stage: Stage) -> bool:
         """What went through a pipeline is to be told from what the commands after it print."""
-        if not any(node in self._piped for node in stage.pipeline.stages):
-            return False
-        return stage.whole.fate == "lost" and not self._habits.flow.errexit
+        return stage.whole.fate == "lost" and any(node in self._heard_late for node in stage.pipeline.stages)
 
     def _report_status(self, stage: Stage, command: SimpleCommand) -> str:
         """Returns the text that must follow the command."""
         situation = stage.situation
-        is_piped = self._outer.errors_are_piped or any(node.start <= command.start < node.end for node in self._piped)
+        is_late = self._outer.is_heard_late or any(node.start <= command.start < node.end for node in self._heard_late)
         if (code := exit_code_of(command)) and situation.subshell == "lost":
-            number = self._wiring.pipe_for(StatusWatch("exit", "A group of commands", errors_are_piped=is_piped))
+            number = self._wiring.pipe_for(StatusWatch("exit", "A group of commands", is_heard_late=is_late))
             self._insert(command.start, f"{{ {self._tell(number, status=str(code))} && :; ")
             return "; }"
         closes = self._outer.closes if situation.closing else None
@@ -151,11 +154,11 @@ class _Rewrite:
         opener = closer = ""
         if watch:
             closes_too = self._outer.closes if situation.is_guard else closes
-            closes = self._wiring.pipe_for(watch._replace(closes=closes_too, errors_are_piped=is_piped))
+            closes = self._wiring.pipe_for(watch._replace(closes=closes_too, is_heard_late=is_late))
             opener, closer = self._brackets(stage, watch, closes)
         self._insert(command.start, opener)
         if not self._habits.traces:
-            self._rewrite_arguments(stage, command, self._outer._replace(closes=closes, errors_are_piped=is_piped))
+            self._rewrite_arguments(stage, command, self._outer._replace(closes=closes, is_heard_late=is_late))
         return closer
 
     def _brackets(self, stage: Stage, watch: StatusWatch, number: int) -> tuple[str, str]:
@@ -173,7 +176,7 @@ class _Rewrite:
             situation = Situation() if fate in ("exit", "lost") else Situation(fate, closing=False, subshell=fate)
             if (text := _rewritten_text(inner, situation, outer)) != inner.text.value:
                 self._edits.append((inner.text.start, inner.text.end, quote(text)))
-        elif words and words[0].name == "curl" and within_reach(command.words):
+        elif _is_curl_in_reach(command.words, self._wiring):
             is_question = fate in ("ignored", "condition") or (fate == "handled" and stage.later)
             is_repeated = stage.situation.in_loop and fate != "retried"
             if not is_question and (watch := watch_http(words, is_piped=bool(stage.later), is_repeated=is_repeated)):
@@ -205,7 +208,11 @@ class _Rewrite:
             return False
         if isinstance(node, CompoundCommand):
             return True
-        if node.redirects[0].start < node.words[-1].end or node.words[0].value in ("exec", ".", "eval", "exit"):
+        if (
+            not node.words
+            or node.redirects[0].start < node.words[-1].end
+            or node.words[0].value in ("exec", ".", "eval", "exit")
+        ):
             return False
         if "$?" in self._text[node.start : node.end]:
             return False

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cronward.core.shell.invocation import Shells, innermost, read_invocation
 from cronward.core.shell.syntax import BUILTINS, Word
-from cronward.core.shell.tree import Block, Node, SimpleCommand, simple_commands
+from cronward.core.shell.tree import Block, Node, SimpleCommand, parse_tree, simple_commands
 
 Role = Literal[
     "work",
@@ -94,6 +94,16 @@ def _started_by_xargs(words: Sequence[Word]) -> Sequence[Word]:
     while index < len(words) and words[index].value.startswith("-"):
         index += 2 if words[index].value in _XARGS_OPTIONS_WITH_VALUE else 1
     return innermost(words[index:])
+
+
+def substituted_work(command: SimpleCommand) -> SimpleCommand | None:
+    """The `job` of `output=$(job)`, whose exit code the assignment has."""
+    if command.words or len(command.assignments) != 1:
+        return None
+    found = re.fullmatch(r'\w+="?\$\(([^(].*)\)"?', command.assignments[0].text)
+    inner = list(simple_commands(parse_tree(found[1], bash=False) or ())) if found else []
+    is_work = len(inner) == 1 and role_of(inner[0]) == "work" and program_of(inner[0]) not in TEXT_FILTERS
+    return inner[0] if is_work else None
 
 
 def exit_code_of(command: SimpleCommand) -> int | None:

@@ -17,6 +17,7 @@ from cronward.core.shell.roles import (
     program_of,
     role_of,
     stops_reading,
+    substituted_work,
 )
 from cronward.core.shell.syntax import Word
 from cronward.core.shell.tree import SimpleCommand
@@ -43,7 +44,7 @@ class StatusWatch(NamedTuple):
     ends_text: bool = False  # As in `job || { echo failed; exit 1; }`, where the last words are not the cause.
     reader_may_leave: bool = False
     may_find_lock_held: bool = False
-    errors_are_piped: bool = False  # What it has printed is on record only when its pipeline has ended.
+    is_heard_late: bool = False  # What it has printed is on record only when its pipeline has ended.
 
 
 class LogWatch(NamedTuple):
@@ -64,6 +65,8 @@ class HttpWatch(NamedTuple):
 
 
 def watch_status(stage: Stage, command: SimpleCommand, flow: Flow) -> StatusWatch | None:
+    # Alone, `x=$(program)` may well be a question whose empty answer is looked at later.
+    command = (stage.situation.is_asked and substituted_work(command)) or command
     answers = _answers(stage, command, flow)
     if answers is None:
         return None

@@ -37,12 +37,10 @@ def start_shell_probe(job: Job, run_id: str, launch: Launch, relays: Sequence[Re
     except OSError:
         return launch, None
     try:
-        tee = next((path for path in ("/usr/bin/tee", "/bin/tee") if os.access(path, os.X_OK)), None)
-        argv = rewritten(
-            launch.argv, shells_of(environment), Wiring(pipes.folder, pipes.shared_pipe, pipes.pipe_for, tee)
-        )
+        argv = rewritten(launch.argv, shells_of(environment), _wiring(pipes))
         pipes.check_paths()
-    except OSError:
+    except Exception as error:  # Whatever it is, it must not stop the job.
+        job.log.warning("unwatched", f"The command runs as it is, and only its exit code is seen: {error!r}.")
         argv = list(launch.argv)
     if argv == list(launch.argv) and not _bare_program(argv):
         pipes.close()
@@ -55,6 +53,14 @@ def shells_of(environment: Mapping[str, str]) -> Shells:
         sh_is_bash=os.path.realpath("/bin/sh").endswith("bash"),
         for_flock=environment.get("SHELL", "/bin/sh"),
         inherit_functions=any(name == "BASH_ENV" or name.startswith("BASH_FUNC_") for name in environment),
+    )
+
+
+def _wiring(pipes: ShellPipes) -> Wiring:
+    tee = next((path for path in ("/usr/bin/tee", "/bin/tee") if os.access(path, os.X_OK)), None)
+    # A snap may not open another process's pipes, and curl fails if it cannot write its headers.
+    return Wiring(
+        pipes.folder, pipes.shared_pipe, pipes.pipe_for, tee, reaches_curl=not os.path.lexists("/snap/bin/curl")
     )
 
 
@@ -175,5 +181,5 @@ class ShellProbe(Probe):
             self._ends = {key: end for key, end in self._ends.items() if end.number != number}
         if status and (number, status) not in self._ends:
             needs_output = len(self._ends) < _MOST_ENDS and status not in watch.answers
-            streams = None if watch.errors_are_piped else self._output.so_far() if needs_output else ()
+            streams = None if watch.is_heard_late else self._output.so_far() if needs_output else ()
             self._ends[number, status] = CommandEnd(number, watch, status, streams)

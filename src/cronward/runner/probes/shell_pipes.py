@@ -68,6 +68,7 @@ class ShellPipes:
         self._inlets.append(inlet)
         if job_writes:
             os.set_blocking(source, False)
+            os.fchmod(inlet, 0o622)  # Like /dev/null, a program under sudo can open it again as /dev/stderr.
             self.sources[inlet] = source
         else:
             os.close(source)
