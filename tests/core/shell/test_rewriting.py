@@ -106,11 +106,10 @@ def test_editing_a_nested_call():
     assert [call.arguments for call in calls(text)] == [("php", "-d", "a=b c", "a.php"), ("php", "b.php")]
 
 
-PIECES = [
-    *["job", "curl", "sh", "-c", "flock", "xargs", "exec", "exit", "3", "set", "-e", "cd", "grep", "-v", "logger", "x=$(job)", "$?", "'job|a'", '"', "'", "\\", "#", "time", "env"],
-    *[";", ";;", "&", "&&", "||", "|", "|&", "(", ")", "{", "}", "!", "if", "then", "else", "fi", "for", "in", "do", "done", "while", "case", "esac", "[[", "]]", "\n"],
-    *[">/dev/null", ">>a.log", "2>&1", "2>b.log", "<<A", ">&-", "&>c.log"],
-]
+WORDS = "job curl sh -c flock xargs exec exit 3 set -e cd grep -v logger x=$(job) $? 'job|a' \" ' \\ # time env"
+GRAMMAR = "; ;; & && || | |& ( ) { } ! if then else fi for in do done while case esac [[ ]] \n"
+REDIRECTS = ">/dev/null >>a.log 2>&1 2>b.log <<A >&- &>c.log"
+PIECES = f"{WORDS} {GRAMMAR} {REDIRECTS}".split(" ")
 
 
 @settings(max_examples=500)

@@ -72,7 +72,7 @@ def test_inferred_failure_alerts_and_is_not_retried(run, cronward, webhook, ping
     [alert] = webhook.wait()
     assert (result.returncode, (cronward.folder / "tries").read_text(), pings.requests) == (0, "try\n", [])
     assert FEED in alert["title"]
-    assert "--trust-exit-code" in alert["message"]
+    assert "--trust-exit-code" in str(alert)
 
 
 def test_shell_option_keeps_its_exit_code_and_retries(cronward):

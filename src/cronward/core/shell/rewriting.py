@@ -28,22 +28,22 @@ from cronward.core.shell.invocation import (
     within_reach,
 )
 from cronward.core.shell.roles import exit_code_of
+from cronward.core.shell.sensors import (
+    WHOLE_JOB,
+    HttpSensor,
+    LogSensor,
+    StatusSensor,
+    header_options,
+    http_sensor,
+    status_sensor,
+)
 from cronward.core.shell.syntax import Word, quote
 from cronward.core.shell.tree import CompoundCommand, SimpleCommand
-from cronward.core.shell.watches import (
-    WHOLE_JOB,
-    HttpWatch,
-    LogWatch,
-    StatusWatch,
-    header_options,
-    watch_http,
-    watch_status,
-)
 
-Watch = StatusWatch | LogWatch | HttpWatch
+Sensor = StatusSensor | LogSensor | HttpSensor
 SharedPipe = Literal["reports", "messages", "data"]
 
-# `_cw_tell WATCH STATUS [EVENT [FILE]]` sends a report with the shell's pid, waits until cronward has taken note, and
+# `_cw_tell SENSOR STATUS [EVENT [FILE]]` sends a report with the shell's pid, waits until cronward has taken note, and
 # returns STATUS. The brackets keep its variables and redirects to itself. <> cannot cause a SIGPIPE.
 _TELL = (
     """_cw_tell() {{ ([ -p {folder}/"$1" ] && IFS=' ' read -r _cw_ _cw_ _cw_ _cw_p _cw_ </proc/self/stat && """
@@ -60,7 +60,7 @@ class Wiring(NamedTuple):
 
     folder: str
     shared_pipe: Callable[[SharedPipe], int]
-    pipe_for: Callable[[Watch], int]
+    pipe_for: Callable[[Sensor], int]
     tee: str | None  # The program's path.
     reaches_curl: bool = True
 
@@ -70,10 +70,10 @@ def rewritten(argv: Sequence[str], shells: Shells, wiring: Wiring) -> list[str]:
     command = innermost(words)
     if invocation := read_invocation(words, shells):
         result[invocation.text.start] = _rewritten_text(invocation, Situation(), _Outer(shells, wiring, WHOLE_JOB))
-    elif _is_curl_in_reach(words, wiring) and (watch := watch_http(command)):
+    elif _is_curl_in_reach(words, wiring) and (sensor := http_sensor(command)):
         result[command[0].end : command[0].end] = [
             *header_options(command),
-            f"{wiring.folder}/{wiring.pipe_for(watch)}",
+            f"{wiring.folder}/{wiring.pipe_for(sensor)}",
         ]
     return result
 
@@ -85,7 +85,7 @@ def _is_curl_in_reach(words: Sequence[Word], wiring: Wiring) -> bool:
 class _Outer(NamedTuple):
     shells: Shells
     wiring: Wiring
-    closes: int | None  # The watch that gets this text's exit code.
+    closes: int | None  # The sensor that gets this text's exit code.
     is_heard_late: bool = False
 
 
@@ -134,8 +134,8 @@ class _Rewrite:
         self._keep_output(stage)
         self._insert(node.end, closer)
         if marks_end and not stage.later:
-            watch = self._wiring.pipe_for(StatusWatch("", ""))
-            self._insert(node.end, f"; {self._tell(watch, 'settled')} && :; }}")
+            sensor = self._wiring.pipe_for(StatusSensor("", ""))
+            self._insert(node.end, f"; {self._tell(sensor, 'settled')} && :; }}")
 
     def _needs_end_mark(self, stage: Stage) -> bool:
         """What went through a pipeline is to be told from what the commands after it print."""
@@ -146,25 +146,25 @@ class _Rewrite:
         situation = stage.situation
         is_late = self._outer.is_heard_late or any(node.start <= command.start < node.end for node in self._heard_late)
         if (code := exit_code_of(command)) and situation.subshell == "lost":
-            number = self._wiring.pipe_for(StatusWatch("exit", "A group of commands", is_heard_late=is_late))
+            number = self._wiring.pipe_for(StatusSensor("exit", "A group of commands", is_heard_late=is_late))
             self._insert(command.start, f"{{ {self._tell(number, status=str(code))} && :; ")
             return "; }"
         closes = self._outer.closes if situation.closing else None
-        watch = watch_status(stage, command, self._habits.flow)
+        sensor = status_sensor(stage, command, self._habits.flow)
         opener = closer = ""
-        if watch:
+        if sensor:
             closes_too = self._outer.closes if situation.is_guard else closes
-            closes = self._wiring.pipe_for(watch._replace(closes=closes_too, is_heard_late=is_late))
-            opener, closer = self._brackets(stage, watch, closes)
+            closes = self._wiring.pipe_for(sensor._replace(closes=closes_too, is_heard_late=is_late))
+            opener, closer = self._brackets(stage, sensor, closes)
         self._insert(command.start, opener)
         if not self._habits.traces:
             self._rewrite_arguments(stage, command, self._outer._replace(closes=closes, is_heard_late=is_late))
         return closer
 
-    def _brackets(self, stage: Stage, watch: StatusWatch, number: int) -> tuple[str, str]:
+    def _brackets(self, stage: Stage, sensor: StatusSensor, number: int) -> tuple[str, str]:
         """`&& :` keeps $? without setting off set -e, which the command itself has had its chance to do."""
         node, habits, tell = stage.node, self._habits, self._tell(number)
-        if not (watch.only_last or may_be_function(node, habits)):
+        if not (sensor.only_last or may_be_function(node, habits)):
             return "{ ", f" || {tell}; }}"
         if habits.flow.errexit and stage.later and not (habits.traces or "$?" in self._text[node.start : node.end]):
             return f"{{ trap {quote(tell)} EXIT; ", "; }"
@@ -179,9 +179,9 @@ class _Rewrite:
         elif _is_curl_in_reach(command.words, self._wiring):
             is_question = fate in ("ignored", "condition") or (fate == "handled" and stage.later)
             is_repeated = stage.situation.in_loop and fate != "retried"
-            if not is_question and (watch := watch_http(words, is_piped=bool(stage.later), is_repeated=is_repeated)):
+            if not is_question and (sensor := http_sensor(words, is_piped=bool(stage.later), is_repeated=is_repeated)):
                 options = " ".join(header_options(words))
-                self._insert(words[0].end, f" {options} {self._path_of(self._wiring.pipe_for(watch))}")
+                self._insert(words[0].end, f" {options} {self._path_of(self._wiring.pipe_for(sensor))}")
 
     def _keep_output(self, stage: Stage) -> None:
         node = stage.node
@@ -221,18 +221,18 @@ class _Rewrite:
 
     def _hold_log(self, stage: Stage, capture: Capture) -> None:
         """While the shell holds the file open, its position there tells the job's own lines from other writers'."""
-        number = self._log_watch(capture)
+        number = self._log_sensor(capture)
         self._insert(stage.node.start, f"{{ {self._tell(number, 'opened')} && :; ")
         self._insert(stage.node.redirects[0].start, f"; {self._tell(number, 'closing')} && :; }} ")
 
     def _name_log(self, capture: Capture) -> None:
         """A substitution that prints nothing, and that the shell makes just before it opens the file."""
         target = capture.redirect.target
-        tell = self._tell(self._log_watch(capture), 'named "$_cw_f"', status='"$_cw_s"')
+        tell = self._tell(self._log_sensor(capture), 'named "$_cw_f"', status='"$_cw_s"')
         self._insert(target.end, f'"$({{ _cw_s=$? _cw_f={target.text}; {tell}; }} 2>/dev/null)"')
 
-    def _log_watch(self, capture: Capture) -> int:
-        return self._wiring.pipe_for(LogWatch(capture.descriptor, capture.is_data, capture.redirect.truncates))
+    def _log_sensor(self, capture: Capture) -> int:
+        return self._wiring.pipe_for(LogSensor(capture.descriptor, capture.is_data, capture.redirect.truncates))
 
     def _sink(self, is_data: bool) -> int:
         return self._wiring.shared_pipe("data" if is_data else "messages")

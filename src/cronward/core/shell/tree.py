@@ -76,7 +76,7 @@ def simple_commands(*parts: Node | Block) -> Iterator[SimpleCommand]:
 
 
 def _check_certain(text: str, found: list[Token], bash: bool) -> None:
-    for token, following in zip(found, [*found[1:], None], strict=True):
+    for token, following in zip(found, [*found[1:], None], strict=False):
         written = text[token.start : token.end]
         touches = following is not None and following.start == token.end
         if isinstance(token, Operator):

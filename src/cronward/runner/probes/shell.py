@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from cronward.core.shell.findings import CommandEnd, HttpError, http_error_after, with_findings
 from cronward.core.shell.invocation import Shells, as_words, innermost
 from cronward.core.shell.rewriting import Wiring, rewritten
-from cronward.core.shell.watches import HttpWatch, LogWatch, StatusWatch
+from cronward.core.shell.sensors import HttpSensor, LogSensor, StatusSensor
 from cronward.core.verdict import Attempt
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
@@ -40,7 +40,7 @@ def start_shell_probe(job: Job, run_id: str, launch: Launch, relays: Sequence[Re
         argv = rewritten(launch.argv, shells_of(environment), _wiring(pipes))
         pipes.check_paths()
     except Exception as error:  # Whatever it is, it must not stop the job.
-        job.log.warning("unwatched", f"The command runs as it is, and only its exit code is seen: {error!r}.")
+        job.log.warning("not_probed", f"The command runs as it is, and only its exit code is seen: {error!r}.")
         argv = list(launch.argv)
     if argv == list(launch.argv) and not _bare_program(argv):
         pipes.close()
@@ -75,7 +75,7 @@ class ShellProbe(Probe):
 
     def __init__(self, job: Job, output: CapturedOutput, pipes: ShellPipes, bare_program: str) -> None:
         self._job, self._output, self._pipes, self._bare_program = job, output, pipes, bare_program
-        self._ends: dict[tuple[int, int], CommandEnd] = {}  # The first for each watch and exit code.
+        self._ends: dict[tuple[int, int], CommandEnd] = {}  # The first for each sensor and exit code.
         self._http_errors: dict[int, HttpError | None] = {}
         self._partial_lines: dict[int, bytes] = {}
         self._stop, self._stopper = os.pipe()
@@ -91,7 +91,7 @@ class ShellProbe(Probe):
             self._listener.result(_PATIENCE)
         ends = list(self._ends.values())
         if self._bare_program and attempt.status > 0:
-            ends.append(CommandEnd(0, StatusWatch(self._bare_program, self._bare_program), attempt.status, None))
+            ends.append(CommandEnd(0, StatusSensor(self._bare_program, self._bare_program), attempt.status, None))
         attempt = attempt._replace(streams=self._output.added_to(attempt.streams))
         errors = [error for error in self._http_errors.values() if error]
         return with_findings(attempt, ends, errors, self._job.settings.ok_exit_codes)
@@ -137,49 +137,49 @@ class ShellProbe(Probe):
             return
         *lines, rest = (self._partial_lines.get(number, b"") + data).split(b"\n")
         self._partial_lines[number] = rest[:_LONGEST_LINE]
-        watch = self._pipes.watches.get(number)
+        sensor = self._pipes.sensors.get(number)
         for line in lines:
-            if isinstance(watch, HttpWatch):
-                self._http_errors[number] = http_error_after(self._http_errors.get(number), watch, line)
+            if isinstance(sensor, HttpSensor):
+                self._http_errors[number] = http_error_after(self._http_errors.get(number), sensor, line)
             else:
                 self._answer(os.fsdecode(line))
 
     def _answer(self, report: str) -> None:
         """The shell waits for the answer, so all that the job has written by now was written before the report."""
         *numbers, event, file = [*report.split(" ", 4), "", "", "", ""][:5]
-        if not all(map(str.isdecimal, numbers)) or int(numbers[0]) not in self._pipes.watches:
+        if not all(map(str.isdecimal, numbers)) or int(numbers[0]) not in self._pipes.sensors:
             return  # The rest of a file's name that has a line end in it.
         number, status, pid = map(int, numbers)
-        watch = self._pipes.watches[number]
+        sensor = self._pipes.sensors[number]
         self._catch_up()
-        if isinstance(watch, LogWatch):
-            self._note_log(number, watch, event, pid, file)
-        elif isinstance(watch, StatusWatch):
-            self._note_end(number, watch, event, status)
+        if isinstance(sensor, LogSensor):
+            self._note_log(number, sensor, event, pid, file)
+        elif isinstance(sensor, StatusSensor):
+            self._note_end(number, sensor, event, status)
         with contextlib.suppress(BrokenPipeError):
             os.write(number, b"\n")
 
-    def _note_log(self, number: int, watch: LogWatch, event: str, pid: int, file: str) -> None:
+    def _note_log(self, number: int, sensor: LogSensor, event: str, pid: int, file: str) -> None:
         if event == "closing":
             self._output.stop_following(number)
-        elif event == "opened" and watch.truncates:
-            log = LogFollower(f"/proc/{pid}/fd/{watch.descriptor}", is_data=watch.is_data)
+        elif event == "opened" and sensor.truncates:
+            log = LogFollower(f"/proc/{pid}/fd/{sensor.descriptor}", is_data=sensor.is_data)
             self._output.follow(number, log)
         elif event == "opened":
-            self._output.follow(number, HeldLogFollower(pid, watch.descriptor, is_data=watch.is_data))
+            self._output.follow(number, HeldLogFollower(pid, sensor.descriptor, is_data=sensor.is_data))
         elif not file.startswith(("/dev/", "/proc/")):  # Those would name cronward's own descriptors.
             with contextlib.suppress(OSError):
                 path = os.path.join(os.readlink(f"/proc/{pid}/cwd"), file)
-                self._output.follow(number, LogFollower(path, is_data=watch.is_data, will_be_emptied=watch.truncates))
+                self._output.follow(number, LogFollower(path, is_data=sensor.is_data, will_be_emptied=sensor.truncates))
 
-    def _note_end(self, number: int, watch: StatusWatch, event: str, status: int) -> None:
+    def _note_end(self, number: int, sensor: StatusSensor, event: str, status: int) -> None:
         if event == "settled":
             for key, end in self._ends.items():
                 self._ends[key] = end._replace(streams=self._output.so_far()) if end.streams is None else end
             return
-        if watch.only_last:
+        if sensor.only_last:
             self._ends = {key: end for key, end in self._ends.items() if end.number != number}
         if status and (number, status) not in self._ends:
-            needs_output = len(self._ends) < _MOST_ENDS and status not in watch.answers
-            streams = None if watch.is_heard_late else self._output.so_far() if needs_output else ()
-            self._ends[number, status] = CommandEnd(number, watch, status, streams)
+            needs_output = len(self._ends) < _MOST_ENDS and status not in sensor.answers
+            streams = None if sensor.is_heard_late else self._output.so_far() if needs_output else ()
+            self._ends[number, status] = CommandEnd(number, sensor, status, streams)

@@ -44,7 +44,7 @@ class CapturedOutput:
         self.messages = CapturedStream(job, run_id, is_data=False)
         self.data = CapturedStream(job, run_id, is_data=True)
         self._relays = relays
-        self._logs: dict[int, LogFollower] = {}  # By their watches' numbers.
+        self._logs: dict[int, LogFollower] = {}  # By their sensors' numbers.
 
     @property
     def needs_looking_at(self) -> bool:

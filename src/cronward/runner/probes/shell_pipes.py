@@ -3,8 +3,8 @@
 import fcntl
 import os
 
-from cronward.core.shell.rewriting import SharedPipe, Watch
-from cronward.core.shell.watches import HttpWatch
+from cronward.core.shell.rewriting import Sensor, SharedPipe
+from cronward.core.shell.sensors import HttpSensor
 from cronward.runner.process.relay import hand_over
 
 
@@ -14,7 +14,7 @@ class ShellPipes:
     def __init__(self) -> None:
         self.folder = f"/proc/{os.readlink('/proc/self')}/fd"
         self.shared: dict[SharedPipe, int] = {}
-        self.watches: dict[int, Watch] = {}
+        self.sensors: dict[int, Sensor] = {}
         self.sources: dict[int, int] = {}  # The read ends of those that the job writes to.
         self._inlets: list[int] = []
 
@@ -23,10 +23,10 @@ class ShellPipes:
             self.shared[name] = self._new(job_writes=True)
         return self.shared[name]
 
-    def pipe_for(self, watch: Watch) -> int:
+    def pipe_for(self, sensor: Sensor) -> int:
         """curl writes its headers to it. A shell waits on it for the answer to a report."""
-        number = self._new(job_writes=isinstance(watch, HttpWatch))
-        self.watches[number] = watch
+        number = self._new(job_writes=isinstance(sensor, HttpSensor))
+        self.sensors[number] = sensor
         return number
 
     def check_paths(self) -> None:

@@ -33,13 +33,13 @@ _GUARDS = {
 _VANISHED_FILES = {"rsync": (24,)}
 
 
-class StatusWatch(NamedTuple):
+class StatusSensor(NamedTuple):
     """A command that reports its exit code."""
 
     program: str
     label: str  # For people: the program, with its script.
     answers: tuple[int, ...] = ()  # Exit codes that are no failure.
-    closes: int | None = None  # The watch, or WHOLE_JOB, that has this exit code too, with nothing left out.
+    closes: int | None = None  # The sensor, or WHOLE_JOB, that has this exit code too, with nothing left out.
     only_last: bool = False  # It is tried until it works.
     ends_text: bool = False  # As in `job || { echo failed; exit 1; }`, where the last words are not the cause.
     reader_may_leave: bool = False
@@ -47,7 +47,7 @@ class StatusWatch(NamedTuple):
     is_heard_late: bool = False  # What it has printed is on record only when its pipeline has ended.
 
 
-class LogWatch(NamedTuple):
+class LogSensor(NamedTuple):
     """A redirect to a file, which reports when it is about to be written to."""
 
     descriptor: int
@@ -55,7 +55,7 @@ class LogWatch(NamedTuple):
     truncates: bool
 
 
-class HttpWatch(NamedTuple):
+class HttpSensor(NamedTuple):
     """A curl that writes the headers of its answers to cronward."""
 
     host: str
@@ -64,7 +64,7 @@ class HttpWatch(NamedTuple):
     accepted: tuple[int, ...] = ()
 
 
-def watch_status(stage: Stage, command: SimpleCommand, flow: Flow) -> StatusWatch | None:
+def status_sensor(stage: Stage, command: SimpleCommand, flow: Flow) -> StatusSensor | None:
     # Alone, `x=$(program)` may well be a question whose empty answer is looked at later.
     command = (stage.situation.is_asked and substituted_work(command)) or command
     answers = _answers(stage, command, flow)
@@ -72,7 +72,7 @@ def watch_status(stage: Stage, command: SimpleCommand, flow: Flow) -> StatusWatc
         return None
     words, launchers = command_words(command), command.words
     flocks = [launchers[at:] for at, word in enumerate(launchers) if word.name == "flock"]
-    return StatusWatch(
+    return StatusSensor(
         program_of(command),
         label_of(words),
         answers,
@@ -112,13 +112,13 @@ def label_of(words: Sequence[Word]) -> str:
     return f"{words[0].name} {words[script].name}" if script else words[0].name
 
 
-def watch_http(words: Sequence[Word], *, is_piped: bool = False, is_repeated: bool = False) -> HttpWatch | None:
+def http_sensor(words: Sequence[Word], *, is_piped: bool = False, is_repeated: bool = False) -> HttpSensor | None:
     """`words` are curl and its arguments."""
     if is_piped and any("_code}" in word.value for word in words):  # The text judges the status itself.
         return None
     hosts = [found[1] for word in words if (found := re.match(r"(?i)https?://(?:[^/]*@)?([^/?#]+)", word.value))]
     asks_again = has_option(words, "", "--retry", "--anyauth", "--digest", "--ntlm", "--negotiate", "--proxy-")
-    return HttpWatch(
+    return HttpSensor(
         host=hosts[0] if len(set(hosts)) == 1 and "$" not in hosts[0] else "",
         counts=not has_option(words, "f", "--fail"),
         only_last=asks_again or not (is_repeated or len(hosts) > 1),
