@@ -121,7 +121,9 @@ def test_awkward_lines_do_the_same_before_and_after_adopt(cron):
     assert len(before) > lines > 50
     assert take_seen(cron) == before
     jobs = json.loads(cron.run(CRONWARD, "status", "--json").stdout)
-    assert [job["last_outcome"] for job in jobs] == ["success"] * lines
+    assert sorted(job["last_outcome"] for job in jobs) == ["failed"] + ["success"] * (lines - 1)
+    [failed] = [job["job"] for job in jobs if job["last_outcome"] == "failed"]
+    assert "false | true" in json.loads(cron.run(CRONWARD, "history", failed, "--json").stdout)[0]["command"]
     succeed(cron, CRONWARD, "adopt", "--undo", "--write")
     assert succeed(cron, "crontab", "-l") == AWKWARD
 

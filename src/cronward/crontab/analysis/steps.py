@@ -7,9 +7,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from cronward.core.settings.options import Settings
+from cronward.core.shell.expansion import expand
 from cronward.core.shell.programs import launched, script_index, shell_text
 from cronward.core.shell.syntax import BUILTINS, Redirect, Script, Simple, Word, like_bash, parse_script
-from cronward.crontab.machine.environment import expand
 from cronward.crontab.syntax.parser import CronEntry
 
 _DEEPEST = 8

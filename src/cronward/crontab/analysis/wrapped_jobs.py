@@ -10,10 +10,11 @@ from cronward.core.settings.config import Config
 from cronward.core.settings.flags import parse_run_line
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
+from cronward.core.shell.expansion import expand
 from cronward.core.shell.programs import language, launched
 from cronward.core.shell.syntax import Simple, Word, like_bash
 from cronward.crontab.machine.access import read_start
-from cronward.crontab.machine.environment import account, cron_environment, expand, layered
+from cronward.crontab.machine.environment import account, cron_environment, layered
 from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import CronEntry, Crontab
 from cronward.crontab.syntax.timing import read_timing

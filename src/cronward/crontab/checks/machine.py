@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterator
 from functools import cache
 
+from cronward.core.shell.expansion import expand
 from cronward.core.shell.programs import language
 from cronward.core.shell.syntax import BASH_BUILTINS, ONLY_BUILTINS, Redirect, Word
 from cronward.crontab.analysis.steps import Step
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import CheckedLine, Finding
 from cronward.crontab.machine.access import denied, find_program, is_missing, read_start
-from cronward.crontab.machine.environment import expand
 from cronward.crontab.syntax.parser import BOM
 
 _SYSTEM_FOLDERS = ("/usr/", "/bin/", "/sbin/")

@@ -13,6 +13,7 @@ from cronward.core.settings.flags import parse_run_line
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.options import Settings
 from cronward.core.settings.resolve import resolve
+from cronward.core.shell.expansion import expand
 from cronward.core.shell.syntax import ONLY_BUILTINS, Word
 from cronward.crontab.analysis.job_traits import script_files
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, obeys_python_home
@@ -20,7 +21,6 @@ from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import CheckedLine, CheckedRun, Finding, Scope
 from cronward.crontab.checks.schedules import zone_of
 from cronward.crontab.machine.access import read_start
-from cronward.crontab.machine.environment import expand
 from cronward.crontab.machine.zones import Zone
 from cronward.host.zones import load_zone
 

@@ -7,11 +7,9 @@ from collections import ChainMap
 from collections.abc import Mapping
 from functools import cache
 
-from cronward.core.shell.syntax import Word
 from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 
 _PAM_FILES = ("/etc/environment", "/etc/default/locale")
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 
 
 @cache
@@ -53,22 +51,3 @@ def _pam_variables() -> dict[str, str]:
                 value = match[2]
                 variables[match[1]] = re.sub(r"""^["'](.*?)["']?$""", r"\1", value)
     return variables
-
-
-def expand(word: Word, environment: Mapping[str, str]) -> str | None:
-    """What the shell makes of a word, if that takes no more than ~ and variables that are known."""
-    if word.literal:
-        return word.value
-    rest = _VARIABLE.sub("", word.value)
-    if word.runs_a_command or re.search(r"[$*?\[{]", rest) or re.search(r"['\\]", word.text):
-        return None
-    text = word.value
-    if word.text.startswith("~"):
-        if not re.match(r"~(/|$)", word.text):
-            return None
-        text = "${HOME}" + text[1:]
-    values = [environment.get(plain or braced) for plain, braced in _VARIABLE.findall(text)]
-    splits = not word.text.startswith('"')
-    if any(not value or (splits and re.search(r"[\s*?\[]", value)) for value in values):
-        return None
-    return _VARIABLE.sub(lambda match: environment[match[1] or match[2]], text)

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
+from cronward.core.shell.expansion import expand, runs_more_than_date
 from cronward.core.shell.programs import flock_file, flock_options, launched, shell_text
 from cronward.core.shell.syntax import BUILTINS, KEYWORDS, Redirect, Simple, Word, like_bash, quote, unquote
-from cronward.crontab.machine.environment import expand
 from cronward.crontab.rewrite.conditions import excuse, find_conditions, without_excuses
 from cronward.crontab.syntax.command import read_command, write_script
 from cronward.crontab.syntax.dialects import Dialect
@@ -24,7 +24,6 @@ from cronward.crontab.syntax.parser import CronEntry
 _MARK = re.compile(r" # adopted(?P<how> as is| with guard)?(?: \((?P<flock>.*?)\.\.\.\))?(?![^ \t#%])")
 _AS_IS, _WITH_GUARD = " as is", " with guard"
 _SHELL_CALL = re.compile(r"/\S* -c (.*)")
-_DATE = re.compile(r"(\$\(|`)(/usr)?(/bin/)?date\b[^()`$;|&<>]*[)`]")
 _PAUSE = re.compile(r"(/usr)?(/bin/)?sleep +([1-4]?[0-9]|5[0-5])s? *(;|&&) *(?=[\w/.~])")
 _CHANGE_DIRECTORY = re.compile(r"cd +[\w/.~${}@+-]+ *&& *")
 _PART_OF_THE_JOB = ("--cwd", "--env", "--env-file", "--tz")
@@ -130,24 +129,20 @@ def _flock_after_cd(entry: CronEntry, environment: Mapping[str, str]) -> tuple[i
 def _redirects_stay_outside(command: Simple, environment: Mapping[str, str]) -> bool:
     """Outside, they let cronward see the output. But a skipped run opens them too, so they must destroy nothing."""
     # The errors of `time` and of a substitution go to the shell's own stderr, which would then be redirected.
-    if command.words[0].value == "time" or any(map(_runs_more_than_date, (*command.assignments, *command.words))):
+    if command.words[0].value == "time" or any(map(runs_more_than_date, (*command.assignments, *command.words))):
         return False
     return all(each.start >= command.words[-1].end and _is_harmless(each, environment) for each in command.redirects)
 
 
 def _is_harmless(redirect: Redirect, environment: Mapping[str, str]) -> bool:
     target = expand(redirect.target, environment) or redirect.target.value
-    if redirect.descriptor not in ("", "1", "2") or _runs_more_than_date(redirect.target):
+    if redirect.descriptor not in ("", "1", "2") or runs_more_than_date(redirect.target):
         return False
     if redirect.operator == ">&":
         return target in ("1", "2")
     return (redirect.writes_a_file and target == "/dev/null") or (
         redirect.operator.endswith(">>") and target[:1] == "/"
     )
-
-
-def _runs_more_than_date(word: Word) -> bool:
-    return word._replace(text=_DATE.sub("", word.text)).runs_a_command
 
 
 def wrap(parts: Parts, call: str) -> str:
