@@ -7,6 +7,7 @@ import ast
 import importlib
 import json
 import re
+from unittest import mock
 
 from cronward.cli.help.declarations import declared
 from cronward.cli.main import COMMANDS
@@ -100,7 +101,8 @@ def command_problems(words, is_fragment):
         line = parse_run_line(argv)
         problems = line.flags.problems + zone_problems(line.flags.given)
     else:
-        problems = refusal(importlib.import_module(f"cronward.cli.{COMMANDS[name][0]}").parser().read, own)
+        with mock.patch("cronward.cli.arguments._refuse_unknown_place"):  # A sample's config file does not exist here.
+            problems = refusal(importlib.import_module(f"cronward.cli.{COMMANDS[name][0]}").parser().read, own)
     return [f"cronward {' '.join(words)}: {problem}" for problem in problems]
 
 
