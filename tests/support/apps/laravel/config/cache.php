@@ -1,0 +1,3 @@
+<?php
+
+return ['default' => 'files', 'stores' => ['files' => ['driver' => 'file', 'path' => storage_path('cache')]]];

@@ -1,0 +1,3 @@
+<?php
+
+return ['default' => 'file', 'channels' => ['file' => ['driver' => 'single', 'path' => storage_path('logs/shop.log')]]];

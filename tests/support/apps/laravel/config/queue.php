@@ -1,0 +1,3 @@
+<?php
+
+return ['default' => 'nowhere', 'connections' => ['nowhere' => ['driver' => 'null']]];
