@@ -32,7 +32,7 @@ def test_the_most_used_tags_are_offered_and_a_phone_shows_the_filters_in_use(sit
     site.ping(up)
     site.api("POST", f"checks/{paused['uuid']}/pause")
     page = open_page(site, viewport=PHONE)
-    expect(page.locator("#tags a").last).to_have_text("zulu")
+    expect(page.locator("#offered a").last).to_have_text("zulu")
     for query, count in [
         ("tag=zulu&state=paused", 2),
         ("tag=zulu&tag=zone-a-with-a-long-name&tag=client-39&host=web-1", 5),

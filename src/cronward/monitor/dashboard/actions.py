@@ -46,7 +46,8 @@ async def edit(visit: Visit) -> Response:
 
 
 async def ask_pause(visit: Visit) -> Response:
-    return await visit.page("pause.html", check=await visit.check(), form=forms.NEW_PAUSE, errors={})
+    check = await visit.check()
+    return await visit.page("pause.html", check=check, form=forms.pause_form(check), errors={})
 
 
 async def pause(visit: Visit) -> Response:

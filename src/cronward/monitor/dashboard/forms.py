@@ -20,8 +20,6 @@ from cronward.monitor.rules.check import Check
 Errors = dict[str, str]
 Reader = Callable[[str], object]
 
-NEW_PAUSE = Form({"kind": "for", "duration": "1h", "tz": "UTC"})
-
 
 def new_check_form() -> Form:
     fields = {"kind": "period", "period": "1d", "tz": "UTC", "grace": "5m", "alert_after": "1", "remind_every": "1d"}
@@ -85,6 +83,12 @@ def new_uuid(form: Form) -> str:
     """The same for a form that is sent twice, as by a double click, and different for any other."""
     sent = repr(form.multi_items()) if form.get("form_id") else secrets.token_urlsafe()
     return str(uuid.UUID(bytes=hashlib.sha256(sent.encode()).digest()[:16], version=4))
+
+
+def pause_form(check: Check) -> Form:
+    """Sent as it stands, it never shortens a pause."""
+    has_no_end = check.paused_by is not None and check.paused_until is None
+    return Form({"kind": "open" if has_no_end else "for", "duration": "1h", "tz": "UTC"})
 
 
 def read_pause(form: Form, check: Check, now: float) -> tuple[float | None, Errors]:

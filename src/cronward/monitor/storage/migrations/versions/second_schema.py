@@ -1,5 +1,7 @@
 """What was added after the first release."""
 
+import json
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -26,6 +28,7 @@ def _add_to_checks() -> None:
     op.execute("UPDATE checks SET blocked_by = reason WHERE status IN ('up', 'new') AND reason != ''")
     op.execute("UPDATE checks SET reason = '' WHERE status != 'down' AND reason != ''")
     connection = op.get_bind()
+    _restore_trouble_of_paused_checks(connection)
     for row in connection.execute(sa.text("SELECT id, search_text, reason FROM checks WHERE reason != ''")).all():
         values = {"id": row.id, "text": f"{row.search_text}\n{row.reason.casefold()}"}
         connection.execute(sa.text("UPDATE checks SET search_text = :text WHERE id = :id"), values)
@@ -40,3 +43,14 @@ def _back_off_each_delivery() -> None:
     op.add_column("deliveries", sa.Column("unanswered", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("deliveries", sa.Column("payload", sa.Text(), nullable=True))
     op.drop_column("channel_turns", "failures")
+
+
+def _restore_trouble_of_paused_checks(connection: sa.Connection) -> None:
+    """A pause used to erase it. The alert state still has it, unless a run has succeeded since."""
+    paused = "SELECT id, alert_state FROM checks WHERE status = 'paused' AND alert_state != '' AND recent NOT LIKE '%s'"
+    for row in connection.execute(sa.text(paused)).all():
+        state = json.loads(row.alert_state)
+        if trouble := state.get("trouble"):
+            trouble = {"hang": "hung", "missed": "missed"}.get(trouble, "failed")
+            restore = sa.text("UPDATE checks SET trouble = :trouble, reason = :reason WHERE id = :id")
+            connection.execute(restore, {"id": row.id, "trouble": trouble, "reason": state["reason"]})
