@@ -91,7 +91,7 @@ def reported(app, framework, *arguments, php_options=(), env=None):
     """Run a dispatcher with its adapter and nothing else of cronward's. Gives the result and the reports."""
     stream, loader = app.folder.parent / "stream", app.folder.parent / "loader.php"
     stream.write_text("")
-    start = f"Cronward\\Tasks\\Stream::quietly('Cronward\\Tasks\\start')('{framework}');"
+    start = f"Cronward\\Tasks\\start('{framework}');"
     loader.write_text(f"<?php require '{_ROOT}/src/cronward/php/Tasks/start.php'; {start}")
     command = [app.php, "-d", f"auto_prepend_file={loader}", *php_options, *arguments]
     env = {"PATH": "/usr/bin:/bin", "CRONWARD_TASKS": str(stream)} | (env or {})

@@ -44,7 +44,10 @@ final class Probe
         if (function_exists('header_register_callback')) {
             header_register_callback([self::class, 'atFirstOutput']);
         }
-        // Adapters for frameworks start here, before the job's own code.
+        if (setting('dispatcher') !== '') {
+            require __DIR__ . '/Tasks/start.php';
+            Tasks\start(setting('dispatcher'));
+        }
     }
 
     /** PHP itself calls an exception handler, so its frame is the outermost and has no file. */

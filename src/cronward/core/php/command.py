@@ -79,7 +79,7 @@ def would_notice_probe(source: str) -> bool:
     return any(sign in source for sign in _LOOKS_AT_ITSELF)
 
 
-def probe_options(entry: str, report: str) -> list[str]:
+def probe_options(entry: str, report: str, dispatcher: str | None = None) -> list[str]:
     """They must follow the job's own options. Empty if the entry's path cannot be written in an ini value.
 
     PHP reads its -d options as the last lines of its ini files, so ${name} is the value that the job would have had.
@@ -91,6 +91,7 @@ def probe_options(entry: str, report: str) -> list[str]:
         return []
     lines = (
         f"cronward.report={report}",
+        *([f"cronward.dispatcher={dispatcher}"] if dispatcher else []),
         'cronward.prepend="${auto_prepend_file}"',
         'cronward.append="${auto_append_file}"',
         f'auto_prepend_file="{entry}"',

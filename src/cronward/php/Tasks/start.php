@@ -8,21 +8,24 @@ namespace Cronward\Tasks;
 
 require __DIR__ . '/Stream.php';
 
-function start(string $dispatcher): void
+/** After any trouble here, the dispatcher runs without an adapter. */
+function start(string $framework): void
 {
-    $path = (string) getenv('CRONWARD_TASKS');
-    if ($path === '' || !is_writable(dirname($path))) {
-        return;
-    }
-    $stream = new Stream($path, (string) getenv('CRONWARD_RUN_ID'));
-    if ($dispatcher === 'Laravel') {
-        load('TaskRun', 'OutputCopy', 'Laravel/Adapter', 'Laravel/Command', 'Laravel/DueTimes', 'Laravel/Names');
-        load('Laravel/kernel-hook');
-        Laravel\Adapter::await($stream);
-    } elseif ($dispatcher === 'WordPress') {
-        load('TaskRun', 'OutputCopy', 'WordPress/Adapter', 'WordPress/Hooks');
-        WordPress\Adapter::await($stream, $_SERVER['argv'] ?? []);
-    }
+    Stream::quietly(static function () use ($framework): void {
+        $path = (string) getenv('CRONWARD_TASKS');
+        if ($path === '') {
+            return;
+        }
+        $stream = new Stream($path, (string) getenv('CRONWARD_RUN_ID'));
+        load('TaskRun', 'OutputCopy', "$framework/Adapter");
+        if ($framework === 'Laravel') {
+            load('Laravel/Command', 'Laravel/DueTimes', 'Laravel/Names', 'Laravel/kernel-hook');
+            Laravel\Adapter::await($stream);
+        } else {
+            load('WordPress/Hooks');
+            WordPress\Adapter::await($stream, $_SERVER['argv'] ?? []);
+        }
+    })();
 }
 
 /** Unlike require, include survives a file that cannot be read. */

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cronward.core.output.masking import Masker
 from cronward.core.php import command
+from cronward.core.php.dispatchers import WATCHED, dispatcher_of
 from cronward.core.php.report import ScriptEnd, ending_of, read_records
 from cronward.core.verdict import Attempt, Evidence, Printed
 from cronward.runner.probes import Probe
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))), "php")
 _FILES = ("entry.php", "Probe.php", "Report.php", "EndMarker.php")
+_ADAPTER_FILES = ("Tasks/start.php", "Tasks/Stream.php")  # They survive trouble with the rest of their folder.
 _LOWEST_DESCRIPTOR = 40  # Clear of the numbers that shell lines redirect.
 _MOST_SOURCE = 256 * 1024  # of one file
 _MOST_SOURCES = 40
@@ -133,16 +135,21 @@ class PhpProbe(Probe):
         path = os.path.join(directory or "", call.script)
         self._scripts.append(_Started(path, is_excused))
         php = _find(words[0] or "", directory, environment)
-        if not (in_reach and _can_load_probe(php) and os.path.isfile(path)) or command.would_notice_probe(_read(path)):
+        if not (in_reach and _can_load_probe(php) and os.path.isfile(path)):
             return None
-        options = self._options()
+        dispatcher = dispatcher_of(words)
+        dispatcher = dispatcher if dispatcher in WATCHED and _are_readable(_ADAPTER_FILES) else None
+        # WP-CLI is one archive of many programs, so a word in it says nothing of its cron command.
+        if not dispatcher and command.would_notice_probe(_read(path)):
+            return None
+        options = self._options(dispatcher)
         if not interpreter:
             return call.options_end, call.options_end, options
         if options and call.options_end == len(interpreter):
             return 0, 1, [*interpreter, *options, call.script]
         return None
 
-    def _options(self) -> list[str]:
+    def _options(self, dispatcher: str | None) -> list[str]:
         try:
             if self._reports is None:
                 with open(os.memfd_create("cronward-php"), "ab") as file:
@@ -151,7 +158,7 @@ class PhpProbe(Probe):
         except OSError:
             return []
         report = f"{self._reports},{os.fstat(self._reports).st_ino},{len(self._scripts) - 1}"
-        return command.probe_options(os.path.join(_FOLDER, "entry.php"), report)
+        return command.probe_options(os.path.join(_FOLDER, "entry.php"), report, dispatcher)
 
     def _read_endings(self) -> dict[int, ScriptEnd]:
         """Of a script that ran several times, its last ending."""
@@ -182,7 +189,11 @@ def _can_load_probe(php: str) -> bool:
     """A script called php may start the real one in a container, where the probe is missing."""
     real = os.path.realpath(php)
     is_php = command.is_php_name(real) and not command.is_too_old(real) and _read(real, 4) == "\x7fELF"
-    return is_php and all(_read(os.path.join(_FOLDER, name), 5) == "<?php" for name in _FILES)
+    return is_php and _are_readable(_FILES)
+
+
+def _are_readable(names: Sequence[str]) -> bool:
+    return all(_read(os.path.join(_FOLDER, name), 5) == "<?php" for name in names)
 
 
 def _sources(script: str, ending: ScriptEnd | None) -> dict[str, str]:
