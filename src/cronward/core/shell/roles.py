@@ -1,10 +1,11 @@
 """What a command is there for, which decides what its exit code means."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from cronward.core.shell.invocation import Shells, innermost, read_invocation
+from cronward.core.shell.programs import script_index
 from cronward.core.shell.syntax import BUILTINS, Word
 from cronward.core.shell.tree import Block, Node, SimpleCommand, parse_tree, simple_commands
 
@@ -13,7 +14,7 @@ Role = Literal[
     "report",  # Tells somebody.
     "filter",  # Says "no match" or "they differ" with 1, and fails with more.
     "test",  # Any exit code is an answer.
-    "preparation",  # Its failure matters only where the work is then left out.
+    "preparation",  # Its failure matters where the work is then left out, or done in the wrong place.
     "housekeeping",  # Fails in the ordinary course of things, as when there is nothing to remove.
     "shell",  # Part of the shell's own bookkeeping.
 ]
@@ -68,9 +69,14 @@ def role_of(command: SimpleCommand) -> Role:
     if invocation := read_invocation(command.words, Shells()):
         inner = list(simple_commands(invocation.block))
         roles = set(map(role_of, inner))
-        does_work = bool(roles & {"work", "report", "filter"}) or any(exit_code_of(each) for each in inner)
+        does_work = bool(roles & {"work", "report", "filter"}) or any(map(_ends_its_shell, inner))
         return "work" if does_work else "test" if "test" in roles else "housekeeping"
     return _role(command_words(command))
+
+
+def _ends_its_shell(command: SimpleCommand) -> bool:
+    kills_it = program_of(command) == "kill" and command.words[-1].value == "$$"
+    return kills_it or (program_of(command) == "exit" and exit_code_of(command) != 0)
 
 
 def _role(words: Sequence[Word]) -> Role:
@@ -130,18 +136,26 @@ def is_closing_filter(words: Sequence[Word]) -> bool:
 
 def stops_reading(node: Node) -> bool:
     """Whether a pipeline's stage may end before its input does."""
-    name = program_of(node)
-    if isinstance(node, SimpleCommand) and name in GREPS:
-        return has_option(command_words(node), "qml", "--quiet", "--silent", "--max-count")
-    return name in ("head", "sed", "awk", "read", "dd", "cmp", "true", ":", "")
+    name, words = program_of(node), command_words(node) if isinstance(node, SimpleCommand) else ()
+    if name in GREPS:
+        return has_option(words, "qml", "--quiet", "--silent", "--max-count")
+    if name in ("sed", "awk", "gawk", "mawk"):
+        return any(re.search(r"(?<![a-z])q\b|\bexit\b", word.value) for word in words[1:])
+    return name in ("head", "read", "cmp")
 
 
 def only_reports(failed: Node, *handler: Node | Block) -> bool:
     """Whether what follows a failure just tells somebody, as opposed to doing the work in another way."""
-    commands = list(simple_commands(*handler))
+    commands = list(_with_nested(*handler))
     reports = [role_of(each) == "report" or _is_ping(each, failed) for each in commands]
     others = [each for each, reporting in zip(commands, reports, strict=True) if not reporting]
     return any(reports) and all(role_of(each) != "work" or program_of(each) in TEXT_FILTERS for each in others)
+
+
+def _with_nested(*parts: Node | Block) -> Iterator[SimpleCommand]:
+    for command in simple_commands(*parts):
+        invocation = read_invocation(command.words, Shells())
+        yield from _with_nested(invocation.block) if invocation else [command]
 
 
 def _is_ping(command: SimpleCommand, failed: Node) -> bool:
@@ -149,7 +163,8 @@ def _is_ping(command: SimpleCommand, failed: Node) -> bool:
     if not words:
         return False
     if words[0].name not in FETCHERS:
-        return any(sign in words[0].name.lower() for sign in ("alert", "notif", "slack", "telegram"))
+        name = words[script_index(words) or 0].name.lower()
+        return any(sign in name for sign in ("alert", "notif", "slack", "telegram"))
     if any(sign in word.value for word in words if not word.value.startswith("-") for sign in _SIGNS_OF_A_PING):
         return True
     # After a failed download it is a second source, and so it is when its result is saved.

@@ -79,7 +79,8 @@ def status_sensor(stage: Stage, command: SimpleCommand, flow: Flow) -> StatusSen
         only_last=stage.situation.fate == "retried",
         ends_text=stage.situation.ends_text,
         reader_may_leave=any(map(stops_reading, stage.later)),
-        may_find_lock_held=any(flock_options(flock) & {"n", "w"} for flock in flocks),
+        may_find_lock_held=stage.situation.fate == "lost"
+        and any(flock_options(flock) & {"n", "w"} for flock in flocks),
     )
 
 
@@ -99,7 +100,8 @@ def _answers(stage: Stage, command: SimpleCommand, flow: Flow) -> tuple[int, ...
         return None if situation.is_asked or has_option(command_words(command), "s") else (1,)
     if role == "preparation":
         is_lock = program == "mkdir" and not has_option(command.words, "p", "--parents")
-        return () if situation.gates_work and not is_lock else None
+        strays = program == "cd" and not (situation.is_asked or command.redirects)
+        return () if strays or (situation.gates_work and not is_lock) else None
     if role == "work" or program in (*LOGGERS, *MAILERS) or situation.fate == "exit":
         return _VANISHED_FILES.get(program, ())
     return None

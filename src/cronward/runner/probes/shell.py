@@ -21,7 +21,8 @@ from cronward.runner.probes.shell_pipes import ShellPipes
 from cronward.runner.process.launch import Launch
 from cronward.runner.process.relay import Relay
 
-_LOOK_EVERY = 0.05  # The shorter, the fewer of another job's lines in a shared log pass for this one's.
+# The more often a shared log is read, the fewer of another job's lines pass for this one's. A long job is spared that.
+_LOOK_EVERY, _LOOK_EVERY_LATER, _LATER = 0.01, 0.1, 60.0
 _PATIENCE = 5.0
 _LONGEST_LINE = 8192
 _MOST_ENDS = 50
@@ -106,14 +107,16 @@ class ShellProbe(Probe):
         poll = select.poll()
         for fd in (*numbers, self._stop):
             poll.register(fd, select.POLLIN)
-        looked_at = flushed_at = time.monotonic()
+        started = now = looked_at = flushed_at = time.monotonic()
         try:
-            while self._stop not in (
-                ready := dict(poll.poll(_LOOK_EVERY * 1000 if self._output.needs_looking_at else None))
-            ):
+            while True:
+                interval = _LOOK_EVERY if now < started + _LATER else _LOOK_EVERY_LATER
+                ready = dict(poll.poll(1000 * interval if self._output.needs_looking_at else None))
+                if self._stop in ready:
+                    break
                 for source in ready:
                     self._take(numbers[source])
-                if (now := time.monotonic()) >= looked_at + _LOOK_EVERY:
+                if (now := time.monotonic()) >= looked_at + interval:
                     self._output.read_logs()
                     looked_at = now
                 if now >= flushed_at + DELAY:
