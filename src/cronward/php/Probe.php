@@ -12,9 +12,10 @@ namespace Cronward;
 final class Probe
 {
     private const FUNCTIONS = [
-        'array_slice', 'debug_backtrace', 'error_get_last', 'get_class', 'get_included_files', 'implode',
-        'register_shutdown_function', 'restore_exception_handler', 'set_exception_handler', 'str_repeat',
-        'stream_filter_register', 'stream_resolve_include_path', 'strpos', 'substr',
+        'array_slice', 'class_exists', 'debug_backtrace', 'error_get_last', 'get_class', 'get_included_files',
+        'implode', 'is_array', 'is_object', 'is_string', 'register_shutdown_function', 'restore_exception_handler',
+        'set_exception_handler', 'str_repeat', 'stream_filter_register', 'stream_resolve_include_path', 'strpos',
+        'substr',
     ];
     private const FATAL = E_ERROR | E_PARSE | E_CORE_ERROR | E_COMPILE_ERROR | E_USER_ERROR | E_RECOVERABLE_ERROR;
     private const LONGEST_MESSAGE = 16000;
@@ -29,7 +30,7 @@ final class Probe
     public static function start(): void
     {
         foreach ([...self::FUNCTIONS, ...Report::FUNCTIONS] as $name) {
-            if (!function_exists($name)) {
+            if (!available($name)) {
                 return;
             }
         }
@@ -41,7 +42,7 @@ final class Probe
         require __DIR__ . '/EndMarker.php';
         stream_filter_register(EndMarker::NAME, EndMarker::class);
         register_shutdown_function([self::class, 'atShutdown']);
-        if (function_exists('header_register_callback')) {
+        if (available('header_register_callback')) {
             header_register_callback([self::class, 'atFirstOutput']);
         }
         if (setting('dispatcher') !== '') {
@@ -117,12 +118,12 @@ final class Probe
     {
         $handler = set_exception_handler(null);
         restore_exception_handler();
-        if ($handler === null) {
-            return '';
-        }
-        try {
-            $code = new \ReflectionFunction(\Closure::fromCallable($handler));
-        } catch (\Throwable $notCallableFromHere) {
+        $parts = is_string($handler) ? explode('::', $handler) : $handler;
+        if ($handler instanceof \Closure || (is_string($handler) && !isset($parts[1]))) {
+            $code = new \ReflectionFunction($handler);
+        } elseif (is_array($parts) && (is_object($parts[0]) || class_exists($parts[0], false))) {
+            $code = new \ReflectionMethod($parts[0], $parts[1]);
+        } else {
             return '';
         }
         return (int) $code->getStartLine() . ' ' . (int) $code->getEndLine() . ' ' . $code->getFileName();
@@ -130,6 +131,6 @@ final class Probe
 
     private static function process(): int
     {
-        return function_exists('getmypid') ? (int) getmypid() : (function_exists('posix_getpid') ? posix_getpid() : 0);
+        return available('getmypid') ? (int) getmypid() : (available('posix_getpid') ? posix_getpid() : 0);
     }
 }

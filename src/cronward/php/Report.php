@@ -25,7 +25,7 @@ final class Report
             $line .= " $name=" . bin2hex($value);
         }
         // A warning of ours must reach neither the job's error handler nor its error_get_last().
-        set_error_handler(static fn (): bool => true);
+        set_error_handler([self::class, 'ignore']); // No closure: after memory has run out, an object may not fit.
         try {
             $stream = fopen("php://fd/$descriptor", 'a');
             if ($stream) {
@@ -38,5 +38,10 @@ final class Report
         } finally {
             restore_error_handler();
         }
+    }
+
+    public static function ignore(): bool
+    {
+        return true;
     }
 }

@@ -9,17 +9,32 @@
 namespace Cronward;
 
 /**
- * One of the values that cronward gave with -d. Hosts disable get_cfg_var(), and the job's own file depends on this.
+ * Whether a function may be called. Any may be in disable_functions, even the one that tells.
+ *
+ * @param string $function
+ * @return bool
+ */
+function available($function)
+{
+    try {
+        return (bool) @function_exists($function);
+    } catch (\Throwable $disabled) {
+        return false;
+    }
+}
+
+/**
+ * One of the values that cronward gave with -d. Hosts often disable get_cfg_var().
  *
  * @param string $name
  * @return string
  */
 function setting($name)
 {
-    if (function_exists('get_cfg_var')) {
+    if (available('get_cfg_var')) {
         return (string) get_cfg_var('cronward.' . $name);
     }
-    $parsed = function_exists('parse_ini_string') ? parse_ini_string('value="${cronward.' . $name . '}"') : false;
+    $parsed = available('parse_ini_string') ? parse_ini_string('value="${cronward.' . $name . '}"') : false;
     return $parsed ? $parsed['value'] : '';
 }
 

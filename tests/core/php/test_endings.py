@@ -71,3 +71,32 @@ def test_report_with_stray_lines():
     assert [(number, ending_of(fields)) for number, _, fields in read_records(data)] == [
         (0, ScriptEnd(early=True, files=("/a", "/b")))
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "found"),
+    [
+        ('try { go(); } catch (Exception $e) { echo "Error: {$e->getMessage()}"; }\n?>\n', True),
+        ("try { go(); } catch (A $e) { echo $e->getMessage(); } catch (B $e) {} finally { tidy(); }", True),
+        ('if (!go()) { echo "Error: ", $why; return; } more();', True),
+        ('foreach ($all as $one) { try { go(); } catch (Exception $e) { echo "Error: ", $e->getMessage(); } }', False),
+        ('function one() { echo "Error: ", $why; return; } each_one();', False),
+    ],
+)
+def test_early_end_without_an_exit(source, found):
+    assert bool(quote("Error: quota\n", ScriptEnd(), f"<?php {source}")) == found
+
+
+@pytest.mark.parametrize(
+    ("handler", "last_line", "found"),
+    [
+        ('echo "Oh dear: ", $e->getMessage();', "Oh dear: quota", True),
+        ('echo get_class($e), ": ", $e->getMessage();', "QuotaException: quota", True),
+        ("echo $e->getMessage();", "No rates today", True),
+        ("echo $e->getMessage();", "Synced 4 orders", False),
+        ('echo "Oh dear: ", $e->getMessage();', "Skipped: No rates today", False),
+    ],
+)
+def test_output_shows_that_the_handler_ran(handler, last_line, found):
+    source = f'<?php\nset_exception_handler(function ($e) {{ {handler} }});\nthrow new Exception("No rates today");'
+    assert bool(quote(f"Starting\n{last_line}\n", ScriptEnd(handler="2 2 /job.php"), source)) == found

@@ -1,6 +1,7 @@
 """A PHP job prints the same, and exits the same, with the probe as without cronward."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -49,7 +50,10 @@ def compare(cronward):
         "-f job.php -d open_basedir=.",
         "-d auto_prepend_file=before.php -d auto_append_file=after.php job.php",
         "-d auto_prepend_file=before.php -d auto_append_file=after.php -d open_basedir=. job.php",
-        f"-d auto_prepend_file=before.php -d disable_functions={DISABLED} job.php",
+        f"-d disable_functions={DISABLED} job.php",
+        "-d auto_prepend_file=before.php -d disable_functions=get_cfg_var,parse_ini_string job.php",
+        "-d disable_functions=function_exists job.php",
+        "-d disable_classes=php_user_filter,ReflectionFunction job.php",
         "-d output_buffering=4096 -d opcache.enable_cli=1 -d allow_url_fopen=0 job.php",
     ],
 )
@@ -84,6 +88,16 @@ def test_script_with_an_interpreter_line(compare, line):
 )
 def test_what_scripts_do(compare, source, printed):
     assert compare(source, "php", "job.php") == printed
+
+
+def test_entry_file_keeps_to_old_syntax_and_starts_nothing_on_an_old_php(tmp_path):
+    entry = (Path(package.__file__).parent / "php/entry.php").read_text()
+    code = re.sub(r"(?s)/\*.*?\*/", "", entry)
+    since_5_4 = r"(?<![\w\]])\[|\?\?|\.\.\.|::class|\) *:(?! false)|\(\w+ \$|\b(?:fn|finally|declare|yield)\b"
+    assert re.findall(since_5_4, code) == []
+    (tmp_path / "entry.php").write_text(entry.replace("PHP_VERSION_ID", "50303"))  # Its other files are absent here.
+    result = subprocess.run([need("php"), "entry.php"], cwd=tmp_path, capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
 
 
 def test_php_that_is_a_wrapper_gets_no_probe(compare, cronward):

@@ -16,6 +16,7 @@ _LONG_OPTIONS = {
 # A script that counts its included files or looks for itself among the processes would notice the probe.
 _LOOKS_AT_ITSELF = (
     *("get_included_files", "get_required_files", "auto_prepend_file", "auto_append_file"),
+    *("stream_wrapper_unregister('php", 'stream_wrapper_unregister("php'),
     *("pgrep", "pidof", "/cmdline", "ps aux", "ps ax", "ps -", "ps x"),
 )
 _END_MARKER = "php://filter/read=convert.Quoted-printable-encode/resource=php://memory"  # See php/EndMarker.php.
@@ -84,11 +85,15 @@ def probe_options(entry: str, report: str, dispatcher: str | None = None) -> lis
 
     PHP reads its -d options as the last lines of its ini files, so ${name} is the value that the job would have had.
     It dies if a prepended file is outside open_basedir, so PHP itself must decide whether to load ours. The ini
-    format has one condition: the command line ignores all that follows a [PATH=…] section. The two sections here
-    spell that name only while the settings inside them are empty. Otherwise the job's own values are put back.
+    format has one condition: the command line ignores all that follows a [PATH=…] section. Each section here spells
+    that name only while the settings inside it are empty, and so means "go on if any of these is set".
+
+    The job's own appended file is put back if it has one. Its own prepended file takes the probe's place under
+    open_basedir or disable_classes, or if it has a file of its own and the functions to load that may be disabled.
     """
     if any(mark in entry for mark in '"\\$\n'):
         return []
+    barred, append = "${open_basedir}${disable_classes}", "${cronward.append}"
     lines = (
         f"cronward.report={report}",
         *([f"cronward.dispatcher={dispatcher}"] if dispatcher else []),
@@ -96,9 +101,10 @@ def probe_options(entry: str, report: str, dispatcher: str | None = None) -> lis
         'cronward.append="${auto_append_file}"',
         f'auto_prepend_file="{entry}"',
         f'auto_append_file="{_END_MARKER}"',
-        "[P${open_basedir}${cronward.append}ATH=x]",
+        f"[P{barred}{append}${{cronward.prepend}}ATH=x]",
+        f"[P{barred}{append}${{disable_functions}}ATH=x]",
         'auto_append_file="${cronward.append}"',
-        "[P${open_basedir}ATH=x]",
+        f"[P{barred}${{disable_functions}}ATH=x]",
         'auto_prepend_file="${cronward.prepend}"',
     )
     return [word for line in lines for word in ("-d", line)]

@@ -50,6 +50,8 @@ def hidden_failure(script: ScriptRun, streams: Sequence[Printed]) -> Evidence | 
         return evidence
     if ending and ending.early and prints_last and (evidence := _last_line(said)):
         return evidence
+    if prints_last and (evidence := _gave_up(script, said)):
+        return evidence
     return (_dying_words(script, said) or _failed_call(script, said)) if not ending or ending.early else None
 
 
@@ -120,9 +122,25 @@ def _handled(
     for lines, is_data in said:
         line = lines[-1]
         is_handlers = any(words in line for words in own_words)
+        is_only_handlers = any(line.startswith(words) and sources[path].count(words) == 1 for words in own_words)
+        names_class = "get_class" in handler and re.search(r"\w(?:Exception|Error)\b", line)
         is_thrown = any(words in line and (is_handlers or line.startswith(words)) for words in thrown)
-        if is_thrown or ((is_handlers or not own_words) and tone(line) == "failure"):
+        is_complaint = (is_handlers or not own_words) and (names_class or tone(line) == "failure")
+        if is_thrown or is_only_handlers or is_complaint:
             return Evidence(_UNCAUGHT, plain(line), is_data, from_wording=True)
+    return None
+
+
+def _gave_up(script: ScriptRun, said: Sequence[_Said]) -> Evidence | None:
+    """A script also ends early, though PHP sees no exit, by a `return` or in a `catch` that is its last statement."""
+    text = next(iter(script.sources().values()), "") if said else ""
+    catch = source.closing_catch(text)
+    caught = [phrase.text for phrase in source.all_words(catch)]
+    own_words = [*caught, *(phrase.text for phrase in source.returning_words(text))]
+    prints_bare_message = "getMessage" in catch and not caught
+    for lines, is_data in said:
+        if (prints_bare_message or any(words in lines[-1] for words in own_words)) and tone(lines[-1]) == "failure":
+            return Evidence(_ENDED_EARLY, plain(lines[-1]), is_data, from_wording=True)
     return None
 
 

@@ -17,6 +17,12 @@ _CALL_OR_DIES = re.compile(
     \s*+\([^;]{{0,400}}?\)\s*+(?:or|OR|\|\|)\s*+(?:die|exit)\s*+\(\s*+{_STRING}\s*+(?P<more>\.)?""",
     re.VERBOSE,
 )
+_PRINTS_AND_RETURNS = re.compile(
+    rf"\b(?:echo|print)[\s(]*+{_STRING}\s*+(?P<more>[.,](?!\s*+PHP_EOL))?[^;{{}}]{{0,200}}+;\s*+return\b"
+)
+_BLOCK = r"\{(?:[^{}]++|\{[^{}]*+\})*+\}"
+_CATCH = rf"catch\s*+\([^()]*+\)\s*+{_BLOCK}\s*+"
+_CLOSING_CATCH = re.compile(rf"\b((?:{_CATCH})++)(?:finally\s*+{_BLOCK}\s*+)?(?:\?>\s*+)?$")
 _THROWS = re.compile(rf"\bthrow\s++new\s++[\w\\]++\s*+\(\s*+{_STRING}\s*+(?P<more>\.)?")
 _ANY_STRING = re.compile(rf"{_STRING}(?P<more>)")
 _INCLUDES = re.compile(
@@ -45,6 +51,17 @@ def dying_words(source: str) -> Iterator[Phrase]:
 def words_of_failed_calls(source: str) -> Iterator[Phrase]:
     """As in `mysqli_connect(…) or die("…")`, which is a failure in whatever words or language."""
     return _phrases(_CALL_OR_DIES, source)
+
+
+def returning_words(source: str) -> Iterator[Phrase]:
+    """What it prints before a `return` that ends the whole script, since no function has begun."""
+    return _phrases(_PRINTS_AND_RETURNS, re.split(r"\bfunction\b", source, maxsplit=1)[0])
+
+
+def closing_catch(source: str) -> str:
+    """The `catch` blocks with which it ends, if it does."""
+    found = _CLOSING_CATCH.search(source[-4000:])
+    return found[1] if found else ""
 
 
 def thrown_words(source: str) -> Iterator[Phrase]:

@@ -49,7 +49,7 @@ REFUSAL = r"""
 FAULT = r"""
     \b(?: invalid | incorrect | illegal | malformed | corrupt(?:ed)? | wrong | bad | unsupported | unexpected | mismatch
         | missing | undefined | unreachable | unavailable | unreadable | insufficient | timed\ out | gone\ away
-        | sqlstate
+        | sqlstate | division\ by\ zero | call\ to\ a\ member\ function
         | unknown\ (?:\w+\ )?(?:database|host|column|table|option|command|action|argument|parameter|mode|type|task|user)
         | (?:does\ )?not\ (?:a\ |an\ )?(?:found|exists?|set|defined|configured|installed|loaded|valid|writ[e]?able
             |readable|supported|specified|provided|given|reachable|connected|responding|directory|file

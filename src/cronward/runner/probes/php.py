@@ -84,7 +84,7 @@ class PhpProbe(Probe):
                 from cronward.core.php.endings import fatal_error
 
                 fatal.append(fatal_error(self._masker.mask(ending.fatal)))
-            elif _deserves_a_look(ending, attempt.streams):
+            elif _deserves_a_look(path, ending, attempt.streams):
                 from cronward.core.php.endings import ScriptRun, hidden_failure
 
                 if ending:  # After a bad exit code, what the handler printed is the fuller reason.
@@ -170,12 +170,14 @@ class PhpProbe(Probe):
         return {number: ending_of(fields) for number, kind, fields in read_records(data) if kind == "end"}
 
 
-def _deserves_a_look(ending: ScriptEnd | None, streams: Sequence[Printed]) -> bool:
+def _deserves_a_look(path: str, ending: ScriptEnd | None, streams: Sequence[Printed]) -> bool:
     """Spares the usual run the cost of loading the rules."""
     if ending and ending.handled:
         return True
-    if not ending or ending.early or ending.handler:
-        return any(stream.end for stream in streams)
+    if not any(stream.end for stream in streams):
+        return False
+    if not ending or ending.early or ending.handler or any(word in _read(path) for word in ("catch", "return")):
+        return True
     return any(mark in stream.end for stream in streams for mark in ("<?", ";", "error-page"))
 
 
