@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support.frameworks import Blog
 from tests.support.system import need
 
 DIES = '<?php $why = strrev("tcennoc ton dluoC"); die($why);'  # Only the probe can tell that this ended early.
@@ -123,6 +124,17 @@ def test_included_file_with_a_short_tag_is_named_and_not_quoted(job, cronward):
     reason = job("<?php require 'config.php';")["reason"]
     assert "source of config.php" in reason
     assert "tulip" not in reason
+
+
+def test_wordpress_with_its_database_down(cronward, mariadb):
+    blog = Blog(cronward.folder / "blog", mariadb)
+    blog.set_events()
+    line = ["run", "j", "--", "sh", "-c", "cd blog && php wp-cron.php >/dev/null 2>&1"]
+    cronward(*line)
+    assert cronward.last("j")["outcome"] == "success"
+    blog.connect(f"localhost:{cronward.folder}/absent.sock")
+    assert cronward(*line).returncode == 0
+    assert cronward.last("j")["reason"] == "WordPress: Error establishing a database connection"
 
 
 def test_own_success_rule_replaces_the_guess_from_wording(job):
