@@ -35,6 +35,14 @@ def burst(folder):
         judge("  Messages", len(hook.attempts), 12)
         judge("  Seconds until the last run has exited", took, 15)
 
+    heard = folder / "heard"
+    config = f"[defaults]\nalert-command = ['sleep 2; echo $CRONWARD_JOB >> {heard}']\n"
+    took, peak = fail_at_once(folder / "burst-command", config)
+    print(f"The same, with an alert command that takes 2s. At most {peak / 2**20:.0f} MiB in all.")
+    judge("  Jobs named", len(set(heard.read_text().split())), BURST, at_least=True)
+    judge("  Commands", len(heard.read_text().split()), BURST)
+    judge("  Seconds until the last run has exited", took, 15)
+
 
 def fail_at_once(folder, config):
     """The seconds from the failures to the last exit, and the peak of all processes' proportional memory."""

@@ -93,7 +93,7 @@ def _check_order(evidence: Evidence, during: Round, report: Report) -> None:
     """A recovery that comes after newer trouble would take that alert back."""
     threads = defaultdict(list)
     for alert in during.alerts:
-        if alert.channel != "monitor" and alert.sort != "notice":
+        if alert.channel != "monitor" and alert.sort != "notice" and not alert.is_recalled:
             threads[alert.channel, alert.host, alert.job].append(alert)
     for (_, host, _), heard in threads.items():
         report.checked["rows of alerts that must end on the true word"] += 1

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 _SORTS = {
@@ -17,6 +17,7 @@ _SORTS = {
     "needs attention": "notice",
 }
 _HEADLINE = re.compile(rf"(?P<job>The monitor|\S+) (?P<verb>{'|'.join(_SORTS)})(?: on (?P<host>\S+))?: (?P<reason>.*)")
+_MERGED = re.compile(r"^(?P<time>\S+ \S+) UTC (?P<verb>[a-z ]+)(?:, run (?P<run>\w+))?\. ?(?P<reason>.*)", re.MULTILINE)
 _LISTED = re.compile(r"- (?P<job>.+) \((?:(?P<day>\S+) )?(?P<time>\d\d:\d\d:\d\d) UTC(?:, run (?P<run>\w+))?\)")
 
 
@@ -30,6 +31,7 @@ class Alert:
     run: str  # the start of its id, if the message gives one
     raised: float  # by the sender's clock, rounded down to the second
     headline: str
+    is_recalled: bool = False  # The message lists it as past, beside a later alert of its job.
 
     @property
     def is_trouble(self) -> bool:
@@ -46,10 +48,19 @@ def epoch(text: str) -> float:
 def read_message(channel: str, text: str) -> list[Alert]:
     if first := re.search(r"^First raised: (\S+) ", text, re.MULTILINE):
         current, _, earlier = text[first.start() :].partition("\n\nEarlier, and overtaken by the above:")
-        alerts = [*_read_groups(channel, earlier, first[1]), *_read_groups(channel, current, first[1])]
+        recalled = [replace(alert, is_recalled=True) for alert in _read_groups(channel, earlier, first[1])]
+        alerts = [*recalled, *_read_groups(channel, current, first[1])]
         return sorted(alerts, key=lambda alert: alert.raised) or [_alert(channel, text.partition("\n")[0], 0, "")]
     raised, run = re.search(r"^Raised: (\S+ \S+) UTC", text, re.MULTILINE), re.search(r"--run (\w+)", text)
-    return [_alert(channel, text.partition("\n")[0], epoch(raised[1]) if raised else 0, run[1] if run else "")]
+    alert = _alert(channel, text.partition("\n")[0], epoch(raised[1]) if raised else 0, run[1] if run else "")
+    return [*_read_merged(alert, text.partition("\nThis also stands for ")[2].partition("\n\n")[0]), alert]
+
+
+def _read_merged(latest: Alert, text: str) -> Iterator[Alert]:
+    where = f" on {latest.host}" if latest.host else ""
+    for line in _MERGED.finditer(text):
+        headline = f"{latest.job} {line['verb']}{where}: {line['reason']}"
+        yield replace(_alert(latest.channel, headline, epoch(line["time"]), line["run"] or ""), is_recalled=True)
 
 
 def _read_groups(channel: str, text: str, day: str) -> Iterator[Alert]:

@@ -5,11 +5,15 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import UTC
 
 import pytest
 
 from campaign.checker import check
+from campaign.checker.messages import read_message
 from campaign.faults import FAULTS
+from cronward.core.alerts.alert import Alert, merge
+from cronward.core.alerts.wording import digest
 from tests.support.command import ROOT
 from tests.support.system import need, need_root
 
@@ -115,6 +119,19 @@ def test_the_checker_catches_the_removal_of(tmp_path, path, guard, stand_in, opt
     assert result.returncode == 1, result.stdout + result.stderr
     for words in expected:
         assert words in result.stdout
+
+
+def test_the_checker_reads_every_alert_of_a_digest_and_of_a_merge():
+    failed = Alert("failed", "a", "web1", "No database.", 86_399.0, run_id="1a2b3c4d")
+    recovered = failed._replace(kind="recovered", reason="", raised_at=86_401.0, run_id="")
+    past, now = ("a", "failure", "1a2b3c4d", 86_399, True), ("a", "recovery", "", 86_401, False)
+    for alerts, expected in (
+        ([merge([failed, recovered])], [past, now]),
+        ([failed, failed._replace(job="b", kind="hang"), recovered], [past, ("b", "hang", *past[2:4], False), now]),
+    ):
+        read = read_message("webhook", digest(alerts, 86_402.0, UTC).text())
+        assert [(each.job, each.sort, each.run, each.raised, each.is_recalled) for each in read] == expected
+        assert {each.host for each in read} == {"web1"}
 
 
 def test_the_checker_imports_only_itself_and_the_standard_library():

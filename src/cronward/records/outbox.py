@@ -115,7 +115,7 @@ def _merge_oldest(db: Connection, job: str, channel: str, now: float) -> None:
         first, second = idle[:2]
         merged = merge([first.read(), second.read()])
         # Filed as a recovery it could be dropped as outdated, and with it the trouble that it lists.
-        kind = next((kind for _, kind, _ in merged.merged if kind not in (*ASIDES, "recovered")), merged.kind)
+        kind = next((each.kind for each in merged.merged if each.kind not in (*ASIDES, "recovered")), merged.kind)
         db.execute("UPDATE outbox SET alert = ?, kind = ? WHERE position = ?", (merged.to_json(), kind, first.position))
         db.execute("DELETE FROM outbox WHERE position = ?", (second.position,))
         drop_finished(db, job)

@@ -4,6 +4,7 @@ import re
 
 from cronward.core.times import HOUR
 from tests.support.clock import shifted
+from tests.support.monitor import Monitor
 from tests.support.system import wait_for
 
 # The command notes each alert that it takes, as its job and kind.
@@ -55,15 +56,20 @@ def test_an_alert_of_unknown_fate_goes_three_times_and_once_more_after_an_answer
     assert not cronward.status("sync")["undelivered_alerts"]
 
 
-def test_no_recovery_while_another_run_hangs(cronward):
+def test_no_recovery_while_another_run_hangs_from_the_host_or_the_monitor(cronward, tmp_path):
     use_command(cronward, NOTE)
-    hanging = cronward.hold("sync", "--no-lock", "--warn-after", "1s")
-    wait_for(lambda: heard(cronward))
-    assert cronward("run", "sync", "--no-lock", "--", "true").returncode == 0
-    assert heard(cronward) == ["sync hang"]
-    cronward.release("sync")
-    hanging.wait()
-    assert heard(cronward) == ["sync hang", "sync recovered"]
+    with Monitor(tmp_path) as monitor:
+        check = monitor.create(name="sync")
+        options = "--no-lock", "--grace", "1s", "--monitor", f"{monitor.url}/ping/{check['uuid']}"
+        hanging = cronward.hold("sync", *options, "--warn-after", "1s")
+        wait_for(lambda: heard(cronward) and monitor.raised(check))
+        assert cronward("run", "sync", *options, "--", "true").returncode == 0
+        assert heard(cronward) == ["sync hang"]
+        assert monitor.check(check)["status"] == "down"
+        cronward.release("sync")
+        hanging.wait()
+        assert heard(cronward) == ["sync hang", "sync recovered"]
+        assert [alert.kind for alert in monitor.raised(check)] == ["hang", "recovered"]
 
 
 def test_a_failure_with_no_earlier_run_on_record_alerts_at_once(cronward):
@@ -80,3 +86,9 @@ def test_a_job_that_failed_with_no_channel_is_told_by_watch_once_there_is_one(cr
     for _ in range(2):
         cronward("watch")
     assert heard(cronward) == ["sync failed"]
+
+
+def test_a_run_waits_out_a_short_rate_limit(run, webhook):
+    webhook.replies = [(429, "", {"Retry-After": "1"})]
+    run("exit 1")
+    assert (len(webhook.attempts), len(webhook.alerts)) == (2, 1)

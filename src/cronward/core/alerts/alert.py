@@ -20,6 +20,7 @@ class Merged(NamedTuple):
     raised_at: float
     kind: Kind
     reason: str
+    run_id: str = ""
 
 
 class Alert(NamedTuple):
@@ -78,7 +79,7 @@ def merge(alerts: Sequence[Alert]) -> Alert:
     for index, alert in enumerate(alerts):
         merged += alert.merged
         if index != leader:
-            merged.append(Merged(alert.raised_at, alert.kind, alert.reason))
+            merged.append(Merged(alert.raised_at, alert.kind, alert.reason, alert.run_id))
     if len(merged) > MERGED_KEPT:
         merged = [merged[0], *merged[1 - MERGED_KEPT :]]
     count = len(alerts) - 1 + sum(alert.merged_count for alert in alerts)

@@ -20,7 +20,8 @@ BODY_LIMIT = 10_000
 SLUG_LIMIT = 100
 # What a skipped run says of the lock's holder: it is within its time, it is a worker that has stayed up, or it hangs.
 SKIPS = ("skip", "alive", "blocked")
-EVENTS = ("register", "pause", "resume", *SKIPS, "stop")  # the last marks the end ping of a run that was stopped
+# The last two mark an end ping: of a run that was stopped, and of a success while another run of the job hangs.
+EVENTS = ("register", "pause", "resume", *SKIPS, "stop", "overlap")
 PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MONITOR_OPTIONS = {name: option for name, option in OPTIONS.items() if option.reaches_monitor}

@@ -131,7 +131,7 @@ def _current_and_earlier(alerts: Sequence[Alert]) -> tuple[list[Alert], list[Ale
     for alert in alerts:
         if previous := latest.get(alert.incident):
             earlier.append(previous)
-        earlier += [Alert(kind, alert.job, alert.host, reason, at) for at, kind, reason in alert.merged]
+        earlier += [Alert(job=alert.job, host=alert.host, **merged._asdict()) for merged in alert.merged]
         latest[alert.incident] = alert
     return list(latest.values()), earlier
 
@@ -145,8 +145,7 @@ def _groups(alerts: Sequence[Alert], first: float, *, with_causes: bool) -> list
 
     def line(alert: Alert) -> str:
         when = stamp(alert.raised_at).removeprefix(stamp(first)[:11])
-        run = f", run {one_line(alert.run_id[:8])}" if alert.run_id else ""
-        return f"- {one_line(alert.job, 100)} ({when} UTC{run})"
+        return f"- {one_line(alert.job, 100)} ({when} UTC{_run(alert.run_id)})"
 
     def rank(heading: str) -> tuple[bool, bool, int]:
         kind = groups[heading][0].kind
@@ -162,6 +161,10 @@ def _subject(alert: Alert) -> str:
 def _verb(alert: Alert) -> str:
     first, again, _ = _WORDS[alert.kind]
     return again if alert.reminder else first
+
+
+def _run(run_id: str) -> str:
+    return f", run {one_line(run_id[:8])}" if run_id else ""
 
 
 def _where(alert: Alert) -> str:
@@ -202,7 +205,10 @@ def _facts(alert: Alert, now: float, zone: tzinfo) -> list[tuple[str, str]]:
 def _merged(alert: Alert) -> list[str]:
     if not alert.merged:
         return []
-    lines = [one_line(f"{stamp(at)} UTC {_WORDS[kind][0]}. {reason}", 200) for at, kind, reason in alert.merged]
+    lines = [
+        one_line(f"{stamp(at)} UTC {_WORDS[kind][0]}{_run(run_id)}. {reason}", 200)
+        for at, kind, reason, run_id in alert.merged
+    ]
     if alert.merged_count > len(lines):
         lines.insert(1, f"… {alert.merged_count - len(lines):,} more …")
     return [f"\nThis also stands for {plural(alert.merged_count, 'alert')} that could not be delivered:", *lines]

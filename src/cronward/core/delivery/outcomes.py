@@ -80,14 +80,14 @@ def what_follows(fate: Fate) -> str:
 
 def _after(before: Progress, receipt: Receipt, now: float, *, others_arrived: bool) -> Progress:
     tries = before.tries + 1
-    if receipt.retry_after:
-        backoff = min(max(receipt.retry_after, _SHORTEST_ASKED_WAIT), LONGEST_BACKOFF)
+    # A channel that takes some each time, as under a rate limit, is not left waiting ever longer.
+    is_limited = receipt.fate == "down" and others_arrived
+    backoff = retry_delay(min(tries, 2) if is_limited else tries)
+    if receipt.retry_after is not None:
+        at_least = 0.0 if is_limited and receipt.retry_after else backoff
+        backoff = min(max(receipt.retry_after, at_least, _SHORTEST_ASKED_WAIT), LONGEST_BACKOFF)
     elif receipt.fate == "refused" and receipt.in_digest and not before.tried_at:
         backoff = 0.0  # Its halves are tried next.
-    elif receipt.fate == "down" and others_arrived:
-        backoff = retry_delay(min(tries, 2))  # The channel takes some each time, as under a rate limit.
-    else:
-        backoff = retry_delay(tries)
     unanswered = before.unanswered + (receipt.fate == "unknown")
     return Progress(tries, now, backoff, receipt.fate, receipt.in_digest, unanswered)
 

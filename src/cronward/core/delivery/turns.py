@@ -27,7 +27,7 @@ class Caller(NamedTuple):
 
     tempo: Tempo
     job: str = ""  # A run sends its own job's alerts first.
-    since: float = NEVER  # A run leaves what has been tried since it began to send for a later run.
+    since: float = NEVER  # What has failed since a run began to send is not retried at once, but by a later run.
 
 
 def next_turn(waiting: Sequence[Pending], pace: Pace, caller: Caller, now: float) -> Turn:
@@ -102,7 +102,7 @@ def _at_once(alert: Pending) -> Pending:
 
 
 def _due_at(progress: Progress, caller: Caller, now: float) -> float:
-    was_just_tried = caller.since <= progress.tried_at <= now
+    was_just_tried = caller.since <= progress.tried_at <= now and not progress.backoff
     return NEVER if was_just_tried and not progress.was_in_refused_digest else progress.due_at(now)
 
 

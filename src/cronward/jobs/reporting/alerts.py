@@ -27,7 +27,7 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
     if event.kind == "tick" and row.alerts.trouble in ("hang", "missed"):
         return  # Their reminders come only from seeing them again: a hung run may have been stopped since.
     before = row.alerts
-    if event.kind == "success" and before.trouble and (hanging := _open_hang(db, job, now)):
+    if event.kind == "success" and before.trouble and (hanging := open_hang(db, job, now)):
         # Without a lock, one run may succeed while another still hangs. That ends the failures, but not the trouble.
         before, (event, run) = before._replace(failures=0), hanging
     state, decision = decide(before, event, now, _policy(db, job, event))
@@ -57,6 +57,12 @@ def observe_for_all_jobs(db: Connection, job: Job, notice: Event, key: str = "")
     return bool(is_news)
 
 
+def open_hang(db: Connection, job: Job, now: float) -> tuple[Event, Run] | None:
+    """A run of the job that is still going, and overdue."""
+    running = (run for run in runs.running(db, job.name) if not run.trial)
+    return next(((event, run) for run in running if (event := hang(run, now))), None)
+
+
 def channels_of(settings: Settings) -> list["Channel"]:
     from cronward.notify.channels import Channel
 
@@ -75,11 +81,6 @@ def command_line(job: Job, *words: str) -> str:
     become = ["sudo", "-u", user_name()] if os.geteuid() else []
     place = ["--state-dir", job.state.path] if job.state.is_named else []
     return shlex.join([*become, "cronward", *words, *place])
-
-
-def _open_hang(db: Connection, job: Job, now: float) -> tuple[Event, Run] | None:
-    running = (run for run in runs.running(db, job.name) if not run.trial)
-    return next(((event, run) for run in running if (event := hang(run, now))), None)
 
 
 def _policy(db: Connection, job: Job, event: Event) -> Policy:

@@ -30,6 +30,7 @@ from cronward.records.outbox_turns import Claim, Outlook
 
 _LONGEST_SEND = 15.0  # below outbox.CLAIM_LASTS
 _SHORTEST_SEND = 3.0  # A send that is cut off may have arrived all the same, so none starts with less time.
+_LONGEST_WAIT = 5.0  # for the pause after a digest, or for a channel that asks us to slow down
 _POLL = 0.2
 _SENDERS_AT_ONCE = 16
 
@@ -117,7 +118,7 @@ class _Round:
         return [channel.stored for channel in channels_of(self._settings_of(job))]
 
     def _serve(self, channel: str, outlook: Outlook) -> None:
-        needed, has_sent = _SHORTEST_SEND, False
+        needed, may_wait = _SHORTEST_SEND, not self._caller.job
         while self._deadline - uptime() >= needed:
             if outlook.turn.alerts and not outlook.turn.wait:
                 with self._senders:
@@ -129,8 +130,8 @@ class _Round:
                         return
                     started = uptime()
                     self._send(claim)
-                needed, has_sent = min(max(_SHORTEST_SEND, 1.5 * (uptime() - started)), _LONGEST_SEND), True
-            elif self._is_last_in_line(outlook) or (outlook.turn.alerts and (has_sent or not self._caller.job)):
+                needed, may_wait = min(max(_SHORTEST_SEND, 1.5 * (uptime() - started)), _LONGEST_SEND), True
+            elif self._is_last_in_line(outlook) or (outlook.turn.wait <= _LONGEST_WAIT and may_wait):
                 sleep(_POLL)
             else:
                 return

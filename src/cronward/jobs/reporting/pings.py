@@ -1,6 +1,7 @@
 """What a job tells its monitor and its heartbeat URLs."""
 
 import contextlib
+import time
 import zlib
 from collections.abc import Mapping
 from functools import partial
@@ -16,6 +17,7 @@ from cronward.core.times import NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
+from cronward.jobs.reporting.alerts import open_hang
 from cronward.jobs.reporting.ping_trouble import forget_other_urls, notice_sharing, record_ping
 from cronward.notify.pings import send_ping
 from cronward.records import runs, waiting_pings
@@ -38,8 +40,11 @@ class MonitorClient:
 
     def end(self, ending: Ending, deadline: float) -> bool:
         run = ending.run
-        details = self._details(run)._replace(event="stop" if run.cause == "stopped" else None)
         succeeded = run.outcome == "success"
+        event = "stop" if run.cause == "stopped" else None
+        if succeeded and self._job.history.read(lambda db: open_hang(db, self._job, time.time())):
+            event = "overlap"
+        details = self._details(run)._replace(event=event)
         request = ping.end_ping(
             self._url,
             run.id,

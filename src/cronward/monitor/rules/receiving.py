@@ -170,8 +170,13 @@ def _end(change: Change, ping: Ping, kind: str) -> PingResult:
     outcome = "success" if kind == "success" else "failed"
     reason, output = explain_failure(check, ping) if kind == "fail" else ("", "")
     check.last_ping, check.last_duration, check.doubt_at = ping.at, duration, None
-    change.conclude(outcome, ping.at, reason)
-    if kind == "fail" or check.alert_state:
+    # A hung run is closed once it is reported, so only its host can tell that it still hangs.
+    still_hangs = kind == "success" and ping.details.event == "overlap"
+    if still_hangs:
+        change.note(outcome)
+    else:
+        change.conclude(outcome, ping.at, reason)
+    if kind == "fail" or (check.alert_state and not still_hangs):
         change.report(
             Event("failed", reason, ping.rid or "") if kind == "fail" else Event("success"),
             ping.at,
