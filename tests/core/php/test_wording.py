@@ -11,6 +11,7 @@ FAILURES = """
     [2026-03-01 04:00:01] ERROR: the rates are from yesterday
     <b>Error</b>: 1045<br>
     Error 500
+    The feed answered HTTP 503
     Order 55 failed: 500
     Fetched 12 rows. Could not save them
     Syncing stock... can't reach the warehouse
@@ -48,6 +49,8 @@ OTHERS = """
     Deleted 3 invalid sessions
     Skipped 3 rows that could not be parsed
     Error log rotated
+    Missing thumbnails added
+    Could not find any new orders
     Retrying failed payments
     Could not get the lock
     ERROR: another instance is already running

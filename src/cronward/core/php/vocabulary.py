@@ -55,7 +55,7 @@ FAULT = r"""
             |readable|supported|specified|provided|given|reachable|connected|responding|directory|file
             |enough\ (?:disk|space|memory|arg\w+))
         | doesn'?t\ exist | no\ such | no\ space | disk\ (?:is\ )?full | out\ of\ memory | is\ down
-        | too\ many\ connections
+        | too\ many\ connections | duplicate\ entry | ^timeout$ | (?:http|status)(?:\ code)?:?\ [45]\d\d
         | (?:connection|gateway|request|read)\ time-?out | lost\ connection | connection\ (?:lost|reset)
         | (?<!no\ )(?:is|are)\ required | required(?=[;:.!]|$) | requires | must | needs?\ (?:an?|to\ be|root|php)
         | please\ (?!wait|note|stand|be\ |see)\w+ | dying | rolled\ back | ^usage(?=:\ *\D)
@@ -104,6 +104,7 @@ NO_WORK = r"""
         |posts|entries|users)\ (?:\w+\ )?not\ found
     | \b(?:no|not|nothing)\b(?:\ \w+){0,3}\ (?:required|needed|missing|necessari[oa]|requise?|erforderlich)\b
     | \b(?:updates?|version)\ (?:is\ |are\ )?not\ available | \b(?:as|was)\ expected\b
+    | \bfind\ (?:any\ )?(?:new|pending|due|more)\b
 """
 
 SUCCESS = r"""

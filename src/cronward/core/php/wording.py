@@ -35,6 +35,7 @@ _ROW = re.compile(r"\t.*\t|[,;|]\S[^,;|]*[,;|]\S|^\s*\|.*\|\s*$|^(?:insert\ into
 _WORKED_ON = re.compile(
     r"\b(?:failed|errors?|failure|exception|invalid) "
     r"(?:logs?|jobs|reports?|rates?|count|pages|emails|messages|logins?|attempts|payments|orders|queue)\b"
+    r"|^(?:failed|invalid|missing|broken|bad) (?:\w+ ){1,2}(?:updated|added|removed|deleted|purged|cleared|fixed)\W*$"
 )
 # In the next patterns, ¤ stands for a word of trouble and ✓ for one of success. Trouble may be denied, or counted.
 _MENTION = re.compile(
