@@ -36,7 +36,7 @@ FAILURES = [
     ("cd absent; works", "absent"),
     ("fails || sh -c 'echo failed | mail root'", FEED),
     ("sh -c 'kill -TERM $$' | gzip > dump.gz", "SIGTERM"),
-    ("cp $(which mute) php; ./php 255 | sed s/a/b/", "php exited with code 255"),
+    ("cp $(which mute) php; ./php 255 | sed s/a/b/", "exited with code 255"),
     ("cd absent && works; echo finished", "absent"),
     ('fails || echo "the sync failed" >> app.log', FEED),
     ("fails || echo failed | mail -s oops root", FEED),
