@@ -222,8 +222,11 @@ class _Rewrite:
     def _hold_log(self, stage: Stage, capture: Capture) -> None:
         """While the shell holds the file open, its position there tells the job's own lines from other writers'."""
         number = self._log_sensor(capture)
-        self._insert(stage.node.start, f"{{ {self._tell(number, 'opened')} && :; ")
-        self._insert(stage.node.redirects[0].start, f"; {self._tell(number, 'closing')} && :; }} ")
+        node = stage.node
+        # In busybox a subshell whose redirect fails has another exit code than other commands have.
+        opener, closer = ("(", ")") if isinstance(node, CompoundCommand) and node.opener == "(" else ("{", "}")
+        self._insert(node.start, f"{opener} {self._tell(number, 'opened')} && :; ")
+        self._insert(node.redirects[0].start, f"; {self._tell(number, 'closing')} && :; {closer} ")
 
     def _name_log(self, capture: Capture) -> None:
         """A substitution that prints nothing, and that the shell makes just before it opens the file."""
