@@ -25,7 +25,12 @@ ORDERS = """<?php
 if (!@fsockopen('127.0.0.1', {port}, $code, $why)) throw new RuntimeException("Order database: $why");
 echo "Synced 42 orders\\n";
 """
-CAUSES = ["Can't connect to", "Could not connect to the price database", "HTTP 503", "Order database: Connection refused"]
+CAUSES = [
+    "Can't connect to",
+    "Could not connect to the price database",
+    "HTTP 503",
+    "Order database: Connection refused",
+]
 
 
 def test_each_job_alerts_once_with_its_cause_and_recovers_once(tmp_path, webhook):

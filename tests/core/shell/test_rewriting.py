@@ -25,6 +25,7 @@ def rewrite(*argv, **shells):
         "job | gzip 'unclosed",
         "job | gzip; fi",
         "job |",
+        "{ (job) >>a.log; } >>b.log 2>&1",
         "step() { job; }; step | gzip",
         "job &>/dev/null; next",
         "job $'a\\'' | gzip",

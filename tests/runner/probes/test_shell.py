@@ -197,3 +197,11 @@ def test_http_errors(cronward, site, line, codes, exit_code, cause):
         result = run_probed(make_job(cronward), ["sh", "-c", line], cronward.folder, cronward.env, [mail])
     assert (result.status, result.verdict.outcome, site.replies) == (exit_code, "failed" if cause else "success", [])
     assert (cause or "") in result.reason
+
+
+def test_shell_text_loads_nothing_heavy(cronward):
+    line = "works 2>&1 | logger; works >/dev/null"
+    result = cronward("run", "j", "--", "sh", "-c", line, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "cronward.core.shell.rewriting" in loaded
+    assert loaded.isdisjoint({"dataclasses", "subprocess", "tempfile", "cronward.core.output.reason"})

@@ -93,7 +93,8 @@ class Lines:
             return text + self.redirect()
         if chance > 0.8:
             own = ["cd sub", "cd absent", "X=1", "export X=2", "true", "false", "test -f a", "rm stale", "echo $?"]
-            own += ["absent", "exit 5", "exit", f"exec {self.program('p')}", f"{{ {self.program('p')} & wait; }}"]
+            own += ["absent", "exit 5", "exit", f"exec {self.program('p')}"]
+            own += [] if self.traces else [f"{{ {self.program('p')} & wait; }}"]
             return pick([*own, "echo ${PIPESTATUS[@]}" if self.shell == "bash" else "umask 77"])
         name = "step" if "library" in self.settings and chance > 0.6 else "p"
         return pick(["", "", "", "X=3 ", "X=$? "]) + self.program(name)

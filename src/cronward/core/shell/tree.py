@@ -99,6 +99,16 @@ def _is_quoted(token: Word | Redirect) -> bool:
     return isinstance(token, Word) and (token.literal or ("$'" not in token.text and token.text.endswith('$"')))
 
 
+def _is_redirected_subshell(block: Block) -> bool:
+    """In `{ (job) >inner; } >outer`, dash and busybox forget the inner redirect, unless something is added."""
+    nodes = [node for item in block for pipeline in item.pipelines for node in pipeline.stages]
+    if len(nodes) != 1 or not isinstance(only := nodes[0], CompoundCommand):
+        return False
+    return (
+        bool(only.redirects) if only.opener == "(" else only.opener == "{" and _is_redirected_subshell(only.bodies[0])
+    )
+
+
 class _Parser:
     def __init__(self, text: str, bash: bool) -> None:
         self._tokens = list(tokens(text, bash))
@@ -155,6 +165,8 @@ class _Parser:
         conditions, bodies = self._blocks(opener)
         self._depth -= 1
         redirects = self._redirects()
+        if redirects and opener == "{" and _is_redirected_subshell(bodies[0]):
+            raise self._unreadable()
         return CompoundCommand(first.start, self._end(), opener, tuple(conditions), tuple(bodies), redirects, words)
 
     def _simple_command(self, start: int) -> SimpleCommand:
