@@ -8,7 +8,7 @@ from apprise import Apprise
 from cronward.core.alerts.urls import ping_url_problem
 from tests.support.command import ROOT
 
-MANUAL = (ROOT / "docs/alerts.md").read_text() + (ROOT / "docs/heartbeats.md").read_text()
+MANUAL = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("alerts", "channels", "heartbeats"))
 
 
 def test_each_channel_in_the_table_is_the_service_that_it_is_listed_as():
