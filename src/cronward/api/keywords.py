@@ -45,6 +45,7 @@ class JobKeywords(LockKeywords, total=False):
     keep_runs: int
     alert: Sequence[str] | Dropped
     alert_command: Sequence[str] | Dropped
+    tag: Sequence[str] | Dropped
     alert_after: int
     remind_every: Duration
     no_alert_output: bool

@@ -1,10 +1,10 @@
 """The forms of `status`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
-from cronward.cli.terminal import OUTCOME_MARKS, Cell, iso_or_none, print_table
+from cronward.cli.terminal import OUTCOME_MARKS, Cell, iso_or_none, local_time, print_table
 from cronward.core.health import NEEDS_ATTENTION, State
 from cronward.core.text import one_line, plural
 from cronward.core.times import format_duration
@@ -21,7 +21,7 @@ Put  alert = ["URL"]  under [defaults] in /etc/cronward/config.toml, then run: c
 
 
 def as_json(item: Summary) -> dict[str, Any]:
-    times = ("last_run", "last_success", "next_due", "paused_until")
+    times = ("last_run", "last_success", "next_due", "paused_until", "maintenance_until")
     return {name: iso_or_none(value) if name in times else value for name, value in item._asdict().items()}
 
 
@@ -56,9 +56,25 @@ def print_status(items: Sequence[Summary], now: float, *, with_users: bool) -> N
             "\nRecent, oldest first: "
             + "  ".join(f"{m} {name}" for name, (m, _) in OUTCOME_MARKS.items() if name in shown)
         )
+    for line in _open_windows(items):
+        print(f"\n{line}")
     if untold := [item.job for item in items if not item.anyone_told]:
-        more = f" or {len(untold) - 5} more" if len(untold) > 5 else ""
-        print(_NOBODY_TOLD.format(which=", ".join(untold[:5]) + more))
+        print(_NOBODY_TOLD.format(which=_some_of(untold)))
+
+
+def _open_windows(items: Sequence[Summary]) -> list[str]:
+    jobs = defaultdict(list)
+    for item in items:
+        if item.maintenance_until:
+            jobs[item.maintenance, item.maintenance_until].append(item.job)
+    return [
+        f"The maintenance window {name} is open until {local_time(until)}: nobody is alerted about {_some_of(names)}."
+        for (name, until), names in jobs.items()
+    ]
+
+
+def _some_of(jobs: Sequence[str]) -> str:
+    return ", ".join(jobs[:5]) + (f" or {len(jobs) - 5} more" if len(jobs) > 5 else "")
 
 
 def brief(items: Sequence[Summary], *, with_users: bool) -> str:
@@ -69,7 +85,7 @@ def brief(items: Sequence[Summary], *, with_users: bool) -> str:
         if item.needs_attention:
             owner = f" ({item.user})" if with_users else ""
             lines.append(f"  {item.job}{owner} {item.state}: {one_line(_note(item), 160)}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"  {line}" for line in _open_windows(items))])
 
 
 def prometheus(items: Sequence[Summary]) -> str:
@@ -78,6 +94,7 @@ def prometheus(items: Sequence[Summary]) -> str:
             "1 if the job, an alert or a ping is in trouble.",
             lambda item: item.needs_attention,
         ),
+        "in_maintenance": ("1 while a maintenance window covers the job.", lambda item: bool(item.maintenance)),
         "failures_in_a_row": ("Failed runs since the last success.", lambda item: item.failures_in_a_row),
         "undelivered_alerts": ("Alerts that wait to be sent.", lambda item: item.undelivered_alerts),
         "last_duration_seconds": ("How long the last run took.", lambda item: item.last_duration),

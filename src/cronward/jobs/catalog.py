@@ -12,6 +12,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.settings.values import job_name
 from cronward.host.config_files import SYSTEM_CONFIG, Sources, load_configs
 from cronward.jobs.job import Job
+from cronward.jobs.reporting.addressing import routing_problems
 from cronward.records import job_rows
 from cronward.records.history import History
 from cronward.records.log import Log
@@ -38,8 +39,9 @@ class Catalog:
 
     @property
     def config_problems(self) -> list[str]:
-        """Mistakes that fail every job, or that no job will ever report."""
-        return [problem for config in self.sources.configs for problem in (*config.defaults.problems, *config.misnamed)]
+        """Mistakes that fail every job, or that are no one job's."""
+        found = [text for config in self.sources.configs for text in (*config.defaults.problems, *config.misnamed)]
+        return found + (routing_problems(self.defaults.routing) if self.defaults.routing else [])
 
     @property
     def histories(self) -> list[History]:

@@ -1,6 +1,7 @@
 """What `status` shows of each job."""
 
 import statistics
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ from cronward.host.users import user_name
 from cronward.jobs.catalog import Catalog
 from cronward.jobs.crash_recovery import record_crashes
 from cronward.jobs.job import Job
+from cronward.jobs.reporting.addressing import label_of, maintenance_of
 from cronward.jobs.status import status_of
-from cronward.notify.channels import Channel
 
 
 class Summary(NamedTuple):
@@ -39,6 +40,9 @@ class Summary(NamedTuple):
     delivery_error: str | None
     ping_error: str | None
     anyone_told: bool
+    tags: list[str]
+    maintenance: str | None  # the name of the window that is open
+    maintenance_until: float | None
 
 
 def summarize_all(catalog: Catalog, wanted: Sequence[str]) -> list[Summary]:
@@ -55,6 +59,7 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
     if state not in NEEDS_ATTENTION and (problems := catalog.problems_of(job.name)):
         state, reason = "failing", job.mask(problems[0])
     failed = next((delivery for delivery in records.deliveries if delivery.error), None)
+    opening = maintenance_of(settings, time.time())
     return Summary(
         job=job.name,
         user=user_name(),
@@ -73,7 +78,10 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         next_due=status.next_due,
         paused_until=pause.until if pause and pause.until != NEVER else None,
         undelivered_alerts=len({delivery.alert_id for delivery in records.deliveries}),
-        delivery_error=f"{Channel.from_stored(failed.channel).label}: {failed.error}" if failed else None,
+        delivery_error=f"{label_of(failed.channel, settings)}: {failed.error}" if failed else None,
         ping_error=records.ping_problem,
         anyone_told=settings.has_channels or settings.has(Settings.heartbeat) or bool(settings.monitor),
+        tags=list(settings.tag),
+        maintenance=opening.window.name if opening else None,
+        maintenance_until=opening.until if opening else None,
     )

@@ -16,6 +16,7 @@ from cronward.jobs.catalog import Catalog
 from cronward.jobs.crash_recovery import record_crashes
 from cronward.jobs.job import Job
 from cronward.jobs.other_users import for_other_users
+from cronward.jobs.reporting.addressing import maintenance_of
 from cronward.jobs.reporting.alerts import observe
 from cronward.jobs.reporting.delivery import deliver
 from cronward.jobs.reporting.pings import monitor_client
@@ -58,6 +59,8 @@ def watch_once(catalog: Catalog) -> Iterator[Concern]:
         except (CronwardError, OSError) as error:  # One job's trouble must not hide another's.
             yield Concern(str(error), name)
         else:
+            if maintenance_of(watched[name].settings, time.time()):
+                continue  # Cron would mail what is printed.
             if status.state in NEEDS_ATTENTION:
                 yield Concern(status.reason, name, status.state)
             if status.records.ping_problem:

@@ -32,6 +32,8 @@ class Channel(NamedTuple):
 
     target: str
     is_command: bool = False
+    name: str = ""  # of its table in a config file
+    tags: tuple[str, ...] = ()  # With any, it hears only of jobs that have one.
 
     @property
     def stored(self) -> str:
@@ -44,7 +46,9 @@ class Channel(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Safe to log, and different for two channels of one service: `slack://… #3fa9`."""
+        """Its name. Without one, what is safe to log and differs for two of one service: `slack://… #3fa9`."""
+        if self.name:
+            return self.name
         mark = hashlib.sha256(os.fsencode(self.stored)).hexdigest()[:4]
         return f"{'alert command' if self.is_command else url_label(self.target)} #{mark}"
 

@@ -1,7 +1,7 @@
 """Alerts that wait to be sent: one delivery for each alert and channel, marked after it was sent."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -77,6 +77,12 @@ def readdress(db: Connection, job: str, channels: Sequence[str]) -> None:
         for channel in channels:
             _copy(db, delivery, channel)
         db.execute("DELETE FROM outbox WHERE position = ?", (delivery.position,))
+    drop_finished(db, job)
+
+
+def withdraw(db: Connection, job: str, channels: Collection[str]) -> None:
+    """Drop what waits for channels that must not hear of the job, even if it has no other."""
+    db.executemany("DELETE FROM outbox WHERE job = ? AND channel = ?", [(job, channel) for channel in channels])
     drop_finished(db, job)
 
 

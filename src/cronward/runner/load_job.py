@@ -34,6 +34,9 @@ def load_job(name: str, flags: Layer, environment: Mapping[str, str], run_id: st
     row = job.history.read(lambda db: job_rows.find(db, name))
     if problems and row:
         job = job._replace(settings=row.remembered.complete(settings))
+    elif row and settings.routing and settings.routing.faulty_channels:
+        settings = row.remembered.mend_channels(settings)
+        job = job._replace(settings=settings)
     # A run by hand seldom repeats the crontab line's options, and must not make `watch` forget them.
     if not (row and row.settings and (problems or settings.trial or settings.force or started_by_hand())):
         current = Remembered.of(settings, sources.above, working_directory())

@@ -40,6 +40,10 @@ class Notifier:
             for url in settings.alert:
                 if flaw := channel_url_flaw(url):
                     job.log.trouble("bad_url", f"One alert channel ({url_label(url)}) will stop working: {flaw}.")
+        if settings.routing:
+            from cronward.jobs.reporting.addressing import log_routing_problems
+
+            log_routing_problems(job, settings.routing)
         if not settings.monitor or settings.trial:
             return {}
         from cronward.jobs.reporting.pings import ENCLOSING_CHECKS, monitor_client

@@ -16,7 +16,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, parse_duration
 from cronward.host.config_files import Sources
 from cronward.host.zones import machine_zone
-from cronward.jobs.reporting.alerts import channels_of
+from cronward.jobs.reporting.addressing import channels_of
 from cronward.monitor import keys
 from cronward.monitor.opening import open_database
 

@@ -13,7 +13,7 @@ from cronward.core.text import one_line
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, user_name
 from cronward.host.zones import machine_zone
-from cronward.jobs.reporting.alerts import channels_of
+from cronward.jobs.reporting.addressing import channels_of, every_channel
 from cronward.jobs.reporting.delivery import deliver_after_test
 from cronward.jobs.reporting.monitor_probe import has_run, one_for_each_monitor, probe_monitor
 from cronward.notify.channels import Channel, send
@@ -43,9 +43,12 @@ def main(argv: list[str]) -> int:
         jobs = [catalog.job(name) for name in catalog.names]
         every = [catalog.defaults, *(job.settings for job in jobs)]
     channels = [Channel(url.strip()) for url in arguments.alert]
-    channels += dict.fromkeys(channel for settings in every for channel in channels_of(settings))
+    find = channels_of if arguments.job else every_channel  # A test with no job names none.
+    channels += {channel.stored: channel for settings in every for channel in find(settings)}.values()
     runs_here = {job.name for job in jobs if arguments.job or has_run(job)}
     monitored = one_for_each_monitor(sorted(every, key=lambda settings: settings.job not in runs_here))
+    if not (channels or monitored) and any(map(every_channel, every)):
+        raise CronwardError(f"No channel hears of {arguments.job}: each has tags, and the job has none of them.")
     if not (channels or monitored):
         raise CronwardError(
             'There is no channel to test. Put  alert = ["URL"]  under [defaults] in /etc/cronward/config.toml, or try'

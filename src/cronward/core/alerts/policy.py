@@ -126,6 +126,15 @@ def next_tick(state: AlertState, policy: Policy) -> float:
     return min(state.told_at + policy.remind_every, NEVER if state.trouble else _calm_at(state))
 
 
+def as_told_before(state: AlertState, before: AlertState) -> AlertState:
+    """The state if nobody heard of the step from `before`, for lack of a channel or during maintenance.
+
+    A later tick then tells what still holds.
+    """
+    heard = ("told", "told_at", "flapping", "recoveries", "keys", "notices", "recalled_at")
+    return state._replace(**{field: getattr(before, field) for field in heard})
+
+
 def default_warn_after(longest_recent_success: float | None) -> float:
     return max(HOUR, 3 * (longest_recent_success or 0.0))
 
@@ -149,7 +158,7 @@ def _on_trouble(state: AlertState, trouble: Trouble, event: Event, now: float, p
 
 def _is_untold(state: AlertState, policy: Policy) -> bool:
     """Whether the job is in trouble that nobody has heard of, as when it had no channel until now."""
-    return state.told_at is None and _is_news(state, policy)
+    return (state.told_at is None or state.told_at < (state.troubled_at or 0.0)) and _is_news(state, policy)
 
 
 def _is_news(state: AlertState, policy: Policy) -> bool:

@@ -26,6 +26,11 @@ class Timetable(NamedTuple):
         slot = self.schedule.previous_slot(now, self.zone)
         return slot if slot is not None and now - slot <= oldest else None
 
+    def open_until(self, now: float, duration: float) -> float | None:
+        """For a window that opens at each slot and lasts `duration` of real time: its end, if it is open now."""
+        slot = self.schedule.previous_slot(now, self.zone)
+        return slot + duration if slot is not None and now < slot + duration else None
+
     def missed_slot(self, now: float, lateness: float, expected_since: float, last_called: float) -> float | None:
         """The latest slot that is more than `lateness` past, if no run started or skipped at or after it."""
         slot = self.schedule.previous_slot(now - lateness, self.zone)

@@ -1,11 +1,18 @@
 """A config file's text, read into layers."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.settings.layers import Layer, table_layer
 from cronward.core.settings.options import OPTIONS, Settings
 from cronward.core.settings.values import job_name
+
+if TYPE_CHECKING:
+    from cronward.core.routing import Routing
+    from cronward.core.settings.toml_repair import Table
+
+_ROUTING_SECTIONS = ("channels", "maintenance")
+_SECTIONS = ("defaults", "jobs", *_ROUTING_SECTIONS)
 
 
 class Config(NamedTuple):
@@ -14,7 +21,8 @@ class Config(NamedTuple):
     path: str
     defaults: Layer
     tables: dict[str, Any]
-    syntax_errors: tuple[tuple[str | None, str], ...] = ()  # with the job whose table holds each
+    syntax_errors: tuple[tuple["Table | None", str], ...] = ()  # with the table that holds each
+    routing: "Routing | None" = None
 
     @property
     def jobs(self) -> list[str]:
@@ -34,7 +42,7 @@ class Config(NamedTuple):
         if rest and isinstance(self.tables.get(head), dict) and rest.partition(".")[0] in self.tables[head]:
             return _faulty(f'A name with a dot needs quotes in {self.path}: write [jobs."{job}"].')
         layer = _table(table, place)
-        layer.problems[:0] = [problem for owner, problem in self.syntax_errors if owner == job][:1]
+        layer.problems[:0] = [problem for owner, problem in self.syntax_errors if owner == ("jobs", job)][:1]
         return layer
 
 
@@ -48,11 +56,11 @@ def parse_config(text: str, path: str) -> Config:
         return Config(path, Layer(path), {})
     document, errors = _read_toml(text, path)
     sections: dict[str, dict[str, Any]] = {}
-    problems = [problem for job, problem in errors if job is None][:1]
+    problems = [problem for table, problem in errors if not _has_own_errors(table)][:1]
     for key, value in document.items():
         if key.lower() in sections:
             problems.append(f"[{key}] is in {path} in two spellings. Keep one.")
-        elif key.lower() in ("defaults", "jobs") and isinstance(value, dict):
+        elif key.lower() in _SECTIONS and isinstance(value, dict):
             sections[key.lower()] = value
         else:
             problems.append(_stray(key, path))
@@ -61,10 +69,20 @@ def parse_config(text: str, path: str) -> Config:
         problems.append(f"[jobs.defaults] in {path} would be a job of that name. Write [defaults].")
     defaults = _table(sections.get("defaults", {}), f"in [defaults] of {path}")
     defaults.problems[:0] = problems
-    return Config(path, defaults, sections.get("jobs", {}), errors)
+    routing = None
+    if any(section in sections for section in _ROUTING_SECTIONS):
+        from cronward.core.settings.routing_tables import read_routing
+
+        routing = read_routing(sections, errors, path)
+    return Config(path, defaults, sections.get("jobs", {}), errors, routing)
 
 
-def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple[str | None, str], ...]]:
+def _has_own_errors(table: "Table | None") -> bool:
+    """Whether a syntax error there leaves the rest of the file in force."""
+    return table is not None and table[0] in ("jobs", *_ROUTING_SECTIONS)
+
+
+def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple["Table | None", str], ...]]:
     import tomllib
 
     try:
@@ -73,7 +91,7 @@ def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple[str | 
         from cronward.core.settings.toml_repair import read_around_errors
 
         document, errors = read_around_errors(text)
-        return document, tuple((job, f"{path} is not valid TOML: {error}") for job, error in errors)
+        return document, tuple((table, f"{path} is not valid TOML: {error}") for table, error in errors)
 
 
 def _table(table: dict[str, Any], place: str) -> Layer:
@@ -94,8 +112,9 @@ def _table(table: dict[str, Any], place: str) -> Layer:
 def _stray(key: str, path: str) -> str:
     if key.lower().replace("-", "_") in OPTIONS:
         return f"{key} in {path} is outside any table. Put it under [defaults] or [jobs.NAME]."
-    hint = did_you_mean(key, ["defaults", "jobs"]) if key.lower() not in ("defaults", "jobs") else ""
-    return f"Unexpected {key[:40]!r} in {path}.{hint} The tables are [defaults] and [jobs.NAME], in single brackets."
+    hint = did_you_mean(key, _SECTIONS) if key.lower() not in _SECTIONS else ""
+    tables = "[defaults], [jobs.NAME], [channels.NAME] and [maintenance.NAME]"
+    return f"Unexpected {key[:40]!r} in {path}.{hint} The tables are {tables}, in single brackets."
 
 
 def _faulty(problem: str) -> Layer:

@@ -39,6 +39,7 @@ def table_layer(table: Mapping[str, object], place: str) -> Layer:
     layer, seen = Layer(place), set()
     for key, value in table.items():
         name = key.lower().replace("-", "_")
+        name = Settings.tag.name if name == "tags" else name  # as channels and windows spell it
         if name not in OPTIONS:
             spellings = OPTIONS if "_" in key else [option.key for option in OPTIONS.values()]
             hint = " A job runs as the user whose crontab has it." if name == "user" else did_you_mean(key, spellings)

@@ -1,12 +1,16 @@
 """Each option of `run`, declared once. Flags, config keys, keywords, help and the reference come from here."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 from cronward.core.settings import values
 from cronward.core.times import DAY, MINUTE, format_duration
 
+if TYPE_CHECKING:
+    from cronward.core.routing import ChannelTable, Routing
+
 T = TypeVar("T")
+ROUTING = "routing"  # The one key of `Settings.given` that is no option.
 TRIAL_SKIPPED = 75  # EX_TEMPFAIL: a trial that did not run has proved nothing.
 
 
@@ -167,6 +171,9 @@ class Settings:
     alert_command = _repeated(ALERTS, "TEXT", lambda value: values.channel(values.text(value)),
         "Send alerts to this shell command: the message on stdin, the fields in CRONWARD_ variables.",
         remembered="value")
+    tag: Option[tuple[str, ...]] = Option(ALERTS, "TAG+", values.tags, (),
+        "Tag the job, which chooses its channels and maintenance windows, and tags its check at the monitor.",
+        remembered="value")
     alert_after = Option(ALERTS, "N", values.integer(1, 100_000), 1,
         "Alert on this many failures in a row.", remembered="value", reaches_monitor=True)
     remind_every = Option(ALERTS, "D|never", values.duration(0.01, or_never=True), float(DAY),
@@ -205,8 +212,18 @@ class Settings:
         return bool(self.given.get(option.name, ()) != ())
 
     @property
+    def routing(self) -> "Routing | None":
+        """The named channels and maintenance windows of the config files, if they have any."""
+        return self.given.get(ROUTING)
+
+    @property
+    def named_channels(self) -> list["ChannelTable"]:
+        """Those that hear of this job."""
+        return self.routing.channels_for(self.tag) if self.routing else []
+
+    @property
     def has_channels(self) -> bool:
-        return bool(self.alert or self.alert_command)
+        return bool(self.alert or self.alert_command or self.named_channels)
 
     @property
     def has_success_rule(self) -> bool:
@@ -235,7 +252,8 @@ class Settings:
     @property
     def urls(self) -> list[str]:
         """Those that are secrets."""
-        return [url for url in (*self.alert, *self.heartbeat, self.monitor, self.lock) if url]
+        named = [table.target for table in self.routing.channels if not table.is_command] if self.routing else []
+        return [url for url in (*self.alert, *named, *self.heartbeat, self.monitor, self.lock) if url]
 
 
 OPTIONS: dict[str, Option[Any]] = {name: item for name, item in vars(Settings).items() if isinstance(item, Option)}

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 from cronward.core.settings import values
 from cronward.core.settings.config import Config
 from cronward.core.settings.layers import Layer
-from cronward.core.settings.options import OPTIONS, SCHEDULE, Settings
+from cronward.core.settings.options import OPTIONS, ROUTING, SCHEDULE, Settings
 from cronward.core.settings.resolve import resolve
 
 _FORMAT = 2  # Format 1 is a bare list of the two fields.
+_SCHEDULE_OPTIONS = [name for name, option in OPTIONS.items() if option.group == SCHEDULE]
 
 
 class Remembered(NamedTuple):
@@ -49,7 +50,7 @@ class Remembered(NamedTuple):
             stored = json.loads(text)
             own, last = stored if isinstance(stored, list) else (stored["own"], stored["last"])
             return cls(_kept(own, ""), _kept(last, ""))
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, LookupError, AttributeError):
             return cls({}, {})  # They are damaged. The job's next run stores them again.
 
     def current(self, job: str, configs: Sequence[Config]) -> Settings:
@@ -59,17 +60,38 @@ class Remembered(NamedTuple):
         own.given = {name: value for name, value in self.own.items() if value is not False}
         settings, problems = resolve(job, configs, own)
         if problems:
-            return Settings(job, {**self.last, **settings.given})
+            return self._fill_in(settings, ())
+        settings = self.mend_channels(settings)
         if any(job in config.tables for config in configs):
             return settings
         # A job that has dropped out of the config is still expected, until it is forgotten.
-        schedule = {name: value for name, value in self.last.items() if OPTIONS[name].group == SCHEDULE}
+        schedule = {name: value for name, value in self.last.items() if name in _SCHEDULE_OPTIONS}
         return Settings(job, {**schedule, **settings.given})
 
     def complete(self, faulty: Settings) -> Settings:
         """Fill in settings that have a mistake, so that it can be reported. Channels that can still be read win."""
-        replaced = (Settings.alert.name, Settings.alert_command.name) if faulty.has_channels else ()
+        return self._fill_in(faulty, (Settings.alert.name, Settings.alert_command.name) if faulty.has_channels else ())
+
+    def mend_channels(self, settings: Settings) -> Settings:
+        """A named channel whose table has a mistake stays as it was when it could last be read."""
+        routing, last = settings.routing, self.last.get(ROUTING)
+        if not (routing and routing.faulty_channels and last):
+            return settings
+        as_before = [table for table in last.channels if table.name in routing.faulty_channels]
+        return Settings(settings.job, {**settings.given, ROUTING: routing.over(last._replace(channels=as_before))})
+
+    def _fill_in(self, faulty: Settings, replaced: Sequence[str]) -> Settings:
         last = {name: value for name, value in self.last.items() if name not in replaced}
+        if faulty.routing:
+            # A channel that has been given tags since must not come back without them.
+            named = {table.target for table in faulty.routing.channels}
+            for name in last.keys() & {Settings.alert.name, Settings.alert_command.name}:
+                last[name] = tuple(target for target in last[name] if target not in named)
+            if before := last.get(ROUTING):
+                unread = [table for table in before.channels if table.target not in named]
+                return Settings(
+                    faulty.job, {**last, **faulty.given, ROUTING: faulty.routing.over(before._replace(channels=unread))}
+                )
         return Settings(faulty.job, {**last, **faulty.given})
 
 
@@ -77,6 +99,11 @@ def _kept(given: Mapping[str, Any], directory: str) -> dict[str, Any]:
     """The options that are declared as remembered. Paths become absolute, since they are read from elsewhere."""
     kept: dict[str, Any] = {}
     for name, value in given.items():
+        if name == ROUTING:
+            from cronward.core.routing import ChannelTable, Routing
+
+            # Only its first field, the channels: a window that can no longer be read must silence nothing.
+            kept[name] = Routing(tuple(ChannelTable(*fields) for fields in value[0]))
         option = OPTIONS.get(name)
         if not (option and option.remembered):
             continue

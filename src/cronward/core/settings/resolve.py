@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from cronward.core.settings.config import Config
 from cronward.core.settings.layers import Layer
-from cronward.core.settings.options import OPTIONS, Settings
+from cronward.core.settings.options import OPTIONS, ROUTING, Settings
+from cronward.core.settings.values import MOST_TAGS
 from cronward.core.times import NEVER
 
 # A later variable of the same name wins, so `env` too follows precedence, one variable at a time.
-_ADD_UP = ("alert", "alert_command", "env")
+_ADD_UP = ("alert", "alert_command", "tag", "env")
 # Setting one of these drops its rivals from the layers below. In one layer they contradict each other.
 _RIVALS = {
     "command": ("shell",),
@@ -37,6 +38,10 @@ def resolve(job: str, configs: Sequence[Config], *above: Layer) -> Resolved:
             given.pop(name, None)
         for name, value in layer.given.items():
             given[name] = given.get(name, ()) + value if name in _ADD_UP else value
+    if "tag" in given:
+        given["tag"] = tuple(dict.fromkeys(given["tag"]))
+    for routing in (config.routing for config in configs if config.routing):
+        given[ROUTING] = routing.over(given[ROUTING]) if ROUTING in given else routing
     _fit_default_limits(given, {name for layer in own for name in layer.given})
     settings = Settings(job, given)
     return Resolved(settings, problems or list(_omissions(settings, own)))
@@ -67,6 +72,8 @@ def _contradictions(layer: Layer) -> Iterator[str]:
 
 
 def _omissions(settings: Settings, own: list[Layer]) -> Iterator[str]:
+    if len(settings.tag) > MOST_TAGS:
+        yield f"The job has {len(settings.tag)} tags, and the limit is {MOST_TAGS}."
     if settings.lock and not settings.lock_key:
         yield (
             "--lock needs --lock-key, such as shop-prod/{job}, so that two sites that share a store never take each"

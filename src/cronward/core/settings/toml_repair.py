@@ -1,17 +1,19 @@
-"""Reads what can still be read of a TOML file with syntax errors, and says which job each error belongs to."""
+"""Reads what can still be read of a TOML file with syntax errors, and says which table each error belongs to."""
 
 import re
 import tomllib
 from typing import Any
 
+Table = tuple[str, str]  # its section and its name, as in [jobs.sync]
+
 _MOST_ERRORS = 20
 _HEADER = re.compile(r"\s*\[[^=,]*\]\s*(#.*)?$")
 
 
-def read_around_errors(text: str) -> tuple[dict[str, Any], list[tuple[str | None, str]]]:
-    """The document, and each error with its job. None for the job: it may concern any of them."""
+def read_around_errors(text: str) -> tuple[dict[str, Any], list[tuple[Table | None, str]]]:
+    """The document, and each error with its table. None for the table: it may concern any of them."""
     lines = text.split("\n")
-    errors: list[tuple[str | None, str]] = []
+    errors: list[tuple[Table | None, str]] = []
     while len(errors) < _MOST_ERRORS:
         try:
             return tomllib.loads("\n".join(lines)), errors
@@ -19,8 +21,8 @@ def read_around_errors(text: str) -> tuple[dict[str, Any], list[tuple[str | None
             place = re.search(r"at line (\d+)", str(error))
             at = int(place[1]) - 1 if place else len(lines) - 1
             problem = f"{error}. {_advice(str(error), lines[at])}"
-            job = _blank_out(lines, at)
-            errors.append((job if place else None, problem))
+            table = _blank_out(lines, at)
+            errors.append((table if place else None, problem))
     return {}, [*errors, (None, "It has too many errors.")]
 
 
@@ -38,8 +40,8 @@ def _advice(error: str, line: str) -> str:
     return 'Write KEY = VALUE, with quotes round text and durations, as in timeout = "5m".'
 
 
-def _blank_out(lines: list[str], at: int) -> str | None:
-    """Empty the faulty line, and the others of its table that cannot stand alone. Returns that table's job."""
+def _blank_out(lines: list[str], at: int) -> Table | None:
+    """Empty the faulty line, and the others of its table that cannot stand alone. Returns that table, if named."""
     starts = [index for index, line in enumerate(lines) if _HEADER.match(line)]
     start = max((index for index in starts if index <= at), default=-1)
     end = min((index for index in starts if index > at), default=len(lines))
@@ -50,7 +52,9 @@ def _blank_out(lines: list[str], at: int) -> str | None:
         if index == at or _parse(lines[index]) is None:
             lines[index] = ""
     header = {key.lower(): value for key, value in (_parse(lines[start]) or {}).items()} if start >= 0 else {}
-    return next(iter(header["jobs"]), None) if isinstance(header.get("jobs"), dict) else None
+    return next(
+        ((section, name) for section, names in header.items() if isinstance(names, dict) for name in names), None
+    )
 
 
 def _parse(line: str) -> dict[str, Any] | None:

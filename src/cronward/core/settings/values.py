@@ -10,6 +10,8 @@ from cronward.core.times import NEVER, format_duration, parse_duration
 
 T = TypeVar("T")
 LONGEST_NAME = 100
+MOST_TAGS = 20
+_LONGEST_TAG = 48
 
 
 def job_name(value: str) -> str:
@@ -151,6 +153,20 @@ def urls(value: object) -> tuple[str, ...]:
     if all(url.count("://") < 2 for url in found):
         return found
     return tuple(part for url in found for part in re.split(r"(?:,\s*|\s+)(?=[A-Za-z][A-Za-z0-9]*://)", url))
+
+
+def words(value: object) -> tuple[str, ...]:
+    """One or a list. Several in one string, with spaces or commas between them, are several."""
+    return tuple(dict.fromkeys(" ".join(each(text)(value)).replace(",", " ").split()))
+
+
+def tags(value: object) -> tuple[str, ...]:
+    for tag in (found := words(value)):
+        if len(tag) > _LONGEST_TAG or not tag.isprintable() or "://" in tag or set(tag) & set('[]"\u201c\u201d'):
+            raise CronwardError(
+                f"{tag[:_LONGEST_TAG]!r} cannot be a tag. Use a word of up to {_LONGEST_TAG} characters, such as prod."
+            )
+    return found
 
 
 def variables(value: object) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ def advise(job: CheckedLine) -> Iterator[Finding]:
 
 
 def tells_somebody(settings: Settings) -> bool:
-    return bool(settings.alert or settings.alert_command or settings.monitor or settings.heartbeat)
+    return bool(settings.has_channels or settings.monitor or settings.heartbeat)
 
 
 def _for_wrapped(job: CheckedLine) -> Iterator[rules.Rule]:

@@ -23,6 +23,7 @@ from cronward.crontab.checks.schedules import zone_of
 from cronward.crontab.machine.access import read_start
 from cronward.crontab.machine.zones import Zone
 from cronward.host.zones import load_zone
+from cronward.jobs.reporting.addressing import routing_problems
 
 
 def study_run(job: WrappedJob, scope: Scope) -> CheckedRun:
@@ -96,6 +97,8 @@ def _unusable_values(run: CheckedRun) -> Iterator[tuple[Word, str]]:
     settings = run.settings
     if run.complete and not settings.argv:
         yield _name(run), f"{settings.job} has no command: none follows --, and the config file gives none."
+    if settings.routing:
+        yield from ((_name(run), problem) for problem in routing_problems(settings.routing))
     problems = [("--alert", channel_url_problem(url) or channel_url_flaw(url)) for url in settings.alert]
     problems += [("--heartbeat", ping_url_problem(url)) for url in settings.heartbeat]
     problems += [("--monitor", settings.monitor and ping_url_problem(settings.monitor))]

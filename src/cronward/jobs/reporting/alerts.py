@@ -3,21 +3,16 @@
 import os
 import time
 from sqlite3 import Connection
-from typing import TYPE_CHECKING
 
-from cronward.core.alerts.policy import AlertState, Decision, Event, Policy, decide
+from cronward.core.alerts.policy import Decision, Event, Policy, as_told_before, decide
 from cronward.core.health import hang
 from cronward.core.output.excerpt import Output, last_lines
 from cronward.core.run import Run
-from cronward.core.settings.options import Settings
 from cronward.core.text import printable
 from cronward.host.users import host_name, user_name
 from cronward.jobs.job import Job
 from cronward.records import job_rows, runs
 from cronward.records.live_output import read_live
-
-if TYPE_CHECKING:
-    from cronward.notify.channels import Channel
 
 
 def observe(db: Connection, job: Job, event: Event, run: Run | None = None, output: str = "") -> None:
@@ -31,11 +26,12 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
         # Without a lock, one run may succeed while another still hangs. That ends the failures, but not the trouble.
         before, (event, run) = before._replace(failures=0), hanging
     state, decision = decide(before, event, now, _policy(db, job, event))
-    if not job.settings.has_channels:
-        state = _as_told_before(state, row.alerts)
+    is_heard = _can_be_heard(job, now)
+    if not is_heard:
+        state = as_told_before(state, row.alerts)
     if state != row.alerts:
         job_rows.store(db, row._replace(alert_state=state.to_json() if state else "", changed_at=now))
-    if decision and job.settings.has_channels:
+    if decision and is_heard:
         _post(db, job, decision, run, output)
 
 
@@ -44,13 +40,14 @@ def observe_for_all_jobs(db: Connection, job: Job, notice: Event, key: str = "")
 
     `key` names the trouble, if its words do not. True if this job was the first.
     """
-    if not job.settings.has_channels:
-        return False
     now = time.time()
+    if not _can_be_heard(job, now):
+        return False
+    key, settings = key or notice.reason, job.settings
+    if not (settings.alert or settings.alert_command) and all(table.tags for table in settings.named_channels):
+        key += "".join(f" {table.name}" for table in settings.named_channels)  # Other jobs' channels hear nothing.
     shared = job_rows.find(db, job_rows.ALL) or job_rows.JobRow(job_rows.ALL, now, forgotten=True)
-    state, is_news = decide(
-        shared.alerts, notice._replace(key=key or notice.reason), now, Policy(1, job.settings.remind_every)
-    )
+    state, is_news = decide(shared.alerts, notice._replace(key=key), now, Policy(1, settings.remind_every))
     if is_news:
         job_rows.store(db, shared._replace(alert_state=state.to_json(), changed_at=now))
         observe(db, job, notice)
@@ -61,13 +58,6 @@ def open_hang(db: Connection, job: Job, now: float) -> tuple[Event, Run] | None:
     """A run of the job that is still going, and overdue."""
     running = (run for run in runs.running(db, job.name) if not run.trial)
     return next(((event, run) for run in running if (event := hang(run, now))), None)
-
-
-def channels_of(settings: Settings) -> list["Channel"]:
-    from cronward.notify.channels import Channel
-
-    commands = [Channel(text, is_command=True) for text in settings.alert_command]
-    return list(dict.fromkeys([*map(Channel, settings.alert), *commands]))
 
 
 def public_output(job: Job, output: Output) -> str:
@@ -91,14 +81,17 @@ def _policy(db: Connection, job: Job, event: Event) -> Policy:
     return Policy(alert_after, job.settings.remind_every)
 
 
-def _as_told_before(state: AlertState, before: AlertState) -> AlertState:
-    """With no channel nobody has heard, so a channel that is added later must still be told."""
-    heard = ("told", "told_at", "flapping", "recoveries", "keys", "notices", "recalled_at")
-    return state._replace(**{field: getattr(before, field) for field in heard})
+def _can_be_heard(job: Job, now: float) -> bool:
+    if not (job.settings.routing and job.settings.routing.windows):
+        return job.settings.has_channels
+    from cronward.jobs.reporting.addressing import maintenance_of
+
+    return job.settings.has_channels and not maintenance_of(job.settings, now)
 
 
 def _post(db: Connection, job: Job, decision: Decision, run: Run | None, output: str) -> None:
     from cronward.core.alerts.alert import Alert
+    from cronward.jobs.reporting.addressing import channels_of
     from cronward.records import outbox
 
     alert = Alert.of(decision, job.name, host_name(), user_name())._replace(

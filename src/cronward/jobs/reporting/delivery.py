@@ -21,7 +21,7 @@ from cronward.host.threads import Background
 from cronward.host.zones import machine_zone
 from cronward.jobs.catalog import current_settings
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.alerts import channels_of
+from cronward.jobs.reporting.addressing import channels_of, every_channel, label_of
 from cronward.notify.channels import Channel, send
 from cronward.records import job_rows, outbox, outbox_turns
 from cronward.records.history import History
@@ -103,16 +103,33 @@ class _Round:
         """
 
         def moved(jobs: Iterable[str], channel: str) -> set[str]:
-            return {job for job in jobs if (current := self._channels_of(job)) and channel not in current}
+            return {job for job in jobs if not self._may_wait_for(job, channel)}
 
         jobs: set[str] = set()
         for channel, (waiting, turn) in outlooks.items():
-            is_due = turn.alerts and (not turn.wait or any(alert.progress.tries for alert in turn.alerts))
+            is_retry = any(alert.progress.tries for alert in turn.alerts)
+            is_due = turn.alerts and (not turn.wait or is_retry or self._settings_of(waiting[0].job).routing)
             if is_due or (channel not in own and moved([waiting[0].job], channel)):
                 jobs |= moved({alert.job for alert in waiting}, channel)
-        if channels := {job: self._channels_of(job) for job in jobs}:
-            self._history.write(lambda db: outbox.readdress_all(db, channels))
+        channels = {job: self._channels_of(job) for job in jobs}
+        barred = {job: self._barred_from(job) for job, current in channels.items() if not current}
+
+        def readdress(db: Connection) -> None:
+            outbox.readdress_all(db, channels)
+            for job, others in barred.items():
+                outbox.withdraw(db, job, others)
+
+        if channels:
+            self._history.write(readdress)
         return bool(channels)
+
+    def _may_wait_for(self, job: str, channel: str) -> bool:
+        current = self._channels_of(job)
+        return channel in current if current else channel not in self._barred_from(job)
+
+    def _barred_from(self, job: str) -> list[str]:
+        """For a job with no channel: all that its config has, since their tags must be what keeps them from it."""
+        return [channel.stored for channel in every_channel(self._settings_of(job))]
 
     def _channels_of(self, job: str) -> list[str]:
         return [channel.stored for channel in channels_of(self._settings_of(job))]
@@ -160,15 +177,15 @@ class _Round:
         self._log_receipts(channel, alerts, receipts)
 
     def _log_receipts(self, channel: Channel, alerts: Sequence[Alert], receipts: Sequence[Receipt]) -> None:
-        alike = defaultdict(list)
+        alike, label = defaultdict(list), label_of(channel.stored, self._settings_of(alerts[0].job))
         for alert, receipt in zip(alerts, receipts, strict=True):
             alike[receipt.fate, receipt.cause].append(alert)
         for (fate, cause), group in alike.items():
             which = f"the alert about {group[0].job}" if len(group) == 1 else plural(len(group), "alert")
-            what = f"{which} to {channel.label}"
+            what = f"{which} to {label}"
             if fate == "sent":
                 for alert in group:
-                    self._log.info("alert_sent", f"Sent the alert about {alert.job} to {channel.label} ({alert.kind}).")
+                    self._log.info("alert_sent", f"Sent the alert about {alert.job} to {label} ({alert.kind}).")
             elif fate == "partial":
                 self._log.error("alert_undelivered", f"Sent {what}, but {cause}.")
             elif fate != "untried":

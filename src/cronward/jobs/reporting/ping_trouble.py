@@ -8,6 +8,7 @@ from sqlite3 import Connection
 from cronward.core.alerts.policy import Event
 from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import url_checksum, url_label
+from cronward.core.routing import hears
 from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, format_duration
 from cronward.jobs.job import Job
@@ -49,21 +50,25 @@ def notice_sharing(job: Job, url: str, urls_of: Callable[[Settings], Sequence[st
     other = job.history.read(lambda db: ping_rows.last_user(db, checksum))
     if other == job.name:
         return False
-    is_shared = False
+    is_shared = is_private = False
     if other and (row := job.history.read(lambda db: job_rows.find(db, other))):
         from cronward.jobs.catalog import current_settings
 
-        is_shared = ping_rows.may_still_use(row, urls_of(current_settings(row)), checksum)
+        theirs = current_settings(row)
+        is_shared = ping_rows.may_still_use(row, urls_of(theirs), checksum)
+        is_private = not all(hears(table.tags, theirs.tag) for table in job.settings.named_channels)
     what = "heartbeat URL" if url in job.settings.heartbeat else "check at the monitor"
     reason = (
         f"{job.name} and {other} share one {what} ({url_label(url)}), so either one's success hides the other's "
         f"silence. Give each job its own. If {other} is retired: cronward forget {other}"
     )
+    # A channel that may not hear of the other job does not learn its name.
+    public = f"{job.name} shares its {what} with another job, whose success hides its silence. Its log says which."
 
     def record(db: Connection) -> bool:
         ping_rows.set_last_user(db, checksum, job.name)
         key = f"shared {checksum}"
-        return is_shared and observe_for_all_jobs(db, job, Event("notice", reason, key), key)
+        return is_shared and observe_for_all_jobs(db, job, Event("notice", public if is_private else reason, key), key)
 
     if is_shared:
         job.log.warning("shared_ping_url", reason)
