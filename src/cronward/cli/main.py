@@ -28,6 +28,7 @@ COMMANDS = {
     "try": ("commands.try_job", "Run a job now, the way cron would."),
     "register": ("commands.register", "Tell the monitor about every scheduled job."),
     "serve": ("commands.serve", "Run the monitor."),
+    "report": ("commands.report", "Show what each of the monitor's checks did in a month."),
     "completion": ("help.completion", "Print the completion script for bash, zsh or fish."),
     "manual": ("help.manual", "Print the man page."),
 }

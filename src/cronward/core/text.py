@@ -30,5 +30,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
 
 
+def format_size(size: int) -> str:
+    """Bytes, in units of 1,024 as PHP and `top` count them: `96 MB`, `1.5 GB`."""
+    count, unit = (size / 2**30, "GB") if size >= 2**30 else (size / 2**20, "MB")
+    return f"{round(count, 1):g} {unit}" if count < 10 else f"{count:,.0f} {unit}"
+
+
 def sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?", "…", ")")) else text + "."

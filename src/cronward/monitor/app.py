@@ -7,7 +7,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cronward.monitor.dashboard import create_dashboard
+from cronward.monitor.dashboard.app import create_dashboard
 from cronward.monitor.service import Monitor
 from cronward.monitor.storage.database import Unavailable
 from cronward.monitor.web import api, badges, health, metrics, pings

@@ -11,6 +11,10 @@ MOST_WAITING_BYTES = 20_000_000
 PINGS_KEPT = 100
 OUTCOMES_KEPT = 20
 HISTORY_KEPT = 93 * DAY  # Flips and delivered alerts.
+MONTHS_KEPT = 13  # Of daily totals and failures, before the current month.
+FAILURES_KEPT = 5_000  # Of each check, with their reasons.
+OUTPUTS_KEPT = 500  # The latest of those also keep the end of their output,
+OUTPUT_KEPT = 10_000  # which is this many bytes.
 
 BODY_KEPT = 100_000
 LARGEST_PING = 100_000_000  # Reading stops here; the ping is still recorded.

@@ -42,6 +42,9 @@ class Details(NamedTuple):
     event: str | None = None
     until: float | None = None
     job: str | None = None  # Its real name, which a slug cannot always hold.
+    peak_memory: int | None = None  # Of the run that has ended, in bytes.
+    cpu_time: float | None = None
+    notice: str | None = None  # For the check's channels, from a job that has none of its own.
     options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
@@ -229,6 +232,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     "slot": lambda text: _number(text, _LAST_TIME),
     "host": lambda text: _text(text)[:255],
     "job": job_name,
+    "peak_memory": lambda text: int(_number(text, 2**60)),
+    "cpu_time": lambda text: _number(text, 2**40),
+    "notice": _text,
     "shared": _switch,
     **{name: partial(check_option, option) for name, option in MONITOR_OPTIONS.items()},
     "event": lambda text: EVENTS[EVENTS.index(text)],

@@ -9,7 +9,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cronward.monitor.dashboard import actions, login, pages
+from cronward.monitor.dashboard import actions, login, pages, reports
 from cronward.monitor.dashboard.rendering import STATIC, load_templates, render
 from cronward.monitor.errors import NoSuchCheck
 from cronward.monitor.limits import LARGEST_REQUEST
@@ -30,10 +30,15 @@ PRIVATE_ROUTES = [
     ("GET", "/", pages.list_checks),
     ("GET", "/alerts", pages.list_alerts),
     ("POST", "/alerts/test", actions.test_channels),
+    ("GET", "/reports", reports.show_report),
+    ("GET", "/reports/download", reports.download_report),
     ("GET", "/checks/new", actions.ask_new),
     ("POST", "/checks/new", actions.create),
     ("GET", "/checks/{key}", pages.show_check),
     ("GET", "/checks/{key}/pings/{n}", pages.show_ping),
+    ("GET", "/checks/{key}/months", reports.show_months),
+    ("GET", "/checks/{key}/failures", reports.list_failures),
+    ("GET", "/checks/{key}/failures/{number}", reports.show_failure),
     ("GET", "/checks/{key}/alerts", pages.list_alerts),
     ("GET", "/checks/{key}/edit", actions.ask_edit),
     ("POST", "/checks/{key}/edit", actions.edit),

@@ -8,13 +8,16 @@ from cronward.core.text import printable
 from cronward.monitor.channels import chosen
 from cronward.monitor.dashboard import chart, listing, queries
 from cronward.monitor.dashboard.queries import HistoryLine
+from cronward.monitor.dashboard.rendering import redirect
 from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import OUTCOME_CODES, Check
+from cronward.monitor.storage.totals import failure_of_ping, failures_of
 
 ALERTS_PER_PAGE = 50
 ALERTS_PER_CHECK = 5
+FAILURES_PER_CHECK = 3
 EVENTS_AT_FIRST = 12
 EXCERPT_LINES = 8
 EXCERPT_LENGTH = 800
@@ -30,6 +33,7 @@ async def show_check(visit: Visit) -> Response:
     check, read = await visit.check(), visit.monitor.database.read
     history = await read(lambda connection: queries.history(connection, check))
     alerts = await read(lambda connection: queries.latest_alerts(connection, ALERTS_PER_CHECK + 1, check=check))
+    failures = await read(lambda connection: failures_of(connection, check, FAILURES_PER_CHECK))
     failure = _current_failure(check, history)
     return await visit.page(
         "check.html",
@@ -40,6 +44,7 @@ async def show_check(visit: Visit) -> Response:
         chart=chart.draw(history),
         alerts=alerts[:ALERTS_PER_CHECK],
         has_more_alerts=len(alerts) > ALERTS_PER_CHECK,
+        failures=failures,
         failure=failure,
         excerpt=await read(lambda connection: _excerpt(connection, check, failure)) if failure else "",
     )
@@ -50,6 +55,8 @@ async def show_ping(visit: Visit) -> Response:
     n = whole_number(visit.request.path_params["n"]) or 0
     ping = await visit.monitor.database.read(lambda connection: queries.find_ping(connection, check, n))
     if ping is None:
+        if number := await visit.monitor.database.read(lambda connection: failure_of_ping(connection, check, n)):
+            return redirect(f"/checks/{check.unique_key}/failures/{number}")
         raise HTTPException(404, f"That run is not on record. A check keeps its latest {PINGS_KEPT} pings.")
     return await visit.page("ping.html", check=check, ping=ping, output=_text(ping.body))
 

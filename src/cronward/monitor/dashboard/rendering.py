@@ -9,7 +9,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from cronward.core.text import plural, printable, sentence
+from cronward.core.text import format_size, plural, printable, sentence
 from cronward.core.times import NEVER, format_duration, iso, stamp
 from cronward.monitor import limits
 from cronward.monitor.dashboard import snippets, wording
@@ -65,6 +65,7 @@ def load_templates(root: str) -> Environment:
         relative=relative,
         stamp=stamp,
         duration=format_duration,
+        size=format_size,
         plural=plural,
         sentence=sentence,
         thousands="{:,}".format,

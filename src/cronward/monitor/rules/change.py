@@ -7,6 +7,7 @@ from cronward.core.alerts.policy import AlertState, Event, decide
 from cronward.monitor.limits import OUTCOMES_KEPT
 from cronward.monitor.rules.check import OUTCOME_CODES, Check, OpenRun
 from cronward.monitor.rules.deadlines import policy
+from cronward.monitor.rules.totals import Ledger
 
 
 class Flip(NamedTuple):
@@ -30,6 +31,7 @@ class Change:
         self.flips: list[Flip] = []
         self.alerts: list[Alert] = []
         self.abandoned: list[AbandonedRun] = []
+        self.ledger = Ledger(check)
 
     def flip(self, status: str, at: float, reason: str = "") -> None:
         check = self.check
@@ -56,6 +58,7 @@ class Change:
         """Count a worker that has stayed up as a success, since it never ends with one."""
         if self.check.awaits_success:
             self.conclude("success", now)
+            self.ledger.on(now).succeeded += 1
             self.report(Event("success", "It is running, and has stayed up."), now)
             self.check.last_ping = self.check.last_success = now
 
@@ -65,6 +68,8 @@ class Change:
     def abandon(self, run: OpenRun, outcome: str, reason: str, duration: float | None = None) -> None:
         self.check.runs = [other for other in self.check.runs if other.n != run.n]
         self.abandoned.append(AbandonedRun(run.n, outcome, reason, duration))
+        if outcome == "unknown":
+            self.ledger.on(run.started_at).unknown += 1
 
     def report(self, event: Event, now: float, **facts: Any) -> None:
         """Raise an alert for the event if the alert policy says so. The facts are fields of the alert."""

@@ -96,6 +96,9 @@ class Check:
     muted: bool = False  # An operator's pause that lasts whatever the job reports, and alerts nobody.
     muted_troubles: int = 0  # Failures and hangs in a row while muted, which are reported when the pause ends.
     resumed_down: bool = False  # It came out of a pause with trouble, so its next miss is news again.
+    n_failures: int = 0  # The number of its latest kept failure.
+    missed_until: float = 0.0  # No slot up to this time is still to be counted as missed.
+    totals_since: float = 0.0  # Its totals before this were made from what an older monitor had kept, and are too low.
 
     @property
     def title(self) -> str:

@@ -9,6 +9,7 @@ from cronward.monitor.rules.check import ASSUMED_PERIOD, RANKS, Check, OpenRun
 
 CLOCK_SKEW = 10.0  # A run that ends this long before a slot counts for it.
 NAMED_SLOT_SKEW = 15 * MINUTE  # A slot that a ping names is ignored if further ahead: it would hide later misses.
+ROUNDING = 0.001  # More than a time loses as a float.
 
 
 def due_at(check: Check) -> float:
@@ -32,8 +33,34 @@ def expects_ping(check: Check) -> bool:
 def missed_at(check: Check) -> float:
     if check.due_at is None or not expects_ping(check) or any(map(check.waits_for, check.runs)):
         return NEVER
+    return check.due_at + lateness(check)
+
+
+def lateness(check: Check) -> float:
+    """How long after its time a slot is missed."""
     # With no known period, allow an hour more: when the clocks go back, a daily job's runs are 25 hours apart.
-    return check.due_at + (check.grace if check.period_known else max(check.grace, HOUR))
+    return check.grace if check.period_known else max(check.grace, HOUR)
+
+
+def uncounted_slot(check: Check) -> float:
+    """The next slot to count as missed. There is none while a run is open, since that will end or hang."""
+    if check.due_at is None or any(not run.is_worker or check.waits_for(run) for run in check.runs):
+        return NEVER
+    if check.missed_until < check.due_at:
+        return check.due_at
+    if check.schedule is not None:
+        return parse_expression(check.schedule).next_slot(check.missed_until, load_zone(check.tz)) or NEVER
+    if check.period is None:
+        return NEVER  # Nothing says when it should have run again.
+    return check.due_at + ((check.missed_until - check.due_at + ROUNDING) // check.period + 1) * check.period
+
+
+def slot_before_latest(check: Check, now: float) -> float:
+    """A time that is past every slot but the one that a run is for if it reports now."""
+    if check.schedule is None:
+        return now - (check.period or ASSUMED_PERIOD)
+    latest = parse_expression(check.schedule).previous_slot(now + CLOCK_SKEW, load_zone(check.tz))
+    return (latest or 0.0) - ROUNDING
 
 
 def hang_at(check: Check, run: OpenRun) -> float:
@@ -64,7 +91,13 @@ def refresh(check: Check) -> None:
     check.sort_name = check.title.casefold()
     check.search_text = "\n".join((check.name, check.slug, check.tags, check.host, check.reason)).casefold()
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
-    times = [missed_at(check), reminded_at(check), check.paused_until, check.doubt_at]
+    times = [
+        missed_at(check),
+        uncounted_slot(check) + lateness(check),
+        reminded_at(check),
+        check.paused_until,
+        check.doubt_at,
+    ]
     times += [min(hang_at(check, run), worker_up_at(check, run)) for run in check.runs]
     check.wake_at = _unless_never(min([at for at in times if at is not None]))
 

@@ -2,7 +2,7 @@
 
 from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.times import format_duration, stamp
-from cronward.monitor.rules import deadlines, pauses
+from cronward.monitor.rules import counting, deadlines, pauses
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import ASSUMED_PERIOD, OUTCOME_CODES, Check, OpenRun
 
@@ -18,6 +18,7 @@ def pass_time(change: Change, now: float) -> None:
             report_hang(change, run, now)
         elif now >= deadlines.worker_up_at(check, run):
             change.mark_worker_up(now)
+    counting.count_misses(change, now - deadlines.lateness(check) + deadlines.ROUNDING)
     if now >= deadlines.missed_at(check):
         _report_miss(change, now)
     if check.doubt_at is not None and now >= check.doubt_at:
@@ -44,6 +45,7 @@ def report_hang(change: Change, run: OpenRun, now: float) -> None:
     deadline = min(now, deadlines.hang_at(change.check, run))
     reason = f"{began} has not ended after {format_duration(deadline - run.timed_from)}."
     change.abandon(run, "hung", reason, deadline - run.timed_from)
+    counting.count_hang(change, run, deadline, reason)
     change.conclude("hung", deadline, reason)
     change.report(Event("hang", reason, key), now, duration=now - run.started_at, **facts)
 
@@ -84,4 +86,5 @@ def _report_doubt(change: Change, now: float) -> None:
             f"Look at the job's own history; it is next due at {stamp(check.due_at)} UTC."
         )
         change.note("unknown")
+        change.ledger.on(now - check.grace).unknown += 1
         change.report(Event("notice", reason, f"doubt-{check.due_at}"), now)

@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cronward.core.alerts.ping import Details, split_body
-from cronward.core.alerts.wording import OUTPUT_LIMIT
 from cronward.core.output.masking import Masker
 from cronward.core.output.reason import error_message, last_meaningful_line
 from cronward.core.settings.options import Settings
 from cronward.core.text import one_line, printable
+from cronward.monitor.limits import OUTPUT_KEPT
 from cronward.monitor.rules.check import Check
 
 NO_DETAILS = Details()
-_READ_FOR_REASON = 10_000
 _MASKER = Masker({})
 
 
@@ -84,8 +83,8 @@ def explain_failure(check: Check, ping: Ping) -> tuple[str, str]:
     if ping.is_from_cronward and ping.kind == "fail":
         reason, output = split_body(ping.body.decode(errors="replace"))
         if reason:
-            return one_line(reason), printable(output[-OUTPUT_LIMIT:])
-    output = _MASKER.mask(printable(ping.body[-_READ_FOR_REASON:].decode(errors="replace")))
+            return one_line(reason), printable(output[-OUTPUT_KEPT:])
+    output = _MASKER.mask(printable(ping.body[-OUTPUT_KEPT:].decode(errors="replace")))
     said = error_message(output) or last_meaningful_line(output)
     if ping.kind != "fail":
         reason = (
@@ -94,10 +93,10 @@ def explain_failure(check: Check, ping: Ping) -> tuple[str, str]:
     elif ping.signal:
         reason = f"It was killed by {ping.signal}"
     elif said:
-        return one_line(said), output[-OUTPUT_LIMIT:]
+        return one_line(said), output
     else:
         reason = f"It exited with status {ping.exit_code}" if ping.exit_code else "It reported a failure"
-    return one_line(f"{reason}: {said}" if said else f"{reason}."), output[-OUTPUT_LIMIT:]
+    return one_line(f"{reason}: {said}" if said else f"{reason}."), output
 
 
 def _has_failure_keyword(check: Check, ping: Ping) -> bool:

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 from cronward.core.alerts.ping import SKIPS, Details
 from cronward.core.alerts.policy import Event
+from cronward.core.alerts.wording import OUTPUT_LIMIT
 from cronward.core.schedule.arithmetic import REBOOT
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import MOST_OPEN_RUNS, SHORTEST_PERIOD
-from cronward.monitor.rules import deadlines, pauses, settings
+from cronward.monitor.rules import counting, deadlines, pauses, settings
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check, OpenRun
 from cronward.monitor.rules.passing_time import UNSEEN_END, pass_time, report_hang
@@ -37,8 +38,12 @@ def receive(change: Change, ping: Ping) -> PingResult:
     kind = judge_kind(check, ping)
     if kind == "ign" or _is_stale_retry(check, ping, kind):
         return PingResult("ign")
+    if kind != "log":
+        counting.end_spell(change, ping.at)
     if ping.details != NO_DETAILS:
         _adopt_settings(change, ping)
+    if ping.details.notice:
+        change.report(Event("notice", ping.details.notice, "limits"), ping.at)
     entry = PingResult(kind)
     if kind == "start":
         _start(change, ping)
@@ -60,6 +65,16 @@ def _is_stale_retry(check: Check, ping: Ping, kind: str) -> bool:
         return False
     just_failed = check.trouble == "failed" and ping.at < (check.last_ping or 0.0) + RETRY_WINDOW
     return kind == "start" or (kind == "fail" and just_failed and check.ended_runs.endswith(_short_id(ping.rid)))
+
+
+def _repeats_an_end(check: Check, ping: Ping, kind: str) -> bool:
+    """Whether its run has been counted. Some clients give every run one id, so theirs must also come soon."""
+    if not ping.rid or _short_id(ping.rid) not in check.ended_runs:
+        return False
+    if ping.is_from_cronward or not check.ended_runs.endswith(_short_id(ping.rid)):
+        return True
+    halfway = ((check.last_ping or 0.0) + (check.due_at or NEVER)) / 2
+    return ping.at < halfway and (kind == "fail") == (check.trouble == "failed")
 
 
 def _short_id(rid: str) -> str:
@@ -134,6 +149,8 @@ def _skip(change: Change, ping: Ping) -> PingResult:
     _note_cron_call(change, ping)
     check.runs = [run._replace(skipped_for=True) for run in check.runs]
     if ping.details.event != "blocked":
+        counting.end_spell(change, ping.at)
+        change.ledger.on(ping.at).skipped += ping.details.event == "skip"
         _take_slot(check, ping)
     elif check.status != "paused":
         check.blocked_by = reason
@@ -165,10 +182,13 @@ def _drop_superseded(change: Change, ping: Ping) -> None:
 
 def _end(change: Change, ping: Ping, kind: str) -> PingResult:
     check = change.check
+    is_repeat = _repeats_an_end(check, ping, kind)
     run = _close_run(change, ping)
     duration = max(ping.at - run.started_at, 0.0) if run and run.rid == ping.rid else None
     outcome = "success" if kind == "success" else "failed"
     reason, output = explain_failure(check, ping) if kind == "fail" else ("", "")
+    if not is_repeat:
+        counting.count_end(change, ping, run, duration, (reason, output))
     check.last_ping, check.last_duration, check.doubt_at = ping.at, duration, None
     # A hung run is closed once it is reported, so only its host can tell that it still hangs.
     still_hangs = kind == "success" and ping.details.event == "overlap"
@@ -185,7 +205,7 @@ def _end(change: Change, ping: Ping, kind: str) -> PingResult:
             exit_code=ping.exit_code,
             started_at=None if duration is None else ping.at - duration,
             duration=duration,
-            output=output,
+            output=output[-OUTPUT_LIMIT:],
         )
     if kind == "success":
         check.last_success = ping.at
@@ -195,6 +215,8 @@ def _end(change: Change, ping: Ping, kind: str) -> PingResult:
 
 def _stop(change: Change, ping: Ping) -> PingResult:
     """A person ended the run. It took its slot, and says nothing about the job's health."""
+    if not _repeats_an_end(change.check, ping, "log"):
+        counting.count_stop(change, ping)
     run = _close_run(change, ping)
     change.note("unknown")
     _take_slot(change.check, ping)

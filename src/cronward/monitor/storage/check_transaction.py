@@ -15,6 +15,7 @@ from cronward.monitor.limits import MOST_CHECKS
 from cronward.monitor.rules import settings
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
+from cronward.monitor.storage import totals
 from cronward.monitor.storage.outbox import Outbox, drop_reminders
 from cronward.monitor.storage.schema import check_tags, checks, flips, pings, server
 
@@ -84,6 +85,7 @@ class CheckTransaction:
             self.connection.execute(insert(flips), rows)
         if rows := [{"check": c.check.id, **run._asdict()} for c in changes for run in c.abandoned]:
             self.connection.execute(_ABANDON, rows)
+        totals.save(self.connection, changes)
         if alerts := [(change.check, alert) for change in changes for alert in change.alerts]:
             self.outbox.add(self.connection, alerts)
             self.has_alerts = True

@@ -67,6 +67,10 @@ class Database:
         """Do the work in one transaction, and return once it is committed. After a deadlock it is done again."""
         return await asyncio.get_running_loop().run_in_executor(self._writer, self.write_now, work)
 
+    def read_now(self, work: Callable[[Connection], T]) -> T:
+        """As `read`, where there is no event loop."""
+        return _transact(self._reading, work)
+
     def write_now(self, work: Callable[[Connection], T]) -> T:
         """As `write`, for use before the event loop starts."""
         return _transact(self._writing, work)

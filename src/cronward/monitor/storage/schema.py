@@ -96,6 +96,37 @@ flips = Table(
     Index("flips_by_time", "at"),
 )
 
+# The columns after the key are `rules.totals.Totals`. A day is `date.toordinal` of a date in the check's zone.
+daily_totals = Table(
+    "daily_totals",
+    metadata,
+    _owner("check_id", "checks.id", primary_key=True),
+    Column("day", Integer, primary_key=True),
+    *(_required(name, Integer) for name in ("succeeded", "failed", "missed", "skipped", "unknown", "timed")),
+    *(_required(name, Double) for name in ("total_duration", "longest_duration", "cpu_time")),
+    _required("peak_memory", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# The columns after the check are `rules.totals.KeptFailure`.
+failures = Table(
+    "failures",
+    metadata,
+    _owner("check_id", "checks.id", primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("day", Integer),
+    _required("at", Double),
+    _required("outcome", Text),
+    _required("reason", Text),
+    Column("ping", BigInteger),
+    Column("rid", Text),
+    Column("host", Text),
+    Column("exit_code", Integer),
+    Column("duration", Double),
+    Column("output", Text),
+    Index("failures_by_day", "check_id", "day"),
+)
+
 # An alert outlives its check, so that deleting a check loses none. One about the monitor itself never had a check.
 alerts = Table(
     "alerts",

@@ -45,11 +45,15 @@ def rotate_credential(database: Database, which: str, given: Mapping[str, str]) 
     return database.write_now(lambda connection: set_up(connection, given, names, time.time()))
 
 
+def is_current(connection: Connection) -> bool:
+    return bool(connection.scalar(_REVISION) == NEWEST_REVISION)
+
+
 def migrate(connection: Connection) -> None:
     tables = inspect(connection).get_table_names()
     if tables and "alembic_version" not in tables and connection.dialect.name == "sqlite":
         raise CronwardError("The database holds another program's tables. Give the monitor a file of its own.")
-    if "alembic_version" in tables and connection.scalar(_REVISION) == NEWEST_REVISION:
+    if "alembic_version" in tables and is_current(connection):
         return
     # Imported only when there is work for it, since it is large and would stay in memory.
     from alembic import command

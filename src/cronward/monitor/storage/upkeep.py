@@ -6,9 +6,9 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.limits import HISTORY_KEPT
-from cronward.monitor.rules import deadlines, downtime
+from cronward.monitor.rules import counting, deadlines, downtime
 from cronward.monitor.rules.passing_time import pass_time
-from cronward.monitor.storage import outbox
+from cronward.monitor.storage import outbox, totals
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, flips, server
 
@@ -58,6 +58,7 @@ def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: st
     while changes := transaction.load(query, after=after):
         for change in changes:
             try:
+                counting.pass_over_gap(change, start, end)
                 excused += downtime.excuse(change.check, start, end)
             except Exception:
                 log.exception("The check %r cannot be judged.", change.check.title)
@@ -72,3 +73,4 @@ def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: st
 def prune(transaction: CheckTransaction, now: float) -> None:
     transaction.connection.execute(delete(flips).where(flips.c.at < now - HISTORY_KEPT))
     outbox.forget_delivered(transaction.connection, now - HISTORY_KEPT)
+    totals.prune(transaction.connection, now)

@@ -5,6 +5,8 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
+from cronward.monitor.storage.migrations.first_totals import add_totals
+
 revision = "0002"
 down_revision = "0001"
 
@@ -12,6 +14,7 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_to_checks()
     _back_off_each_delivery()
+    add_totals()
 
 
 def _add_to_checks() -> None:
