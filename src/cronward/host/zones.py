@@ -11,7 +11,7 @@ from typing import NamedTuple
 from zoneinfo import TZPATH, ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronward.core.errors import CronwardError, did_you_mean
-from cronward.core.schedule.arithmetic import parse_schedule
+from cronward.core.schedule.arithmetic import parse_any, parse_schedule
 from cronward.core.schedule.clock_changes import clock_changes, offset_at
 from cronward.core.schedule.slots import Timetable
 from cronward.core.times import DAY
@@ -72,7 +72,7 @@ cached_machine_zone = cache(machine_zone)
 def load_timetable(schedule: str, zone_name: str | None) -> Timetable:
     """With no zone named, the schedule is read in the machine's."""
     name, zone = (zone_name, load_zone(zone_name)) if zone_name else cached_machine_zone()[:2]
-    return Timetable(parse_schedule(schedule), zone, name)
+    return Timetable(parse_any(schedule, parse_schedule), zone, name)
 
 
 def _daemon_tz() -> tuple[str, str] | None:

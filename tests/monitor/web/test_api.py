@@ -66,8 +66,8 @@ def test_invalid_input_is_refused_in_healthchecks_words(monitor):
         ({"methods": "GET"}, "methods has unexpected value"),
         ({"unique": "name"}, "unique is not an array"),
         ({"unique": ["desc"]}, "an item in 'unique' has unexpected value"),
-        ({"schedule": ""}, "schedule is not a valid cron expression"),
-        ({"schedule": "Mon *-*-* 03:00"}, "schedule is not a valid cron expression. OnCalendar expressions are not"),
+        ({"schedule": ""}, "schedule is not a valid cron or OnCalendar expression"),
+        ({"schedule": "Mon *-*-* 33:00"}, "schedule is not a valid cron or OnCalendar expression. 'Mon"),
         ([], "value is not an object"),
     ]
     for body, problem in cases:

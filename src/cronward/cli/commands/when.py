@@ -7,11 +7,12 @@ from typing import Any
 
 from cronward.cli.arguments import Parser, checked, print_json
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import Schedule, parse_expression
+from cronward.core.schedule.arithmetic import Schedule, cron_objection, parse_any
 from cronward.core.schedule.clock_changes import wall_datetime
 from cronward.core.schedule.english import explain
 from cronward.core.schedule.firings import Firing
 from cronward.core.schedule.listing import MOST_FIRINGS, list_firings, notes, read_period, why_none
+from cronward.core.schedule.on_calendar import Calendar
 from cronward.core.text import printable
 from cronward.core.times import iso
 from cronward.host.zones import load_zone, machine_zone
@@ -26,6 +27,7 @@ def parser() -> Parser:
             "cronward when '30 2 * * *'",
             "cronward when '0 9 * * mon-fri' --cron-tz America/New_York",
             "cronward when @hourly --from 2027-03-28 --until 2027-03-28 --json",
+            "cronward when --only-when-due '0 18 * * 5L'",
         ],
         "It predicts Debian's cron, also on the nights when the clocks change.\n"
         "TIME is 2027-03-28 or '2027-03-28 02:30' in the expression's zone, or has its own: 2027-03-28T01:30:00Z.",
@@ -42,6 +44,11 @@ def parser() -> Parser:
         type=checked(_parse_count),
         help=f"list at most this many (default: {DEFAULT_COUNT}, or all with --until)",
     )
+    parser.add_argument(
+        "--only-when-due",
+        action="store_true",
+        help="also read what that option and the monitor read, and cron does not: L, 5L, 1#2, 5/15 and OnCalendar",
+    )
     parser.add_argument("--json", action="store_true", help="print the firings as a JSON array")
     return parser
 
@@ -49,6 +56,11 @@ def parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     schedule = _read_expression(arguments.expression)
+    if not arguments.only_when_due and (objection := cron_objection(schedule.text)):
+        raise CronwardError(
+            f"{objection} Or let cronward keep the time: the monitor and run --only-when-due read this schedule. "
+            "To list its times, add --only-when-due here."
+        )
     if arguments.cron_tz is None:
         name, zone, source = machine_zone()
     else:
@@ -60,7 +72,7 @@ def main(argv: list[str]) -> int:
         return 0
 
     print(f"{schedule.text}: {explain(schedule)}.")
-    if schedule.at_reboot:
+    if isinstance(schedule, Schedule) and schedule.at_reboot:
         print("It has no times to list. Restarting cron does not fire it again.")
         return 0
     print(printable(f"Read in {name}, from {source}."), end="\n\n")
@@ -79,9 +91,9 @@ def _parse_count(text: str) -> int:
     return int(text)
 
 
-def _read_expression(words: Sequence[str]) -> Schedule:
+def _read_expression(words: Sequence[str]) -> Schedule | Calendar:
     try:
-        return parse_expression(" ".join(words))
+        return parse_any(" ".join(words))
     except CronwardError as error:
         if len(words) == 1:
             raise
@@ -107,12 +119,13 @@ def _table(listed: Sequence[Firing], name: str, zone: tzinfo) -> list[str]:
     ]
     columns: list[list[str]] = []
     shown = []
+    time_form = "%H:%M:%S" if any(firing.at % 60 for firing in listed) else "%H:%M"
     for title, clock in clocks:
         moments = [clock(firing.at) for firing in listed]
         offsets = [moment.utcoffset() for moment in moments]
         if offsets not in shown:
             shown.append(offsets)
-            form = "%a %Y-%m-%d %H:%M %Z" if columns else "%a %Y-%m-%d %H:%M"
+            form = f"%a %Y-%m-%d {time_form}{' %Z' if columns else ''}"
             columns.append(_pad([title, *(moment.strftime(form) for moment in moments)]))
     columns.append(["", *map(_remark, listed)])
     return ["   ".join(row).rstrip() for row in zip(*columns, strict=True)]

@@ -5,15 +5,18 @@ says when the daemon starts the job for a wall time, which is where clock change
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from datetime import date, tzinfo
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, timedelta, tzinfo
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.schedule.clock_changes import change_between, offset_at, offsets_around
 from cronward.core.schedule.fields import FIELDS, MONTH_NAMES, field_error, parse_field, parse_spans
 from cronward.core.times import DAY, HOUR, MINUTE
+
+if TYPE_CHECKING:
+    from cronward.core.schedule.on_calendar import Calendar
 
 REBOOT = "@reboot"
 MACROS = {
@@ -26,6 +29,7 @@ MACROS = {
     "@annually": "0 0 1 1 *",
 }
 LONGEST_EXPRESSION = 1000
+LAST = -1  # Of the Fridays of a month, or another weekday.
 LONGEST_MONTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
 # There are slots from 1970 to 8999, which keeps every search inside the years that `datetime` has.
@@ -49,6 +53,9 @@ class Schedule(NamedTuple):
     weekdays: tuple[int, ...]  # Sunday is 0.
     either_day: bool  # One of the two day fields is enough; otherwise both must match.
     wildcard: bool  # It follows the clock through a change: no skipped time is made up, and a repeated one fires again.
+    # No cron reads these: see `beyond_cron`.
+    month_ends: tuple[str, ...] = ()  # "l" is the last day, and "lw" the last from Monday to Friday.
+    nth_weekdays: tuple[tuple[int, int], ...] = ()  # A weekday, and which of the month: 1 to 5, or LAST.
 
     @classmethod
     def from_values(cls, text: str, values: Iterable[Iterable[int]], *, either_day: bool, wildcard: bool) -> "Schedule":
@@ -67,7 +74,8 @@ class Schedule(NamedTuple):
         if not (self.minutes and self.hours and self.months):
             return False
         date_exists = bool(self.days) and any(self.days[0] <= LONGEST_MONTHS[month - 1] for month in self.months)
-        return (date_exists or bool(self.weekdays)) if self.either_day else (date_exists and bool(self.weekdays))
+        by_date, by_weekday = date_exists or bool(self.month_ends), bool(self.weekdays or self.nth_weekdays)
+        return (by_date or by_weekday) if self.either_day else (by_date and by_weekday)
 
     def next_slot(self, after: float, zone: tzinfo) -> float | None:
         """The first slot strictly after this time."""
@@ -149,9 +157,25 @@ class Schedule(NamedTuple):
                 day += max(29 - today.day, 1) if direction > 0 else -today.day
                 continue
             by_date, by_weekday = today.day in self.days, today.isoweekday() % 7 in self.weekdays
+            if self.month_ends:
+                by_date |= any(_ends_month(today, end) for end in self.month_ends)
+            if self.nth_weekdays:
+                by_weekday |= any(_is_nth(today, *nth) for nth in self.nth_weekdays)
             if (by_date or by_weekday) if self.either_day else (by_date and by_weekday):
                 yield day
             day += direction
+
+
+def _ends_month(day: date, end: str) -> bool:
+    if end == "lw" and day.isoweekday() > 5:
+        return False
+    following = 3 if end == "lw" and day.isoweekday() == 5 else 1
+    return (day + timedelta(following)).month != day.month
+
+
+def _is_nth(day: date, weekday: int, nth: int) -> bool:
+    in_place = (day + timedelta(7)).month != day.month if nth == LAST else (day.day + 6) // 7 == nth
+    return in_place and day.isoweekday() % 7 == weekday
 
 
 @lru_cache(maxsize=4096)
@@ -195,6 +219,27 @@ def parse_expression(text: str) -> Schedule:
         problem = f"never comes: there is no {schedule.days[0]} {months}. Write a day up to {last}, or another month."
         raise field_error(FIELDS[2], day, problem)
     return schedule
+
+
+def parse_any(text: str, parse_cron: Callable[[str], Schedule] = parse_expression) -> "Schedule | Calendar":
+    """For where cronward keeps the time itself, and so can take more than cron reads."""
+    try:
+        return parse_cron(text)
+    except CronwardError:
+        from cronward.core.schedule.beyond_cron import parse_beyond_cron
+
+        if schedule := parse_beyond_cron(text, parse_cron):
+            return schedule
+        raise
+
+
+def cron_objection(text: str) -> str:
+    """Why no crontab line can have a schedule that `parse_any` takes; empty if one can."""
+    try:
+        parse_expression(text)
+    except CronwardError as error:
+        return str(error)
+    return ""
 
 
 def field_texts(text: str) -> list[str]:

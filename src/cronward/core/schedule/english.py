@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from cronward.core.schedule.arithmetic import Schedule
+from cronward.core.schedule.arithmetic import LAST, Schedule
 from cronward.core.schedule.fields import MONTH_NAMES, WEEKDAY_NAMES
 
+if TYPE_CHECKING:
+    from cronward.core.schedule.on_calendar import Calendar
+
 _FEW = 4
+_MONTH_ENDS = {"l": "the last day", "lw": "the last working day"}
 
 
-def explain(schedule: Schedule) -> str:
+def explain(schedule: "Schedule | Calendar") -> str:
     """A phrase with a capital and no full stop: `At 09:00 on Monday to Friday`."""
+    if not isinstance(schedule, Schedule):
+        return f"OnCalendar {schedule.text}"
     if schedule.at_reboot:
         return "Once, when cron first starts after the machine boots"
     if not schedule.ever_fires:
@@ -62,6 +69,8 @@ def _days(schedule: Schedule) -> str:
     any_date, any_weekday = len(schedule.days) == 31, len(schedule.weekdays) == 7
     if (any_date or any_weekday) if schedule.either_day else (any_date and any_weekday):
         return f"every day{in_months}" if months else ""
+    if schedule.month_ends or schedule.nth_weekdays:
+        return _counted_days(schedule, months or "every month")
     weekdays = _weekdays(schedule.weekdays)
     if any_date or not schedule.days:
         return f"on {weekdays}{in_months}"
@@ -71,6 +80,19 @@ def _days(schedule: Schedule) -> str:
     if schedule.either_day:
         return f"{on_dates}, and also every {weekdays}{in_months}"
     return f"on {weekdays}{in_months}, but only when that is {_dates(schedule.days, 'or')} of the month"
+
+
+def _counted_days(schedule: Schedule, months: str) -> str:
+    """`on the last Friday of every month`"""
+    dates = [_dates(schedule.days, "and")] if schedule.days else []
+    dates += [_MONTH_ENDS[end] for end in schedule.month_ends]
+    weekdays = [f"each {_weekdays(schedule.weekdays)}"] if schedule.weekdays else []
+    weekdays += [f"the {'last' if n == LAST else ordinal(n)} {WEEKDAY_NAMES[day]}" for day, n in schedule.nth_weekdays]
+    if schedule.either_day:
+        return f"on {join(dates + weekdays)} of {months}"
+    if len(schedule.days) == 31 or len(schedule.weekdays) == 7:
+        return f"on {join(weekdays if len(schedule.days) == 31 else dates)} of {months}"
+    return f"on {join(dates)} of {months}, but only when that is {join(weekdays, 'or').replace('each', 'a')}"
 
 
 def _weekdays(weekdays: Sequence[int]) -> str:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from cronward.core.schedule.arithmetic import Schedule
 from cronward.core.schedule.clock_changes import ClockChange, clock_changes, offset_at, offsets_around, wall_datetime
 from cronward.core.schedule.english import join
+from cronward.core.schedule.on_calendar import Calendar
 from cronward.core.times import HOUR
 
 Effect = Literal["moved", "dropped", "repeated"]
@@ -43,11 +44,14 @@ class ClockEffect(NamedTuple):
         return f"{text}. The time between firings stays the same." if self.steady else f"{text}."
 
 
-def firings(schedule: Schedule, zone: tzinfo, start: float) -> Iterator[Firing]:
+def firings(schedule: Schedule | Calendar, zone: tzinfo, start: float) -> Iterator[Firing]:
     """Every firing at or after `start`, in order."""
     slot = schedule.next_slot(ceil(start) - 1, zone)
     while slot is not None:
-        yield from _firings_in(schedule, zone, int(slot))
+        if isinstance(schedule, Schedule):
+            yield from _firings_in(schedule, zone, int(slot))
+        else:
+            yield Firing(int(slot), int(slot) + offset_at(int(slot), zone), None)
         slot = schedule.next_slot(slot, zone)
 
 

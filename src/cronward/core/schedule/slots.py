@@ -2,10 +2,13 @@
 
 import zlib
 from datetime import tzinfo
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cronward.core.schedule.arithmetic import Schedule
 from cronward.core.times import MINUTE
+
+if TYPE_CHECKING:
+    from cronward.core.schedule.on_calendar import Calendar
 
 # The old crontab line may have run any slot from before cronward took over.
 REACH_BEFORE_FIRST_SEEN = 5 * MINUTE
@@ -14,7 +17,7 @@ _EARLY = 5.0
 
 
 class Timetable(NamedTuple):
-    schedule: Schedule
+    schedule: "Schedule | Calendar"
     zone: tzinfo
     zone_name: str
 

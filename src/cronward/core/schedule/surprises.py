@@ -30,7 +30,7 @@ class Surprise(NamedTuple):
 def surprises(schedule: Schedule) -> list[Surprise]:
     """All of them, for a schedule whose `text` is its five fields with single spaces between, or a macro."""
     words = field_texts(schedule.text)
-    if not words or not schedule.ever_fires:
+    if not words or not schedule.ever_fires or schedule.month_ends or schedule.nth_weekdays:
         return []
     found = [
         *map(uneven_step, FIELDS, words),

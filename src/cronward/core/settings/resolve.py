@@ -11,6 +11,7 @@ from cronward.core.times import NEVER
 
 # A later variable of the same name wins, so `env` too follows precedence, one variable at a time.
 _ADD_UP = ("alert", "alert_command", "tag", "env")
+_FLAGS = "on the command line"
 # Setting one of these drops its rivals from the layers below. In one layer they contradict each other.
 _RIVALS = {
     "command": ("shell",),
@@ -88,5 +89,11 @@ def _omissions(settings: Settings, own: list[Layer]) -> Iterator[str]:
     for option in (Settings.only_when_due, Settings.catch_up):
         if not settings.schedule and any(option.name in layer.given for layer in own):
             yield f"{option.flag} needs --schedule, to say when the job is due."
+    # A config file's schedule may be one that no cron reads: `install` then writes --only-when-due on the line.
+    if not settings.waits_until_due and any("schedule" in each.given and each.place == _FLAGS for each in own):
+        from cronward.core.schedule.arithmetic import cron_objection
+
+        if objection := cron_objection(settings.schedule or ""):
+            yield f"--schedule: {objection} Or let cron call it every minute, with --only-when-due, which reads this."
     if settings.waits_until_due and settings.schedule == "@reboot":
         yield "@reboot is never due by the clock. Drop --only-when-due and --catch-up."

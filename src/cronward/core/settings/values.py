@@ -113,10 +113,9 @@ def variable(value: object) -> str:
 
 
 def schedule(value: object) -> str:
-    from cronward.core.schedule.arithmetic import parse_schedule
+    from cronward.core.schedule.arithmetic import parse_any, parse_schedule
 
-    parse_schedule(text(value))
-    return " ".join(text(value).split())
+    return parse_any(text(value), parse_schedule).text
 
 
 def store_url(value: object) -> str:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from cronward.core.alerts.urls import channel_url_flaw, channel_url_problem, ping_url_problem
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import parse_schedule
+from cronward.core.schedule.arithmetic import cron_objection, parse_schedule
 from cronward.core.settings.config import Config
 from cronward.core.settings.flags import parse_run_line
 from cronward.core.settings.layers import Layer, environment_layer
@@ -192,6 +192,8 @@ def _mismatch(job: CheckedLine, run: CheckedRun) -> str | None:
     after_a_test = any(step.context.guarded for step in job.steps if step.command is run.job.command)
     if not settings.schedule or not fires or settings.waits_until_due or after_a_test:
         return None
+    if cron_objection(settings.schedule):
+        return f"No cron reads '{settings.schedule}', and the line has no --only-when-due: it runs at '{fires}'."
     expected, actual = parse_schedule(settings.schedule), parse_schedule(fires)
     if expected._replace(text=fires, wildcard=actual.wildcard) != actual:
         return f"The line fires at '{fires}', but --schedule is '{settings.schedule}': alerts will be wrong."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import MACROS, REBOOT, parse_schedule
+from cronward.core.schedule.arithmetic import MACROS, REBOOT, cron_objection, parse_schedule
 from cronward.core.settings.options import Settings
 from cronward.crontab.syntax.command import write_script
 from cronward.crontab.syntax.dialects import Dialect
@@ -55,6 +55,8 @@ def job_line(settings: Settings, user: str | None, call: Sequence[str], dialect:
 
 
 def _reads_alike(schedule: str, dialect: Dialect) -> bool:
+    if cron_objection(schedule):
+        return False
     meant, read = parse_schedule(schedule), read_timing(schedule, dialect).schedule
     return read is not None and read._replace(wildcard=meant.wildcard) == meant
 

@@ -35,7 +35,9 @@ def check_form(check: Check, channels: Sequence[NamedChannel]) -> Form:
         "description": check.description,
         "kind": "period" if check.schedule is None else "schedule",
         "period": exact_duration(check.period),
-        "schedule": check.schedule or "",
+        "schedule": "; ".join(
+            line for line in (check.schedule or "").splitlines() if line.strip()
+        ),  # The field has one line.
         "tz": check.tz,
         "grace": exact_duration(check.grace),
         "run_limit": exact_duration(check.run_limit),

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from functools import lru_cache
 
-from cronward.core.schedule.arithmetic import parse_expression
+from cronward.core.schedule.arithmetic import parse_any
 from cronward.core.schedule.english import explain
 from cronward.core.text import plural
 from cronward.core.times import DAY, HOUR, LONGEST_DURATION, MINUTE, NEVER, format_duration, parse_duration
@@ -87,7 +87,7 @@ def zone_matters(check: Check) -> bool:
 
 @lru_cache(maxsize=1024)
 def _explained(schedule: str) -> str:
-    return explain(parse_expression(schedule))
+    return explain(parse_any(schedule))
 
 
 def no_last_run(check: Check) -> str:

@@ -2,7 +2,7 @@
 
 from cronward.core.alerts.policy import PAUSE_RECALL, AlertState, Policy, next_tick
 from cronward.core.health import WORKER_IS_WELL_AFTER
-from cronward.core.schedule.arithmetic import parse_expression
+from cronward.core.schedule.arithmetic import parse_any
 from cronward.core.times import HOUR, MINUTE, NEVER
 from cronward.host.zones import load_zone
 from cronward.monitor.rules.check import ASSUMED_PERIOD, RANKS, Check, OpenRun
@@ -15,7 +15,7 @@ ROUNDING = 0.001  # More than a time loses as a float.
 def due_at(check: Check) -> float:
     if check.schedule is None:
         return check.counted_from + (check.period or ASSUMED_PERIOD)
-    return parse_expression(check.schedule).next_slot(check.counted_from, load_zone(check.tz)) or NEVER
+    return parse_any(check.schedule).next_slot(check.counted_from, load_zone(check.tz)) or NEVER
 
 
 def covered_until(check: Check, ended_at: float, slot: float | None) -> float:
@@ -49,7 +49,7 @@ def uncounted_slot(check: Check) -> float:
     if check.missed_until < check.due_at:
         return check.due_at
     if check.schedule is not None:
-        return parse_expression(check.schedule).next_slot(check.missed_until, load_zone(check.tz)) or NEVER
+        return parse_any(check.schedule).next_slot(check.missed_until, load_zone(check.tz)) or NEVER
     if check.period is None:
         return NEVER  # Nothing says when it should have run again.
     return check.due_at + ((check.missed_until - check.due_at + ROUNDING) // check.period + 1) * check.period
@@ -59,7 +59,7 @@ def slot_before_latest(check: Check, now: float) -> float:
     """A time that is past every slot but the one that a run is for if it reports now."""
     if check.schedule is None:
         return now - (check.period or ASSUMED_PERIOD)
-    latest = parse_expression(check.schedule).previous_slot(now + CLOCK_SKEW, load_zone(check.tz))
+    latest = parse_any(check.schedule).previous_slot(now + CLOCK_SKEW, load_zone(check.tz))
     return (latest or 0.0) - ROUNDING
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from cronward.core.alerts.ping import MONITOR_OPTIONS, check_option
 from cronward.core.errors import CronwardError
-from cronward.core.schedule.arithmetic import parse_expression
+from cronward.core.schedule.arithmetic import parse_any
 from cronward.core.text import printable
 from cronward.core.times import NEVER, format_duration
 from cronward.host.zones import load_zone
@@ -97,11 +97,9 @@ def _schedule(field: str, text: str | None) -> str | None:
         return None
     text = _text(field, text).strip()
     try:
-        parse_expression(text)
+        parse_any(text)
     except CronwardError as error:
-        unsupported = "OnCalendar expressions are not supported. " if re.search(r":|\*-\*|^[a-z]+ly$", text) else ""
-        message = f"{unsupported}{error}"
-        raise InvalidSetting(field, f"is not a valid cron expression. {message}", message) from None
+        raise InvalidSetting(field, f"is not a valid cron or OnCalendar expression. {error}", str(error)) from None
     return text
 
 
