@@ -17,15 +17,19 @@ _TIME_TO_DIE = 45.0  # after SIGKILL, and after the longest that a busy history 
 class Pause(NamedTuple):
     since: float
     until: float = NEVER
+    scope: Literal["job", "user", "machine"] = "job"  # The last two come from `pause --all`.
+
+    def remedy(self, job: str) -> str:
+        return f"{'sudo ' if self.scope == 'machine' else ''}cronward resume {job if self.scope == 'job' else '--all'}"
 
     def events(self, job: str) -> list[Event]:
         """A pause with no end is easily forgotten."""
-        reason = f"No run since it was paused. To let it run: cronward resume {job}"
+        reason = f"No run since it was paused. To let it run: {self.remedy(job)}"
         return [Event("paused", reason, since=self.since)] if self.until == NEVER else []
 
     def __str__(self) -> str:
         end = "with no end" if self.until == NEVER else f"until {stamp(self.until)} UTC"
-        return f"paused since {stamp(self.since)} UTC, {end}"
+        return f"paused{'' if self.scope == 'job' else ' with all other jobs'} since {stamp(self.since)} UTC, {end}"
 
 
 def overdue_after(settings: Settings, longest_success: float | None) -> float:

@@ -7,7 +7,7 @@ from cronward.core.health import Pause
 from cronward.core.times import NEVER
 from cronward.jobs.job import Job
 from cronward.records import job_rows
-from cronward.records.marks import drop_pause, write_pause
+from cronward.records.marks import drop_pause, read_pause, write_pause
 
 
 def pause_job(job: Job, length: float | None) -> Pause:
@@ -22,8 +22,14 @@ def pause_job(job: Job, length: float | None) -> Pause:
     return pause
 
 
+def current_pause(job: Job) -> Pause | None:
+    """Its own, or that of all jobs."""
+    pause = read_pause(job.state, job.name)
+    return pause if pause and time.time() < pause.until else None
+
+
 def resume_job(job: Job) -> bool:
-    """False if it was not paused."""
+    """False if it had no pause of its own."""
     if was_paused := drop_pause(job.state, job.name):
         job.history.write(lambda db: job_rows.expect_from(db, job.name, time.time()))
     return was_paused

@@ -12,27 +12,53 @@ from cronward.core.health import Pause
 from cronward.host.files import explain_os_error
 from cronward.records.state_dir import StateDir
 
+# Root's `pause --all`. Every user's runs read it, so it cannot be in root's private state directory.
+MACHINE_HOLD = "/var/lib/cronward-pause"
 _FORMAT = b"1"
 
 
 def read_pause(state: StateDir, job: str) -> Pause | None:
-    """The latest pause, even if its time is over."""
-    path = f"{state.job_dir(job)}/pause"
+    """Of the job's own pause and those of all jobs, the one that ends last, even if its time is over."""
+    pauses = [read_pause_at(f"{state.job_dir(job)}/pause"), read_hold(state)]
+    return max(filter(None, pauses), key=lambda pause: pause.until, default=None)
+
+
+def read_hold(state: StateDir) -> Pause | None:
+    """What `pause --all` has left."""
+    holds = []
+    if not state.problem and (hold := read_pause_at(hold_path(state))):
+        holds.append(hold._replace(scope="user"))
+    if hold := read_pause_at(MACHINE_HOLD):
+        holds.append(hold._replace(scope="machine"))
+    return max(holds, key=lambda hold: hold.until, default=None)
+
+
+def hold_path(state: StateDir) -> str:
+    return f"{state.path}/pause"
+
+
+def read_pause_at(path: str) -> Pause | None:
     try:
         with open(path, "rb") as file:
             return Pause(*_parse(file.read(100), path))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
+        if not os.path.lexists(path) and path == MACHINE_HOLD:
+            return None  # A sandbox hides its folder.
         raise CronwardError(
             f"Cannot tell whether the job is paused, from {path}: {explain_os_error(path, error)}."
         ) from None
 
 
 def write_pause(state: StateDir, job: str, pause: Pause) -> None:
-    path = f"{state.job_dir(job)}/pause"
+    write_pause_at(f"{state.job_dir(job)}/pause", pause)
+
+
+def write_pause_at(path: str, pause: Pause) -> None:
     with open(f"{path}.{os.getpid()}", "wb") as file:
-        file.write(_line(*pause))
+        os.fchmod(file.fileno(), 0o644 if path == MACHINE_HOLD else 0o600)
+        file.write(_line(pause.since, pause.until))
         file.flush()
         os.fsync(file.fileno())
     os.replace(file.name, path)

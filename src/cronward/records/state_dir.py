@@ -2,6 +2,7 @@
 
 history.db        runs, jobs and waiting alerts
 cronward.log      log lines, unless --log-file is given
+pause             the mark of `pause --all`
 jobs/NAME/        the job's lock, its marks, and the output of a run in progress
 forwarding/NAME   a link to the state directory that a config file has chosen instead
 """

@@ -93,6 +93,7 @@ class _Steps:
         self._learn_secrets(variables, from_files)
 
         locks.take_local(self._run)
+        check_pause(job, self._run)  # Again: `pause --wait` may have looked just before the lock was taken.
         locks.take_shared(self._run)
         self._wait(0)
         due.use_up()

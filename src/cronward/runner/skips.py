@@ -33,7 +33,7 @@ def check_pause(job: Job, run: Run) -> None:
         return
     pause = read_pause(job.state, job.name)
     if pause and run.started_at < pause.until:
-        reason = f"the job is {pause}. To let it run: cronward resume {job.name}"
+        reason = f"the job is {pause}. To let it run: {pause.remedy(job.name)}"
         raise NotRun(run, _skip(job, "paused", reason), pause.events(job.name))
 
 
