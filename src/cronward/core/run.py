@@ -12,6 +12,7 @@ Outcome = Literal["running", "success", "skipped", "failed", "timeout", "interru
 Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped", "inferred"]
 
 OWN_FAILURE = 125
+NEAR_LIMIT = 0.8  # of the timeout, or of PHP's memory_limit
 
 
 class Verdict(NamedTuple):
@@ -21,6 +22,7 @@ class Verdict(NamedTuple):
     quote: str = ""  # the job's words, if they tell more
     quote_is_data: bool = False  # from a stdout that must not leave the machine
     cause: Cause = ""
+    php_memory: tuple[int, int] | None = None  # the bytes that PHP used and its limit, if it came near that
 
 
 class Run(NamedTuple):
@@ -48,6 +50,9 @@ class Run(NamedTuple):
     supervisor: str = ""
     leader: str = ""  # the command's first process
     lock: str = ""  # the file whose lock lasts as long as the run
+    # Of all the job's processes, in all attempts. None if the command never ran, or its end was not seen.
+    peak_memory: int | None = None  # in bytes
+    cpu_time: float | None = None
 
     @property
     def short_id(self) -> str:
@@ -74,6 +79,7 @@ class Ending(NamedTuple):
     run: Run
     reason: str
     output: str
+    notice: str = ""  # that it came near a limit
 
 
 def own_failure(error: Exception) -> Verdict:

@@ -40,6 +40,7 @@ class Attempt(NamedTuple):
     is_php: bool = False
     evidence: tuple[Evidence, ...] = ()  # the most telling first
     exit_is_answer: bool = False  # The exit code is only a "no", such as that of a closing `grep -v`.
+    php_memory: tuple[int, int] | None = None  # as in Verdict
 
 
 def judge(attempt: Attempt, settings: Settings) -> Verdict:
@@ -53,6 +54,7 @@ def judge(attempt: Attempt, settings: Settings) -> Verdict:
     if attempt.status not in settings.ok_exit_codes and not attempt.exit_is_answer:
         return _bad_exit(attempt)
     success = Verdict("success", 0 if attempt.status in settings.ok_exit_codes else attempt.status)
+    success = success._replace(php_memory=attempt.php_memory)
     return _broken_rule(attempt, settings) or _inferred(attempt, settings) or success
 
 

@@ -7,6 +7,7 @@ import signal
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 _MFD_CLOEXEC = 1
+_RUSAGE_SELF, _RUSAGE_CHILDREN = 0, -1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -21,6 +22,17 @@ def die_with_parent() -> None:
 
 def open_memory_file(name: str) -> None:
     _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
+
+
+def usage(*, of_children: bool) -> tuple[float, int]:
+    """CPU seconds and peak resident bytes: of this process, or of the descendants that were waited for.
+
+    Of descendants, the peak is that of the largest. The module `resource` would cost each run another import.
+    """
+    # Two times, each in seconds and microseconds, then the peak in KiB. There is room for the fields that follow.
+    fields = (ctypes.c_long * 40)()
+    _libc.getrusage(_RUSAGE_CHILDREN if of_children else _RUSAGE_SELF, fields)
+    return fields[0] + fields[2] + (fields[1] + fields[3]) / 1e6, fields[4] * 1024
 
 
 def _call(option: int, value: int) -> None:

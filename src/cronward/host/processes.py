@@ -43,6 +43,12 @@ class Process(NamedTuple):
     def program(self) -> str:
         return _read(f"/proc/{self.pid}/comm").decode(errors="replace").strip()
 
+    def memory(self, *, among_others: bool) -> int:
+        """Its resident bytes. `among_others` counts only its share of shared pages, which takes longer to find."""
+        rollup = _read(f"/proc/{self.pid}/smaps_rollup") if among_others else b""
+        text = rollup.partition(b"\nPss:")[2] or _read(f"/proc/{self.pid}/status").partition(b"\nVmRSS:")[2]
+        return int(text.split(None, 1)[0]) * 1024 if text else 0
+
     def carries(self, variable: str) -> bool:
         return variable.encode() in _read(f"/proc/{self.pid}/environ").split(b"\0")
 

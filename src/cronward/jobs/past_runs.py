@@ -13,9 +13,9 @@ from cronward.records import runs
 from cronward.records.live_output import LiveReader, read_live
 
 
-def list_runs(job: Job, limit: int | None) -> list[Run]:
+def list_runs(job: Job, limit: int | None, since: float = 0.0) -> list[Run]:
     """Newest first."""
-    return job.history.read(lambda db: runs.newest(db, job.name, limit or -1))
+    return job.history.read(lambda db: runs.started_since(db, job.name, since, limit or -1))
 
 
 def find_run(job: Job, prefix: str | None) -> Run:

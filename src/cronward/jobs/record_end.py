@@ -6,9 +6,9 @@ from sqlite3 import Connection
 
 from cronward.core.alerts.policy import Event
 from cronward.core.output.excerpt import Output, last_lines
-from cronward.core.run import Ending, Run, Verdict, public_reason
+from cronward.core.run import NEAR_LIMIT, Ending, Run, Verdict, public_reason
 from cronward.core.text import one_line, sentence
-from cronward.core.times import format_duration, stamp
+from cronward.core.times import NEVER, format_duration, stamp
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe, observe_for_all_jobs, public_output
 from cronward.records import runs
@@ -40,6 +40,7 @@ def record_end(
 
     def record(db: Connection) -> bool:
         """One transaction, so that no failure is ever on record without its alert."""
+        nonlocal ending
         if not runs.store(db, run, output.kept, job.settings.keep_runs):
             return False
         if store_ping:
@@ -51,16 +52,26 @@ def record_end(
                 observe(db, job, event, about)
             if run.cause != "paused":  # No reminders while the job is held on purpose.
                 observe(db, job, _event(run, reason), run if run.outcome != "skipped" else None, ending.output)
+            if run.outcome == "success" and (verdict.php_memory or _took_nearly_too_long(job, run)):
+                from cronward.jobs.reporting.limits import notice_limits
+
+                ending = ending._replace(notice=notice_limits(db, job, run, verdict))
         return True
 
     if not job.history.write(record):
         return None
     drop_run_files(job.state, job.name, run.id)
     _log(job, run, verdict, output)
+    if ending.notice:
+        job.log.warning("near_limit", ending.notice)
     if run.outcome == "success" and not run.trial:
         _write_heartbeat_file(job)
         _report_lost_records(job)
     return ending
+
+
+def _took_nearly_too_long(job: Job, run: Run) -> bool:
+    return (run.duration or 0.0) >= NEAR_LIMIT * (job.settings.timeout or NEVER)
 
 
 def _clean(job: Job, text: str) -> str:

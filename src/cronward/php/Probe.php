@@ -106,11 +106,19 @@ final class Probe
             }
         }
         return [
+            'memory' => self::memory(),
             'early' => $reachedEnd ? '' : 'yes',
             'handled' => self::$handled,
             'handler' => self::handlerPlace(),
             'files' => implode("\0", array_slice($files, 0, self::MOST_FILES)),
         ];
+    }
+
+    /** The most bytes that PHP has held, as memory_limit counts them, and that setting. */
+    private static function memory(): string
+    {
+        $canTell = available('memory_get_peak_usage') && available('ini_get');
+        return $canTell ? memory_get_peak_usage(true) . ' ' . ini_get('memory_limit') : '';
     }
 
     /** The exception handler's first line, last line and file. Empty if the script has none. */

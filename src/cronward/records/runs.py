@@ -34,6 +34,11 @@ def newest(db: Connection, job: str, limit: int) -> list[Run]:
     return _select(db, "job = ? ORDER BY position DESC LIMIT ?", job, limit)
 
 
+def started_since(db: Connection, job: str, since: float, limit: int) -> list[Run]:
+    """Newest first. This reads all of the job's runs, since the clock may have been set back between two."""
+    return _select(db, "job = ? AND started_at >= ? ORDER BY position DESC LIMIT ?", job, since, limit)
+
+
 def running(db: Connection, job: str) -> list[Run]:
     """Those that are on record as running, newest first."""
     return _in_group(db, job, "running", -1)

@@ -80,6 +80,15 @@ MIGRATIONS = (
         checksum TEXT PRIMARY KEY,
         job TEXT NOT NULL
     );
+    CREATE TABLE near_limits (
+        job TEXT NOT NULL,
+        name TEXT NOT NULL,
+        size REAL NOT NULL,
+        reached_at REAL NOT NULL,
+        PRIMARY KEY (job, name)
+    ) WITHOUT ROWID;
+    ALTER TABLE runs ADD COLUMN peak_memory INTEGER;
+    ALTER TABLE runs ADD COLUMN cpu_time REAL;
     ALTER TABLE outbox ADD COLUMN kind TEXT NOT NULL DEFAULT '';
     ALTER TABLE outbox ADD COLUMN backoff REAL NOT NULL DEFAULT 0;
     ALTER TABLE outbox ADD COLUMN fate TEXT NOT NULL DEFAULT 'untried';

@@ -10,6 +10,7 @@ class ScriptEnd(NamedTuple):
     handled: str = ""  # the message of an exception that was seen in the script's handler
     handler: str = ""  # the exception handler's first line, last line and file, if the script set one
     files: tuple[str, ...] = ()  # the script and what it included, without libraries
+    memory: tuple[int, int] | None = None  # the most bytes that it held, and its memory_limit, if it has one
 
 
 def read_records(data: bytes) -> Iterator[tuple[int, str, dict[str, str]]]:
@@ -30,4 +31,16 @@ def ending_of(fields: dict[str, str]) -> ScriptEnd:
         fields.get("handled", ""),
         fields.get("handler", ""),
         tuple(filter(None, fields.get("files", "").split("\0"))),
+        _memory(fields.get("memory", "")),
     )
+
+
+def _memory(text: str) -> tuple[int, int] | None:
+    """From `2097152 128M`. A limit of -1 is none."""
+    peak, _, limit = text.strip().lower().partition(" ")
+    unit = {"k": 2**10, "m": 2**20, "g": 2**30}.get(limit[-1:], 1)
+    try:
+        used, allowed = int(peak), int(limit.rstrip("kmg")) * unit
+    except ValueError:
+        return None
+    return (used, allowed) if 0 < used <= allowed else None

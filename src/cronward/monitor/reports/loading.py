@@ -22,7 +22,7 @@ CHECKS_AT_ONCE = 500
 Condition = ColumnElement[bool]
 
 _PING_URL = re.compile(
-    r"(?:https?://)?[\w.:@/\[\]~-]{0,200}(?:/ping|hc-ping\.com)/[\w-]{16}[^\s'\"<>)]*", re.IGNORECASE
+    r"(?:https?://)?[\w.:@/\[\]~-]{0,200}(?:/ping|hc-ping\.com)/(?:\*|[\w-]{16})[^\s'\"<>)]*", re.IGNORECASE
 )
 _MASKER = Masker({})
 

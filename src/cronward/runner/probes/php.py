@@ -11,6 +11,7 @@ from cronward.core.output.masking import Masker
 from cronward.core.php import command
 from cronward.core.php.dispatchers import WATCHED, dispatcher_of
 from cronward.core.php.report import ScriptEnd, ending_of, read_records
+from cronward.core.run import NEAR_LIMIT
 from cronward.core.verdict import Attempt, Evidence, Printed
 from cronward.runner.probes import Probe
 from cronward.runner.process.launch import Launch, find_program
@@ -91,7 +92,8 @@ class PhpProbe(Probe):
                     ending = ending._replace(handled="" if attempt.status else self._masker.mask(ending.handled))
                 script = ScriptRun(ending, cache(partial(_sources, path, ending)), echoed_later)
                 hidden += filter(None, [hidden_failure(script, attempt.streams)])
-        return attempt._replace(evidence=(*fatal, *attempt.evidence, *hidden))
+        near = (end.memory for end in endings.values() if end.memory and end.memory[0] >= NEAR_LIMIT * end.memory[1])
+        return attempt._replace(evidence=(*fatal, *attempt.evidence, *hidden), php_memory=next(near, None))
 
     def _choose(self, call: "ProgramCall") -> "Splice | None":
         from cronward.core.shell.calls import Splice

@@ -74,7 +74,7 @@ class Guard:
                 end_tree(job, own_descendants, locks)
             ending = self._finish(supervisor.run, verdict, supervisor.output)
             if loop.guard_is_alive:
-                os.write(report, marshal.dumps((tuple(ending.run), ending.reason, ending.output)))
+                os.write(report, marshal.dumps((tuple(ending.run), *ending[1:])))
             if not loop.guard_is_alive or job.history.is_in_this_process:
                 self._notifier.ended(None if loop.guard_is_alive else ending)
         except Exception as error:
@@ -116,7 +116,7 @@ class Guard:
 
 def _receive(reports: int) -> Ending | None:
     try:
-        run, reason, output = marshal.loads(os.read(reports, 1 << 16))
+        run, *text = marshal.loads(os.read(reports, 1 << 16))
     except (BlockingIOError, EOFError):
         return None
-    return Ending(Run(*run), reason, output)
+    return Ending(Run(*run), *text)

@@ -3,12 +3,14 @@
 import os
 import select
 import signal
+import time
 from collections.abc import Callable
 
 from cronward.core.run import Verdict
 from cronward.core.times import NEVER
 from cronward.core.verdict import STOPPED, interrupted, timed_out
-from cronward.host.processes import STOP_REQUEST, uptime
+from cronward.host.libc import usage
+from cronward.host.processes import STOP_REQUEST, own_descendants, uptime
 from cronward.runner.process.signals import Signals
 from cronward.runner.run_locks import RunLocks
 
@@ -21,12 +23,46 @@ def verdict_for(number: int) -> Verdict:
     return STOPPED if number == STOP_REQUEST else interrupted(number)
 
 
+class Meter:
+    """Measures the job's CPU time and peak memory.
+
+    The kernel knows the peak of the largest process. What several hold together is sampled, less often as time passes.
+    """
+
+    _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
+    _CPU_SHARE = 0.01  # that sampling may take
+    _GROWTH_BEFORE_EXEC = 2 * 2**20
+
+    def __init__(self) -> None:
+        self.sample_at = NEVER
+        self._started = NEVER
+        self._sampled = 0
+
+    def start(self) -> None:
+        self._started = min(self._started, uptime())
+        self.sample_at = uptime() + self._SHORTEST_PAUSE
+
+    def sample(self) -> None:
+        before, processes = time.thread_time(), own_descendants()
+        self._sampled = max(self._sampled, sum(each.memory(among_others=len(processes) > 1) for each in processes))
+        pause = min(max((uptime() - self._started) / 4, self._SHORTEST_PAUSE), self._LONGEST_PAUSE)
+        self.sample_at = uptime() + max(pause, (time.thread_time() - before) / self._CPU_SHARE)
+
+    def read(self) -> tuple[float, int]:
+        """CPU seconds and bytes, once the job has ended."""
+        cpu_time, largest = usage(of_children=True)
+        # The leader starts as a copy of this process, and the kernel's peak includes that.
+        may_be_ours = largest <= usage(of_children=False)[1] + self._GROWTH_BEFORE_EXEC
+        return cpu_time, self._sampled if may_be_ours and self._sampled else max(largest, self._sampled)
+
+
 class Loop:
     def __init__(self, signals: Signals, lifeline: int, locks: RunLocks, timeout: float | None) -> None:
         self.cut_short: Verdict | None = None  # the first reason to end the run early
         self.leader = 0
         self.status: int | None = None  # the leader's, once it has ended
         self.has_children = False
+        self.meter = Meter()
         self._signals = signals
         self._lifeline: int | None = lifeline  # a pipe that closes when the guard dies
         self._locks = locks
@@ -44,13 +80,16 @@ class Loop:
     def start_clock(self) -> None:
         """The timeout counts from the start of the first attempt."""
         self._deadline = min(self._deadline, uptime() + (self._timeout or NEVER))
+        self.meter.start()
 
     def wait(self, done: Callable[[], object], seconds: float = NEVER) -> None:
         """Until `done()`, or so many seconds have passed, or the run is cut short."""
         until = uptime() + seconds
         self._notice(0)
         while not (done() or self.cut_short or uptime() >= until):
-            self._notice(min(until, self._deadline, self._locks.next_check()))
+            if uptime() >= self.meter.sample_at:
+                self.meter.sample()
+            self._notice(min(until, self._deadline, self._locks.next_check(), self.meter.sample_at))
 
     def reap(self) -> None:
         try:

@@ -59,6 +59,9 @@ class Supervisor:
                 break
         if self._loop.cut_short:
             end_tree(self._job, own_descendants, self._locks)
+        self._loop.reap()
+        cpu_time, peak_memory = self._loop.meter.read()
+        self.run = self.run._replace(cpu_time=cpu_time, peak_memory=peak_memory)
         if verdict.outcome != "success" and settings.quiet:
             self._await([Background(self._release_held, self._signals.wake)])
         for relay in self._still_open:
