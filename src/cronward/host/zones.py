@@ -69,6 +69,11 @@ def machine_zone() -> MachineZone:
 cached_machine_zone = cache(machine_zone)
 
 
+def callers_zone() -> ZoneInfo:
+    """The zone in which a command shows times: that of its own `TZ`, or else /etc/localtime."""
+    return (_from_tz(os.environ["TZ"], "TZ") if "TZ" in os.environ else _from_file(LOCALTIME, LOCALTIME)).zone
+
+
 def load_timetable(schedule: str, zone_name: str | None) -> Timetable:
     """With no zone named, the schedule is read in the machine's."""
     name, zone = (zone_name, load_zone(zone_name)) if zone_name else cached_machine_zone()[:2]

@@ -11,7 +11,7 @@ from cronward.core.schedule.moments import parse_moment
 from cronward.core.settings import values
 from cronward.core.text import format_size
 from cronward.core.times import format_duration, iso, parse_duration
-from cronward.host.zones import machine_zone
+from cronward.host.zones import callers_zone
 from cronward.jobs.crash_recovery import record_crashes
 from cronward.jobs.past_runs import list_runs
 
@@ -63,10 +63,10 @@ def main(argv: list[str]) -> int:
 
 
 def _moment(text: str) -> float:
-    """A date or time, in this machine's zone unless it has an offset, or else a duration before now."""
+    """A date or time, in the zone of the times shown unless it has an offset, or else a duration before now."""
     now = time.time()
     try:
-        return parse_moment(text, machine_zone().zone, now)
+        return parse_moment(text, callers_zone(), now)
     except CronwardError as error:
         if not text.strip().lower().endswith(("s", "m", "h", "d")):  # A bare number could be a year, or seconds.
             raise CronwardError(f"{error} Or write a duration with its unit, such as 12h or 7d.") from None
