@@ -1,6 +1,7 @@
 """Connections to SQLite or PostgreSQL. Work runs in threads, so the event loop never waits for the database."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,7 @@ T = TypeVar("T")
 READERS = 3
 PATIENCE = 3  # Seconds to wait for a lock or a connection. Clients give up on a ping after five.
 DEADLOCK = "40P01"
+OLDEST_SQLITE = (3, 35)  # It brought RETURNING and DROP COLUMN.
 
 _WRITER_PRAGMAS = (
     "journal_mode = WAL",
@@ -113,6 +115,11 @@ def _url(location: str) -> URL:
 
 
 def _sqlite(url: URL, *, writes: bool) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise CronwardError(
+            f"The monitor needs SQLite {OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} or newer, and this Python has "
+            f"{sqlite3.sqlite_version}. Use a Python with a newer one, or a postgresql:// URL in --database."
+        )
     engine = create_engine(
         url, pool_size=1 if writes else READERS, hide_parameters=True, connect_args={"timeout": PATIENCE}
     )
@@ -132,7 +139,13 @@ def _sqlite(url: URL, *, writes: bool) -> Engine:
 
 
 def _postgres(url: URL) -> Engine:
-    options = {"connect_timeout": PATIENCE, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 2}
+    options = {
+        "connect_timeout": PATIENCE,
+        "tcp_user_timeout": 10_000,
+        "keepalives_idle": 10,
+        "keepalives_interval": 2,
+        "prepare_threshold": None,  # Behind a pooler, the next transaction's session would lack a prepared statement.
+    }
     try:
         engine = create_engine(url, pool_size=READERS, pool_pre_ping=True, hide_parameters=True, connect_args=options)
     except ImportError:
