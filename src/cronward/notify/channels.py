@@ -109,7 +109,8 @@ def _reports(channel: Channel, batch: Sequence[Alert], timeout: float, zone: tzi
 
 def _single(index: int, alert: Alert, now: float, zone: tzinfo) -> Parcel:
     lane = (alert.scope,) if alert.scope else (alert.host, alert.user, alert.job)
-    return Parcel(range(index, index + 1), lane, alert.kind, word(alert, now, zone), alert.incident, variables(alert))
+    message = word(alert, now, zone)
+    return Parcel(range(index, index + 1), lane, alert.kind, message, alert.incident, variables(alert), alert.closes)
 
 
 def _digests(batch: Sequence[Alert], size: int, now: float, zone: tzinfo) -> list[Parcel]:

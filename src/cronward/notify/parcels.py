@@ -16,6 +16,7 @@ class Parcel(NamedTuple):
     message: Message
     incident: str
     variables: dict[str, str]
+    closes: tuple[str, ...] = ()  # other incidents that this recovery ends
 
 
 class Order(NamedTuple):

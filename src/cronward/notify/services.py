@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 import requests
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
@@ -90,8 +91,7 @@ def deliver(order: Order, parcel: Parcel, progress: Callable[[Receipt], None]) -
 
 
 def _send(order: Order, parcel: Parcel, witness: Witness) -> Receipt:
-    service = load(order.target, order.timeout)  # A plugin holds the state of one send, so threads cannot share it.
-    assert service is not None
+    service: Any = load(order.target, order.timeout)  # A plugin holds one send's state, so threads cannot share it.
     title, body = fit(service, parcel.message)
     notify_type = _TYPES.get(parcel.kind, NotifyType.FAILURE)
 
@@ -109,6 +109,10 @@ def _send(order: Order, parcel: Parcel, witness: Witness) -> Receipt:
                     succeeded = succeeded and send_event(service, parcel, notify_type, notify)
             else:
                 succeeded = send_event(service, parcel, notify_type, notify)
+                for incident in parcel.closes:
+                    service = load(order.target, order.timeout)  # The last one has kept its key.
+                    other = parcel._replace(incident=incident)
+                    succeeded = succeeded and send_event(service, other, notify_type, notify)
         except (requests.RequestException, LookupError, AttributeError, TypeError):  # Or an answer in another shape.
             succeeded = False
     if succeeded and not witness.request_left and "requests" in vars(inspect.getmodule(service.send)):

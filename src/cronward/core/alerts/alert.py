@@ -9,6 +9,7 @@ from cronward.core.alerts.policy import Decision, Kind
 from cronward.core.errors import CronwardError
 
 MERGED_KEPT = 10
+JOBS_NAMED = 30
 _FORMAT = 1
 # These say nothing about the job's health, so they neither open nor close its incident.
 ASIDES = ("paused", "notice", "test")
@@ -44,11 +45,22 @@ class Alert(NamedTuple):
     more: str = ""  # the command or URL that shows more
     merged_count: int = 0
     merged: tuple[Merged, ...] = ()  # the first of them and the latest
+    # An alert about a silent host has no job.
+    job_count: int = 0
+    jobs: tuple[str, ...] = ()  # the first of them
+    closes: tuple[str, ...] = ()  # in its recovery: the jobs' own incidents that end with it
 
     @classmethod
     def of(cls, decision: Decision, job: str, host: str, user: str = "") -> Self:
         """Add the facts of the run with `_replace`."""
         return cls(job=job, host=host, user=user, **decision._asdict())
+
+    def about_jobs(self, jobs: Sequence[str]) -> Self:
+        return self._replace(job_count=len(jobs), jobs=tuple(sorted(jobs)[:JOBS_NAMED]))
+
+    @property
+    def is_about_host(self) -> bool:
+        return not self.job and bool(self.scope)
 
     @property
     def incident(self) -> str:
@@ -58,13 +70,16 @@ class Alert(NamedTuple):
         return "cronward-" + hashlib.sha256(json.dumps([owner, aside]).encode()).hexdigest()[:32]
 
     def to_json(self) -> str:
-        return json.dumps({"format": _FORMAT, **self._asdict()})
+        # Version 0.1.0 may share the outbox, and cannot read an alert that has these.
+        unused = () if self.is_about_host else ("job_count", "jobs", "closes")
+        return json.dumps({"format": _FORMAT} | {k: v for k, v in self._asdict().items() if k not in unused})
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         try:
             fields = json.loads(text)
             if fields.pop("format") == _FORMAT:
+                fields |= {name: tuple(fields.get(name, ())) for name in ("jobs", "closes")}
                 return cls(**fields | {"merged": tuple(Merged(*item) for item in fields["merged"])})
         except (ValueError, TypeError, KeyError, AttributeError):
             pass

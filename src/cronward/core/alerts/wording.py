@@ -61,10 +61,12 @@ class Message(NamedTuple):
 def word(alert: Alert, now: float, zone: tzinfo) -> Message:
     """The message for an alert that is delivered at `now`, to people who live in `zone`."""
     subject, reason = _subject(alert), _reason(alert)
-    headline = f"{subject}: {reason}"
+    headline = f"{subject}{'.' if alert.is_about_host else ':'} {reason}"
     title = one_line(headline, TITLE_LIMIT)
     lines = [] if title == headline else [f"Reason: {reason}"]
     lines += [f"{name}: {value}" for name, value in _facts(alert, now, zone) if value]
+    if alert.jobs:
+        lines.append(f"Jobs: {_jobs(alert)}")
     if alert.kind == "flapping" and not alert.reminder:
         window = format_duration(FLAPPING_WINDOW)
         lines.append(
@@ -120,6 +122,7 @@ def variables(alert: Alert) -> dict[str, str]:
         "OUTPUT": _output(alert),
         "MORE": alert.more,
         "INCIDENT": alert.incident,
+        "CLOSES": " ".join(alert.closes),
     }
     return {f"CRONWARD_{name}": printable(value) for name, value in fields.items()}
 
@@ -131,7 +134,7 @@ def _current_and_earlier(alerts: Sequence[Alert]) -> tuple[list[Alert], list[Ale
     for alert in alerts:
         if previous := latest.get(alert.incident):
             earlier.append(previous)
-        earlier += [Alert(job=alert.job, host=alert.host, **merged._asdict()) for merged in alert.merged]
+        earlier += [alert._replace(reminder=False, **merged._asdict()) for merged in alert.merged]
         latest[alert.incident] = alert
     return list(latest.values()), earlier
 
@@ -141,11 +144,14 @@ def _groups(alerts: Sequence[Alert], first: float, *, with_causes: bool) -> list
     groups = defaultdict(list)
     for alert in alerts:
         cause = f": {one_line(_reason(alert), TITLE_LIMIT)}" if with_causes else ""
-        groups[f"{_verb(alert).capitalize()}{_where(alert)}{cause}"].append(alert)
+        what = _subject(alert) if alert.is_about_host else f"{_verb(alert).capitalize()}{_where(alert)}"
+        groups[f"{what}{cause}"].append(alert)
+    names_users = len({alert.user for alert in alerts}) > 1
 
     def line(alert: Alert) -> str:
         when = stamp(alert.raised_at).removeprefix(stamp(first)[:11])
-        return f"- {one_line(alert.job, 100)} ({when} UTC{_run(alert.run_id)})"
+        user = f" as {one_line(alert.user, 64)}" if names_users and alert.user else ""
+        return f"- {_jobs(alert) or one_line(alert.job or alert.host, 100)}{user} ({when} UTC{_run(alert.run_id)})"
 
     def rank(heading: str) -> tuple[bool, bool, int]:
         kind = groups[heading][0].kind
@@ -154,7 +160,15 @@ def _groups(alerts: Sequence[Alert], first: float, *, with_causes: bool) -> list
     return ["\n".join([heading, *map(line, groups[heading])]) for heading in sorted(groups, key=rank)]
 
 
+def _jobs(alert: Alert) -> str:
+    more = alert.job_count - len(alert.jobs)
+    return ", ".join(one_line(job, 200) for job in alert.jobs) + (f" and {more:,} more" if more else "")
+
+
 def _subject(alert: Alert) -> str:
+    if alert.is_about_host:
+        verb = "recovered" if alert.kind == "recovered" else "is still silent" if alert.reminder else "is silent"
+        return f"{one_line(alert.host, 64)} {verb}" + (f": {plural(alert.job_count, 'job')}" if alert.jobs else "")
     return f"{one_line(alert.job, 100)} {_verb(alert)}{_where(alert)}"
 
 
@@ -187,7 +201,7 @@ def _facts(alert: Alert, now: float, zone: tzinfo) -> list[tuple[str, str]]:
     def when(at: float | None) -> str:
         return "" if at is None else _time(at, zone)
 
-    in_trouble = alert.kind not in ("recovered", "paused", "notice", "test")
+    in_trouble = alert.kind not in ("recovered", "paused", "notice", "test") and not alert.is_about_host
     duration = "" if alert.duration is None else format_duration(alert.duration)
     return [
         ("Exit code", "" if alert.exit_code is None else str(alert.exit_code)),
