@@ -56,6 +56,14 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--state-dir", metavar="DIR", type=checked(Settings.state_dir.read), help=summary)
         self.add_config()
 
+    def add_database(self) -> None:
+        """What a command that works on the monitor's database takes."""
+        summary = (
+            "an SQLite file or a postgresql:// URL (default: CRONWARD_DATABASE, or monitor.db in the state directory)"
+        )
+        self.add_argument("--database", metavar="PATH_OR_URL", help=summary)
+        self.add_places()
+
     def add_config(self, summary: str = "read this config file instead of the usual two") -> None:
         self.add_argument("--config", metavar="FILE", type=checked(Settings.config.read), help=summary)
 

@@ -29,6 +29,7 @@ COMMANDS = {
     "register": ("commands.register", "Tell the monitor about every scheduled job."),
     "serve": ("commands.serve", "Run the monitor."),
     "report": ("commands.report", "Show what each of the monitor's checks did in a month."),
+    "user": ("commands.user", "Add, change and remove the dashboard's accounts."),
     "completion": ("help.completion", "Print the completion script for bash, zsh or fish."),
     "manual": ("help.manual", "Print the man page."),
 }

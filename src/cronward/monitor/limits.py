@@ -15,6 +15,7 @@ MONTHS_KEPT = 13  # Of daily totals and failures, before the current month.
 FAILURES_KEPT = 5_000  # Of each check, with their reasons.
 OUTPUTS_KEPT = 500  # The latest of those also keep the end of their output,
 OUTPUT_KEPT = 10_000  # which is this many bytes.
+AUDIT_KEPT = 400 * DAY  # Who changed a check.
 
 BODY_KEPT = 100_000
 LARGEST_PING = 100_000_000  # Reading stops here; the ping is still recorded.

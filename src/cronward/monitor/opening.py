@@ -11,7 +11,17 @@ from cronward.records.state_dir import StateDir
 if TYPE_CHECKING:
     from cronward.monitor.storage.database import Database
 
-EXTRA_MODULES = ("alembic", "httptools", "jinja2", "python_multipart", "sqlalchemy", "starlette", "uvicorn", "uvloop")
+EXTRA_MODULES = (
+    "alembic",
+    "argon2",
+    "httptools",
+    "jinja2",
+    "python_multipart",
+    "sqlalchemy",
+    "starlette",
+    "uvicorn",
+    "uvloop",
+)
 
 
 def open_database(location: str | None, state_dir: str | None, *, must_exist: bool) -> "contextlib.closing[Database]":

@@ -2,16 +2,13 @@
 
 import asyncio
 import contextlib
-import fcntl
 import gc
 import ipaddress
 import logging
-import os
 import signal
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 
 import uvicorn
 import uvloop
@@ -23,7 +20,7 @@ from cronward.monitor.app import create_app
 from cronward.monitor.channels import flaw_notices, refuse_unusable
 from cronward.monitor.service import Monitor, Options
 from cronward.monitor.storage.database import Database
-from cronward.monitor.storage.setup import set_up
+from cronward.monitor.storage.setup import set_up, sole_use
 
 BACKLOG = 2048
 SHUTDOWN_PATIENCE = 5
@@ -48,7 +45,8 @@ def serve(
     for problem in filter(None, map(ping_url_problem, options.heartbeats)):
         raise CronwardError(f"The --heartbeat URL cannot be used: {problem}.")
     database.create_file()
-    with _listen(*options.listen) as listener, _sole_use(database):
+    remedy = "Stop it first; several instances need a PostgreSQL database."
+    with _listen(*options.listen) as listener, sole_use(database, remedy):
         monitor = Monitor(database, options, _url_of(listener))
 
         def prepare(connection: Connection) -> dict[str, str]:
@@ -75,22 +73,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, ValueError, TypeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise CronwardError(f"Cannot listen on {host}:{port}: {cause}. Choose another with --listen.") from None
-
-
-@contextlib.contextmanager
-def _sole_use(database: Database) -> Iterator[None]:
-    """Two monitors on one SQLite file would not see each other's deadlines."""
-    if database.is_shared:
-        yield
-        return
-    with open(f"{database}.lock", "a", opener=partial(os.open, mode=0o600)) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CronwardError(
-                f"Another monitor is using {database}. Stop it first; several instances need a PostgreSQL database."
-            ) from None
-        yield
 
 
 def _serve(monitor: Monitor, listener: socket.socket) -> None:

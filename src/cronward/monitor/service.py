@@ -15,13 +15,14 @@ from cronward.core.alerts.ping import heartbeat_ping
 from cronward.core.alerts.urls import url_label
 from cronward.core.times import LONGEST_DURATION
 from cronward.host.users import host_name
-from cronward.monitor import keys
 from cronward.monitor.channel_worker import ChannelWorker
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.errors import InvalidSetting, NotPaused
 from cronward.monitor.rules import pauses, settings
+from cronward.monitor.rules.action import Action, edited_fields, pause_length
+from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
-from cronward.monitor.storage import credentials, outbox
+from cronward.monitor.storage import outbox
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.queries import refuse_taken_slug
@@ -78,11 +79,7 @@ class Monitor:
     def base_url(self, request: HTTPConnection) -> str:
         return self.options.base_url or str(request.base_url).rstrip("/")
 
-    async def password_matches(self, password: str) -> bool:
-        stored = (await self.database.read(credentials.load_hashes))[keys.ADMIN_PASSWORD]
-        return await asyncio.to_thread(credentials.matches, password, stored)
-
-    async def create_check(self, given: Mapping[str, Any]) -> Check:
+    async def create_check(self, given: Mapping[str, Any], who: str) -> Check:
         """For the dashboard. `given` holds the UUID, so a form that is sent twice makes one check."""
         valid = settings.validate(given)
 
@@ -90,11 +87,13 @@ class Monitor:
             transaction.lock_creation()
             refuse_taken_slug(transaction.connection, valid.get("slug", ""), valid["uuid"])
             found = transaction.load(LOCKING.where(checks.c.uuid == valid["uuid"]))
-            return (found[0] if found else transaction.create(valid, time.time())).check
+            return (found[0] if found else _create(transaction, valid, who)).check
 
         return await self.writer.change(work)
 
-    async def create_or_edit_check(self, given: Mapping[str, Any], unique: Sequence[str]) -> tuple[Check, bool]:
+    async def create_or_edit_check(
+        self, given: Mapping[str, Any], unique: Sequence[str], who: str
+    ) -> tuple[Check, bool]:
         """Edit the check that is equal in the `unique` fields, if there is one. True if it was created."""
         valid = settings.validate(given)
 
@@ -102,37 +101,38 @@ class Monitor:
             transaction.lock_creation()
             equal = [checks.c[field] == valid[field] for field in unique]
             if equal and (found := transaction.load(LOCKING.where(*equal).limit(1))):
-                settings.apply(found[0].check, {k: v for k, v in valid.items() if k != "uuid"}, time.time())
+                _edit(found[0], {k: v for k, v in valid.items() if k != "uuid"}, who)
                 return found[0].check, False
             if "uuid" in valid and transaction.load(LOCKING.where(checks.c.uuid == valid["uuid"])):
                 raise InvalidSetting("uuid", "is taken", "Another check has this UUID.")
-            return transaction.create(valid, time.time()).check, True
+            return _create(transaction, valid, who).check, True
 
         return await self.writer.change(work)
 
-    async def edit_check(self, uuid: str, given: Mapping[str, Any]) -> Check:
+    async def edit_check(self, uuid: str, given: Mapping[str, Any], who: str) -> Check:
         valid = settings.validate(given)
 
         def work(transaction: CheckTransaction) -> Check:
-            check = transaction.load_one(uuid).check
-            settings.apply(check, valid, time.time())
-            return check
+            change = transaction.load_one(uuid)
+            _edit(change, valid, who)
+            return change.check
 
         return await self.writer.change(work)
 
-    async def pause_check(self, uuid: str, until: float | None = None, *, mute: bool = False) -> Check:
+    async def pause_check(self, uuid: str, who: str, until: float | None = None, *, mute: bool = False) -> Check:
         if until is not None and not time.time() < until <= time.time() + LONGEST_DURATION:
             problem = "is not within the next ten years"
             raise InvalidSetting("until", problem, f"The end of the pause {problem}.")
 
         def work(transaction: CheckTransaction) -> Check:
             change = transaction.load_one(uuid)
-            pauses.pause(change, time.time(), "operator", until, mute=mute)
+            pauses.pause(change, time.time(), "operator", until, mute=mute, who=who)
+            change.actions.append(Action(time.time(), who, "paused", pause_length(until)))
             return change.check
 
         return await self.writer.change(work)
 
-    async def resume_check(self, uuid: str) -> Check:
+    async def resume_check(self, uuid: str, who: str) -> Check:
         def work(transaction: CheckTransaction) -> Check:
             change = transaction.load_one(uuid)
             if change.check.status != "paused":
@@ -140,14 +140,15 @@ class Monitor:
             if not change.check.muted:
                 change.check.runs = []
             pauses.resume(change, time.time())
+            change.actions.append(Action(time.time(), who, "resumed"))
             return change.check
 
         return await self.writer.change(work)
 
-    async def delete_check(self, uuid: str) -> Check:
+    async def delete_check(self, uuid: str, who: str) -> Check:
         def work(transaction: CheckTransaction) -> Check:
             check = transaction.load_one(uuid).check
-            transaction.delete(check, time.time())
+            transaction.delete(check, who, time.time())
             return check
 
         return await self.writer.change(work)
@@ -190,3 +191,15 @@ class Monitor:
             if error := (await asyncio.to_thread(send_ping, heartbeat_ping(url), HEARTBEAT_TIMEOUT)).cause:
                 log.warning("The heartbeat to %s failed: %s.", url_label(url), error)
             await asyncio.sleep(self.options.heartbeat_every)
+
+
+def _create(transaction: CheckTransaction, valid: Mapping[str, Any], who: str) -> Change:
+    change = transaction.create(valid, time.time())
+    change.actions.append(Action(time.time(), who, "created"))
+    return change
+
+
+def _edit(change: Change, valid: Mapping[str, Any], who: str) -> None:
+    if fields := edited_fields(change.check, valid):
+        change.actions.append(Action(time.time(), who, "edited", fields))
+    settings.apply(change.check, valid, time.time())

@@ -22,7 +22,7 @@ def _serve(folder, database):
 
 def _emptied(monitor):
     monitor.hook.mode = "up"
-    for table in (schema.checks, schema.alerts, schema.login_attempts):
+    for table in (schema.checks, schema.alerts, schema.login_attempts, schema.accounts, schema.audit):
         monitor.sql(delete(table))
     monitor.sql(update(schema.server).values(n_checks=0))
     return monitor

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import insert, select, update
 
 from cronward.monitor.dashboard import sessions
-from cronward.monitor.dashboard.app import PRIVATE_ROUTES
+from cronward.monitor.dashboard.app import PAGES
 from cronward.monitor.storage.schema import login_attempts, login_sessions
 from tests.support.dashboard import Reader, csrf_token, text_of
 from tests.support.monitor import Monitor
@@ -18,7 +18,7 @@ def routes(monitor):
     """Every route behind the login, for a check named `nightly`."""
     monitor.ping(monitor.create(name="nightly"), body=b"private output")
     key = monitor.reader.page_of("nightly").rpartition("/")[2]
-    return [(method, path.format(key=key, n=1)) for method, path, _ in PRIVATE_ROUTES]
+    return [(page.method, page.path.format(key=key, n=1, number=1)) for page in PAGES]
 
 
 def fail_logins(monitor, address, count):
@@ -61,7 +61,8 @@ def test_every_answer_carries_the_policy_and_no_page_is_cached(site):
         assert "frame-ancestors 'none'" in policy
         assert "unsafe" not in policy
         assert response.headers["Cache-Control"] == "no-store"
-        assert not re.search(r"<style|<script(?![^>]* src=)| style=| on[a-z]+=", response.text), path
+        assert not re.search(r"<script(?![^>]* src=)| style=| on[a-z]+=", response.text), path
+        assert "<style" not in response.text or "attachment" in response.headers["Content-Disposition"], path
 
 
 def test_a_login_leads_back_to_the_page_that_was_asked_for(site):

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from cronward.monitor.dashboard.app import PRIVATE_ROUTES
+from cronward.monitor.dashboard.app import PAGES
 from tests.support.monitor import Monitor
 from tests.support.nginx import nginx
 from tests.support.system import free_port
@@ -47,8 +47,9 @@ def test_jobs_people_and_alerts_all_stay_under_the_path(tmp_path, postgres, brow
         page.get_by_role("link", name="Pause").click()
         page.get_by_role("button", name="Pause check").click()
         expect(page.get_by_text("Paused until")).to_be_visible()
-        for path in ["/?tag=shop&host=web&state=up", *(path for method, path, _ in PRIVATE_ROUTES if method == "GET")]:
-            page.goto(base + path.format(key=link.rpartition("/")[2], n=2))
+        shown = [path for method, path, *_ in PAGES if method == "GET" and not path.endswith("/download")]
+        for path in ["/?tag=shop&host=web&state=up", *shown]:
+            page.goto(base + path.format(key=link.rpartition("/")[2], n=2, number=1))
             assert [url for url in page.evaluate(ADDRESSES) if not url.startswith(f"{base}/")] == [], path
 
         page.get_by_role("button", name="Log out").click()

@@ -28,6 +28,7 @@ OWN_PATHS = (
     "api",
     "b",
     "badge",
+    "changes",
     "checks",
     "health",
     "login",

@@ -45,6 +45,7 @@ class Details(NamedTuple):
     peak_memory: int | None = None  # Of the run that has ended, in bytes.
     cpu_time: float | None = None
     notice: str | None = None  # For the check's channels, from a job that has none of its own.
+    by: str | None = None  # The person who paused or resumed it.
     options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
@@ -232,6 +233,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "slot": lambda text: _number(text, _LAST_TIME),
     "host": lambda text: _text(text)[:255],
     "job": job_name,
+    "by": lambda text: _text(text)[:100],
     "peak_memory": lambda text: int(_number(text, 2**60)),
     "cpu_time": lambda text: _number(text, 2**40),
     "notice": _text,

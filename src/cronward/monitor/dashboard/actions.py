@@ -13,6 +13,8 @@ from cronward.monitor.rules.check import Check
 from cronward.monitor.storage.queries import refuse_taken_slug
 
 UNPROCESSABLE = 422
+# With these, an admin who is limited to tags could take another job's pings, or alert another's channel.
+REACH_FURTHER = ("slug", "tags", "channels")
 
 
 async def ask_new(visit: Visit) -> Response:
@@ -21,7 +23,7 @@ async def ask_new(visit: Visit) -> Response:
 
 async def ask_edit(visit: Visit) -> Response:
     check = await visit.check()
-    return await _check_form(visit, check, forms.check_form(check, visit.monitor.channels), {})
+    return await _check_form(visit, check, forms.check_form(check, visit.channels), {})
 
 
 async def create(visit: Visit) -> Response:
@@ -29,7 +31,7 @@ async def create(visit: Visit) -> Response:
     settings, errors = await _read_check(visit, None, uuid)
     if not errors:
         try:
-            return _back_to(await visit.monitor.create_check(settings | {"uuid": uuid}), "created")
+            return _back_to(await visit.monitor.create_check(settings | {"uuid": uuid}, visit.who), "created")
         except InvalidSetting as error:
             errors = {error.field: str(error)}
         except TooManyChecks as error:
@@ -42,7 +44,7 @@ async def edit(visit: Visit) -> Response:
     settings, errors = await _read_check(visit, check, check.uuid)
     if errors:
         return await _check_form(visit, check, visit.form, errors)
-    return _back_to(await visit.monitor.edit_check(check.uuid, settings), "saved")
+    return _back_to(await visit.monitor.edit_check(check.uuid, settings, visit.who), "saved")
 
 
 async def ask_pause(visit: Visit) -> Response:
@@ -55,7 +57,8 @@ async def pause(visit: Visit) -> Response:
     until, errors = forms.read_pause(visit.form, check, visit.now)
     if not errors:
         try:
-            return _back_to(await visit.monitor.pause_check(check.uuid, until, mute=visit.form.get("kind") != "run"))
+            mute = visit.form.get("kind") != "run"
+            return _back_to(await visit.monitor.pause_check(check.uuid, visit.who, until, mute=mute))
         except InvalidSetting as error:
             errors = {"form": str(error)}
     return await visit.page("pause.html", UNPROCESSABLE, check=check, form=visit.form, errors=errors)
@@ -64,7 +67,7 @@ async def pause(visit: Visit) -> Response:
 async def resume(visit: Visit) -> Response:
     check = await visit.check()
     with suppress(NotPaused):  # Its pause ended while the page was open, which is what was wanted.
-        await visit.monitor.resume_check(check.uuid)
+        await visit.monitor.resume_check(check.uuid, visit.who)
     return _back_to(check)
 
 
@@ -73,7 +76,7 @@ async def ask_delete(visit: Visit) -> Response:
 
 
 async def delete(visit: Visit) -> Response:
-    await visit.monitor.delete_check((await visit.check()).uuid)
+    await visit.monitor.delete_check((await visit.check()).uuid, visit.who)
     return redirect("/?done=deleted")
 
 
@@ -89,7 +92,10 @@ async def test_channels(visit: Visit) -> Response:
 
 
 async def _read_check(visit: Visit, check: Check | None, uuid: str) -> tuple[dict[str, Any], forms.Errors]:
-    settings, errors = forms.read_check(visit.form, check, visit.monitor.channels)
+    settings, errors = forms.read_check(visit.form, check, visit.channels)
+    if visit.account.is_limited:
+        settings = {field: value for field, value in settings.items() if field not in REACH_FURTHER}
+        errors = {field: error for field, error in errors.items() if field not in REACH_FURTHER}
     try:
         await visit.monitor.database.read(lambda c: refuse_taken_slug(c, settings.get("slug", ""), uuid))
     except InvalidSetting as error:

@@ -10,6 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cronward.monitor.dashboard import actions, login, pages, reports
+from cronward.monitor.dashboard.access import ADMINS, EVERYONE, Page
 from cronward.monitor.dashboard.rendering import STATIC, load_templates, render
 from cronward.monitor.errors import NoSuchCheck
 from cronward.monitor.limits import LARGEST_REQUEST
@@ -26,35 +27,38 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-PRIVATE_ROUTES = [
-    ("GET", "/", pages.list_checks),
-    ("GET", "/alerts", pages.list_alerts),
-    ("POST", "/alerts/test", actions.test_channels),
-    ("GET", "/reports", reports.show_report),
-    ("GET", "/reports/download", reports.download_report),
-    ("GET", "/checks/new", actions.ask_new),
-    ("POST", "/checks/new", actions.create),
-    ("GET", "/checks/{key}", pages.show_check),
-    ("GET", "/checks/{key}/pings/{n}", pages.show_ping),
-    ("GET", "/checks/{key}/months", reports.show_months),
-    ("GET", "/checks/{key}/failures", reports.list_failures),
-    ("GET", "/checks/{key}/failures/{number}", reports.show_failure),
-    ("GET", "/checks/{key}/alerts", pages.list_alerts),
-    ("GET", "/checks/{key}/edit", actions.ask_edit),
-    ("POST", "/checks/{key}/edit", actions.edit),
-    ("GET", "/checks/{key}/pause", actions.ask_pause),
-    ("POST", "/checks/{key}/pause", actions.pause),
-    ("POST", "/checks/{key}/resume", actions.resume),
-    ("POST", "/checks/{key}/test", actions.test_check),
-    ("GET", "/checks/{key}/delete", actions.ask_delete),
-    ("POST", "/checks/{key}/delete", actions.delete),
+# A page that names no audience is only for admins who are not limited to tags.
+PAGES = [
+    Page("GET", "/", pages.list_checks, EVERYONE),
+    Page("GET", "/alerts", pages.list_alerts, EVERYONE),
+    Page("POST", "/alerts/test", actions.test_channels),
+    Page("GET", "/reports", reports.show_report, EVERYONE),
+    Page("GET", "/reports/download", reports.download_report, EVERYONE),
+    Page("GET", "/changes", pages.list_changes, EVERYONE),
+    Page("GET", "/checks/new", actions.ask_new),
+    Page("POST", "/checks/new", actions.create),
+    Page("GET", "/checks/{key}", pages.show_check, EVERYONE),
+    Page("GET", "/checks/{key}/pings/{n}", pages.show_ping, EVERYONE),
+    Page("GET", "/checks/{key}/months", reports.show_months, EVERYONE),
+    Page("GET", "/checks/{key}/failures", reports.list_failures, EVERYONE),
+    Page("GET", "/checks/{key}/failures/{number}", reports.show_failure, EVERYONE),
+    Page("GET", "/checks/{key}/alerts", pages.list_alerts, EVERYONE),
+    Page("GET", "/checks/{key}/changes", pages.list_changes, EVERYONE),
+    Page("GET", "/checks/{key}/edit", actions.ask_edit, ADMINS),
+    Page("POST", "/checks/{key}/edit", actions.edit, ADMINS),
+    Page("GET", "/checks/{key}/pause", actions.ask_pause, ADMINS),
+    Page("POST", "/checks/{key}/pause", actions.pause, ADMINS),
+    Page("POST", "/checks/{key}/resume", actions.resume, ADMINS),
+    Page("POST", "/checks/{key}/test", actions.test_check, ADMINS),
+    Page("GET", "/checks/{key}/delete", actions.ask_delete, ADMINS),
+    Page("POST", "/checks/{key}/delete", actions.delete, ADMINS),
 ]
 
 
 def create_dashboard(monitor: Monitor) -> ASGIApp:
     app = Starlette(
         routes=[
-            *(Route(path, login.required(handler), methods=[method]) for method, path, handler in PRIVATE_ROUTES),
+            *(Route(page.path, login.required(page), methods=[page.method]) for page in PAGES),
             Route("/login", login.ask, methods=["GET"]),
             Route("/login", login.log_in, methods=["POST"]),
             Route("/logout", login.log_out, methods=["POST"]),
@@ -86,7 +90,7 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
 
 def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    title = "Not found" if error.status_code == 404 else "That did not work"
+    title = {403: "Not allowed", 404: "Not found"}.get(error.status_code, "That did not work")
     message = "There is no page at this address." if error.detail == "Not Found" else error.detail
     return render(request, "error.html", error.status_code, title=title, message=message)
 

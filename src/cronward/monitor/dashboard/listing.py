@@ -9,7 +9,9 @@ from starlette.datastructures import QueryParams
 
 from cronward.core.text import one_line
 from cronward.monitor.numbers import whole_number
+from cronward.monitor.rules.account import Account
 from cronward.monitor.rules.check import RANKS, Check
+from cronward.monitor.storage.accounts import visible
 from cronward.monitor.storage.queries import late
 from cronward.monitor.storage.schema import check_tags, checks, server
 
@@ -74,20 +76,22 @@ class Listing:
         return (self.page - 1) * PAGE_SIZE
 
 
-def load(connection: Connection, wanted: Filter, now: float) -> Listing:
+def load(connection: Connection, account: Account, wanted: Filter, now: float) -> Listing:
     states = _state_conditions(connection, now)
-    overall = _count_all(connection, states)
-    matching = _narrow(connection, _matching(wanted))
-    counts = _count_matching(connection, states, matching) if matching else overall
+    in_sight, asked = visible(account), _matching(wanted)
+    overall = _count_matching(connection, states, in_sight) if in_sight else _count_all(connection, states)
+    matching = _narrow(connection, in_sight + asked)
+    counts = _count_matching(connection, states, matching) if asked else overall
 
     sections = [(and_(states[state], *matching), counts[state]) for state in STATES if wanted.state in ("", state)]
     total = sum(count for _, count in sections)
     page = min(wanted.page, max(total - 1, 0) // PAGE_SIZE + 1)
     found = _page(connection, sections, (page - 1) * PAGE_SIZE)
 
-    tags = _first_tags(connection, MOST_TAGS_SHOWN + 1)
+    most = MOST_TAGS_SHOWN + 1
+    tags = _most_used_tags(connection, most, in_sight) if in_sight else _first_tags(connection, most)
     has_more = len(tags) > MOST_TAGS_SHOWN
-    offered = set(_most_used_tags(connection, MOST_TAGS_SHOWN) if has_more else tags) - set(wanted.tags)
+    offered = set(_most_used_tags(connection, MOST_TAGS_SHOWN, in_sight) if has_more else tags) - set(wanted.tags)
     return Listing(overall, counts, total, page, found, sorted(offered, key=str.casefold), has_more)
 
 
@@ -149,9 +153,9 @@ def _fetch(connection: Connection, query: Select[int]) -> list[Check]:
     return [by_id[id_] for id_ in ids if id_ in by_id]
 
 
-def _most_used_tags(connection: Connection, most: int) -> list[str]:
+def _most_used_tags(connection: Connection, most: int, among: list[Condition]) -> list[str]:
     query = select(check_tags.c.tag).group_by(check_tags.c.tag).order_by(func.count().desc(), check_tags.c.tag)
-    return list(connection.scalars(query.limit(most)))
+    return list(connection.scalars((query.join(checks).where(*among) if among else query).limit(most)))
 
 
 def _first_tags(connection: Connection, most: int) -> list[str]:

@@ -1,11 +1,13 @@
 """Logging in and out, and the gate in front of every other page."""
 
+import asyncio
 import hmac
 import math
 import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, urlencode
 
 from starlette.exceptions import HTTPException
@@ -15,38 +17,54 @@ from starlette.responses import Response
 from cronward.core.text import plural
 from cronward.core.times import MINUTE
 from cronward.monitor.dashboard import sessions
+from cronward.monitor.dashboard.access import Page
+from cronward.monitor.dashboard.concealment import conceal
 from cronward.monitor.dashboard.rendering import redirect, render
 from cronward.monitor.dashboard.visit import Form, Visit
+from cronward.monitor.rules.account import ADMIN, canonical_name
 from cronward.monitor.service import Monitor
+from cronward.monitor.storage import accounts, credentials
 
 SESSION_COOKIE = "cronward_session"
 LOGIN_COOKIE = "cronward_login"  # The login form's CSRF token: there is no session yet to keep it in.
 
+_HASHING = ThreadPoolExecutor(1, "hashing")  # One at a time, since each takes megabytes.
 _TOKEN = re.compile(r"[\w-]{43}", re.ASCII)
 _LOCAL_PAGE = re.compile(r"/(?!/)[\w/.~%+=&?*-]*", re.ASCII)
 
 
-def required(handler: Callable[[Visit], Awaitable[Response]]) -> Callable[[Request], Awaitable[Response]]:
-    """Lets in only a live session, and a POST only from one of that session's own forms."""
+def required(page: Page) -> Callable[[Request], Awaitable[Response]]:
+    """Lets in only a live session of the page's audience, and a POST only from one of that session's own forms."""
 
     async def endpoint(request: Request) -> Response:
         monitor: Monitor = request.app.state.monitor
         token, now = _cookie(request, SESSION_COOKIE), time.time()
-        csrf_token = await monitor.database.read(lambda connection: sessions.csrf_token(connection, token, now))
-        if csrf_token is None:
+        session = await monitor.database.read(lambda connection: sessions.find(connection, token, now))
+        if session is None:
             return redirect(_login_page(request))
+        # Before any check is looked up, so that the answer is the same whether or not there is one.
+        if not page.audience.admits(session.account):
+            raise HTTPException(
+                403, f"This is only for {page.audience.value}. You are logged in as {session.account.name}."
+            )
         form = Form()
         if request.method == "POST":
             form = await _read_form(request)
-            if not _is_own_form(request, form, csrf_token):
+            if not _is_own_form(request, form, session.csrf_token):
                 raise HTTPException(403, "The form was out of date, so nothing changed. Reload its page and try again.")
-        return await handler(Visit(request, monitor, csrf_token, form, now))
+        response = await page.handler(Visit(request, monitor, session.account, session.csrf_token, form, now))
+        if not session.account.may_do_all:
+            text = bytes(response.body).decode()
+            concealed = await monitor.database.read(lambda connection: conceal(connection, session.account, text))
+            response.body = concealed.encode()
+            response.headers["Content-Length"] = str(len(response.body))
+        return response
 
     return endpoint
 
 
 async def ask(request: Request) -> Response:
-    return _form_page(request, request.query_params.get("next", "/"))
+    return await _form_page(request, Form(next=request.query_params.get("next", "/")))
 
 
 async def log_in(request: Request) -> Response:
@@ -56,21 +74,28 @@ async def log_in(request: Request) -> Response:
     if not _is_own_form(request, form, _cookie(request, LOGIN_COOKIE)):
         message = "The form was out of date, or this browser refused its cookie. Try again"
         remedy = f" at {monitor.base_url(request)}." if _is_secure(request) else "."
-        return _form_page(request, wanted, 403, message + remedy)
+        return await _form_page(request, form, 403, message + remedy)
 
     address = request.client.host if request.client else ""
-    if wait := await monitor.database.write(lambda connection: sessions.claim_attempt(connection, address, now)):
+    name = canonical_name(form.get("username", "")) or ADMIN.name
+    login = await monitor.database.read(lambda connection: accounts.login_named(connection, name))
+    account_id = login.account.id if login else sessions.NOBODY
+    write = monitor.database.write
+    if wait := await write(lambda connection: sessions.claim_attempt(connection, address, account_id, now)):
         minutes = plural(math.ceil(wait / MINUTE), "minute")
-        response = _form_page(request, wanted, 429, f"Too many wrong passwords. Try again in {minutes}.")
+        response = await _form_page(request, form, 429, f"Too many wrong passwords. Try again in {minutes}.")
         response.headers["Retry-After"] = str(math.ceil(wait))
         return response
 
-    password_hash = await monitor.database.read(sessions.password_hash)
-    if not await monitor.password_matches(form.get("password", "")):
-        return _form_page(request, wanted, 403, "That is not the admin password.")
+    is_right = await asyncio.get_running_loop().run_in_executor(
+        _HASHING, _knows_password, login, form.get("password", "")
+    )
+    if not (login and is_right):
+        message = "That is not the admin password." if name == ADMIN.name else "The user name or the password is wrong."
+        return await _form_page(request, form, 403, message)
 
-    await monitor.database.write(lambda connection: sessions.forget_attempts(connection, address))
-    token = await monitor.database.write(lambda connection: sessions.start(connection, password_hash, now))
+    await write(lambda connection: sessions.forget_attempts(connection, address, account_id))
+    token = await write(lambda connection: sessions.start(connection, login, now))
     response = redirect(wanted if _LOCAL_PAGE.fullmatch(wanted) else "/")
     _set_cookie(request, response, SESSION_COOKIE, token, sessions.LIFETIME)
     return response
@@ -83,7 +108,7 @@ async def log_out(request: Request) -> Response:
     monitor: Monitor = request.app.state.monitor
     response = redirect("/login")
     if token := _cookie(request, SESSION_COOKIE):
-        await monitor.database.write(lambda connection: sessions.end(connection, token))
+        await monitor.database.write(lambda connection: sessions.end(connection, token, time.time()))
         _set_cookie(request, response, SESSION_COOKIE, "", 0)
     return response
 
@@ -93,11 +118,19 @@ def _login_page(request: Request) -> str:
     return "/login" if request.method == "POST" or wanted == "/" else f"/login?{urlencode({'next': wanted})}"
 
 
-def _form_page(request: Request, wanted: str, status: int = 200, error: str | None = None) -> Response:
+def _knows_password(login: accounts.Login | None, password: str) -> bool:
+    if login is None:
+        credentials.hash_password(password)  # An unknown name takes as long as a known one.
+        return False
+    return credentials.matches(password, login.password_hash)
+
+
+async def _form_page(request: Request, form: Form, status: int = 200, error: str | None = None) -> Response:
     # Keeping the token keeps the login forms in other tabs valid.
     kept = _cookie(request, LOGIN_COOKIE)
     token = kept if _TOKEN.fullmatch(kept) else secrets.token_urlsafe()
-    response = render(request, "login.html", status, login_token=token, wanted=wanted, error=error)
+    has_users = await request.app.state.monitor.database.read(accounts.any_exist)
+    response = render(request, "login.html", status, login_token=token, form=form, has_users=has_users, error=error)
     _set_cookie(request, response, LOGIN_COOKIE, token, None)
     return response
 

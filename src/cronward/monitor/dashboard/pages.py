@@ -13,11 +13,15 @@ from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import OUTCOME_CODES, Check
+from cronward.monitor.storage import audit
 from cronward.monitor.storage.totals import failure_of_ping, failures_of
 
 ALERTS_PER_PAGE = 50
 ALERTS_PER_CHECK = 5
 FAILURES_PER_CHECK = 3
+CHANGES_PER_PAGE = 50
+CHANGES_PER_CHECK = 5
+LAST_PAGE = 1_000_000
 EVENTS_AT_FIRST = 12
 EXCERPT_LINES = 8
 EXCERPT_LENGTH = 800
@@ -25,26 +29,33 @@ EXCERPT_LENGTH = 800
 
 async def list_checks(visit: Visit) -> Response:
     wanted = listing.Filter.parse(visit.request.query_params)
-    found = await visit.monitor.database.read(lambda connection: listing.load(connection, wanted, visit.now))
+    found = await visit.monitor.database.read(
+        lambda connection: listing.load(connection, visit.account, wanted, visit.now)
+    )
     return await visit.page("checks.html", wanted=wanted, listing=found, states=listing.STATES)
 
 
 async def show_check(visit: Visit) -> Response:
     check, read = await visit.check(), visit.monitor.database.read
     history = await read(lambda connection: queries.history(connection, check))
-    alerts = await read(lambda connection: queries.latest_alerts(connection, ALERTS_PER_CHECK + 1, check=check))
+    alerts = await read(
+        lambda connection: queries.latest_alerts(connection, visit.account, ALERTS_PER_CHECK + 1, check=check)
+    )
     failures = await read(lambda connection: failures_of(connection, check, FAILURES_PER_CHECK))
+    changes = await read(lambda connection: audit.latest(connection, visit.account, CHANGES_PER_CHECK + 1, check=check))
     failure = _current_failure(check, history)
     return await visit.page(
         "check.html",
         check=check,
-        its_channels=chosen(visit.monitor.channels, check.channels),
+        its_channels=chosen(visit.channels, check.channels),
         history=history if "all" in visit.request.query_params else history[:EVENTS_AT_FIRST],
         history_length=len(history),
         chart=chart.draw(history),
         alerts=alerts[:ALERTS_PER_CHECK],
         has_more_alerts=len(alerts) > ALERTS_PER_CHECK,
         failures=failures,
+        changes=changes[:CHANGES_PER_CHECK],
+        has_more_changes=len(changes) > CHANGES_PER_CHECK,
         failure=failure,
         excerpt=await read(lambda connection: _excerpt(connection, check, failure)) if failure else "",
     )
@@ -63,11 +74,16 @@ async def show_ping(visit: Visit) -> Response:
 
 async def list_alerts(visit: Visit) -> Response:
     query, read = visit.request.query_params, visit.monitor.database.read
-    before, waiting = whole_number(query.get("before", "")), "undelivered" in query
+    page, waiting = _page_number(visit), "undelivered" in query
     check = await visit.check() if "key" in visit.request.path_params else None
     alerts = await read(
         lambda connection: queries.latest_alerts(
-            connection, ALERTS_PER_PAGE + 1, check=check, before=before, waiting=waiting
+            connection,
+            visit.account,
+            ALERTS_PER_PAGE + 1,
+            check=check,
+            skip=(page - 1) * ALERTS_PER_PAGE,
+            waiting=waiting,
         )
     )
     return await visit.page(
@@ -75,9 +91,28 @@ async def list_alerts(visit: Visit) -> Response:
         check=check,
         alerts=alerts[:ALERTS_PER_PAGE],
         has_older=len(alerts) > ALERTS_PER_PAGE,
-        before=before,
+        page=page,
         waiting=waiting,
     )
+
+
+async def list_changes(visit: Visit) -> Response:
+    check = await visit.check() if "key" in visit.request.path_params else None
+    page = _page_number(visit)
+    changes = await visit.monitor.database.read(
+        lambda connection: audit.latest(
+            connection, visit.account, CHANGES_PER_PAGE + 1, check=check, skip=(page - 1) * CHANGES_PER_PAGE
+        )
+    )
+    has_older = len(changes) > CHANGES_PER_PAGE
+    return await visit.page(
+        "changes.html", check=check, changes=changes[:CHANGES_PER_PAGE], has_older=has_older, page=page
+    )
+
+
+def _page_number(visit: Visit) -> int:
+    """Pages go by number. A row's id would tell an account that is limited to tags how many rows the others have."""
+    return min(whole_number(visit.request.query_params.get("page", "")) or 1, LAST_PAGE)
 
 
 def _current_failure(check: Check, history: list[HistoryLine]) -> HistoryLine | None:

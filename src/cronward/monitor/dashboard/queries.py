@@ -13,7 +13,9 @@ from cronward.core.delivery.pending import Progress
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE
 from cronward.monitor.limits import PINGS_KEPT
+from cronward.monitor.rules.account import Account
 from cronward.monitor.rules.check import Check
+from cronward.monitor.storage.accounts import visible
 from cronward.monitor.storage.outbox import OUTDATED
 from cronward.monitor.storage.schema import alerts, checks, deliveries, flips, pings
 
@@ -44,7 +46,6 @@ class DeliveryState(NamedTuple):
 
 
 class StoredAlert(NamedTuple):
-    id: int
     at: float
     subject: str
     reason: str
@@ -108,21 +109,25 @@ def _changes(connection: Connection, check: Check, since: float) -> list[History
 
 
 def latest_alerts(
-    connection: Connection, most: int, *, check: Check | None = None, before: int | None = None, waiting: bool = False
+    connection: Connection,
+    account: Account,
+    most: int,
+    *,
+    check: Check | None = None,
+    skip: int = 0,
+    waiting: bool = False,
 ) -> list[StoredAlert]:
+    """An account that is limited to tags gets none that is about no check, or about one that was deleted."""
     query = select(alerts.c.id, alerts.c.at, alerts.c.payload, alerts.c.summary, checks.c.unique_key).outerjoin(checks)
     if check:
         query = query.where(alerts.c.check_id == check.id)
-    if before:
-        query = query.where(alerts.c.id < before)
     if waiting:
         query = query.where(alerts.c.id.in_(select(deliveries.c.alert_id).where(deliveries.c.sent_at.is_(None))))
-    rows = connection.execute(query.order_by(alerts.c.id.desc()).limit(most)).all()
+    rows = connection.execute(
+        query.where(*visible(account)).order_by(alerts.c.id.desc()).offset(skip).limit(most)
+    ).all()
     by_alert = _deliveries(connection, [row.id for row in rows])
-    return [
-        StoredAlert(row.id, row.at, _subject(row.payload), row.summary, row.unique_key, by_alert[row.id])
-        for row in rows
-    ]
+    return [StoredAlert(row.at, _subject(row.payload), row.summary, row.unique_key, by_alert[row.id]) for row in rows]
 
 
 def _subject(payload: str) -> str:

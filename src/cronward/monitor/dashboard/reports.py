@@ -5,7 +5,7 @@ import re
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, func, select
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -18,6 +18,7 @@ from cronward.monitor.reports import formats, loading
 from cronward.monitor.reports.report import Report, ReportRefused, parse_month
 from cronward.monitor.rules.totals import add_months
 from cronward.monitor.storage import totals
+from cronward.monitor.storage.accounts import visible
 
 JOBS_PER_PAGE = 100
 FAILURES_PER_PAGE = 50
@@ -32,13 +33,15 @@ async def show_report(visit: Visit) -> Response:
     month, tag, page = _month(visit), query.get("tag", "").strip(), whole_number(query.get("page", "")) or 1
 
     def load(connection: Connection) -> tuple[Report, int, int]:
-        chosen = loading.chosen_checks(connection, _visible(visit), tag)
+        chosen = loading.chosen_checks(connection, visible(visit.account), tag)
         count = connection.scalar(select(func.count()).select_from(chosen.order_by(None).subquery())) or 0
         shown = min(page, max(count - 1, 0) // JOBS_PER_PAGE + 1)
         ids = connection.scalars(chosen.offset((shown - 1) * JOBS_PER_PAGE).limit(JOBS_PER_PAGE)).all()
         return _load_within_limits(connection, list(ids), month, tag, now), count, shown
 
-    tags = await visit.monitor.database.read(lambda connection: loading.tags_to_offer(connection, _visible(visit)))
+    tags = await visit.monitor.database.read(
+        lambda connection: loading.tags_to_offer(connection, visible(visit.account))
+    )
     context: dict[str, Any] = {"tags": tags, "month": month, "months": _months(now, month), "tag": tag}
     try:
         report, count, page = await visit.monitor.database.read(load)
@@ -55,7 +58,9 @@ async def download_report(visit: Visit) -> Response:
         raise HTTPException(400, f"A report's format is one of: {', '.join(MEDIA_TYPES)}.")
 
     def load(connection: Connection) -> Report:
-        ids = connection.scalars(loading.chosen_checks(connection, _visible(visit), tag).limit(MOST_JOBS + 1)).all()
+        ids = connection.scalars(
+            loading.chosen_checks(connection, visible(visit.account), tag).limit(MOST_JOBS + 1)
+        ).all()
         return _load_within_limits(connection, list(ids), month, tag, _now(visit))
 
     try:
@@ -92,11 +97,6 @@ async def show_failure(visit: Visit) -> Response:
         kept = f"A check keeps its latest {FAILURES_KEPT:,}, for {MONTHS_KEPT} months."
         raise HTTPException(404, f"That failure is not on record. {kept}")
     return await visit.page("failure.html", check=check, failure=failure)
-
-
-def _visible(visit: Visit) -> list[ColumnElement[bool]]:
-    """The conditions for a check that this reader may know of."""
-    return []
 
 
 def _load_within_limits(connection: Connection, ids: list[int], month: date, tag: str, now: datetime) -> Report:

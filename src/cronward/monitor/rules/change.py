@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.policy import AlertState, Event, decide
 from cronward.monitor.limits import OUTCOMES_KEPT
+from cronward.monitor.rules.action import Action
 from cronward.monitor.rules.check import OUTCOME_CODES, Check, OpenRun
 from cronward.monitor.rules.deadlines import policy
 from cronward.monitor.rules.totals import Ledger
@@ -30,6 +31,7 @@ class Change:
         self.check = check
         self.flips: list[Flip] = []
         self.alerts: list[Alert] = []
+        self.actions: list[Action] = []
         self.abandoned: list[AbandonedRun] = []
         self.ledger = Ledger(check)
 

@@ -10,8 +10,8 @@ ASSUMED_PERIOD = DAY
 RANKS = {"down": 0, "new": 1, "up": 2, "paused": 3}
 OUTCOME_CODES = {"success": "s", "failed": "f", "hung": "h", "missed": "m", "unknown": "u"}
 _PAUSE_REASONS = {
-    "job": "The job was paused with cronward pause, so no run is expected.",
-    "operator": "Its check was paused on the monitor, so nobody is told if it stops.",
+    "job": "The job was paused with cronward pause{by}, so no run is expected.",
+    "operator": "Its check was paused on the monitor{by}, so nobody is told if it stops.",
 }
 
 
@@ -99,6 +99,7 @@ class Check:
     n_failures: int = 0  # The number of its latest kept failure.
     missed_until: float = 0.0  # No slot up to this time is still to be counted as missed.
     totals_since: float = 0.0  # Its totals before this were made from what an older monitor had kept, and are too low.
+    pauser: str = ""  # Who made its latest pause.
 
     @property
     def title(self) -> str:
@@ -107,7 +108,9 @@ class Check:
     @property
     def why(self) -> str:
         """Why it is paused or down, or else what blocks its runs."""
-        return _PAUSE_REASONS[self.paused_by] if self.paused_by else self.reason or self.blocked_by
+        if self.paused_by:
+            return _PAUSE_REASONS[self.paused_by].format(by=f" by {self.pauser}" if self.pauser else "")
+        return self.reason or self.blocked_by
 
     @property
     def awaits_success(self) -> bool:

@@ -6,13 +6,14 @@ from cronward.monitor.rules.check import OUTCOME_CODES
 from cronward.monitor.rules.deadlines import refresh
 
 
-def pause(change: Change, now: float, by: str, until: float | None, *, mute: bool = False) -> None:
+def pause(change: Change, now: float, by: str, until: float | None, *, mute: bool = False, who: str = "") -> None:
     """Begin a pause, or change one. An operator's pause with an end always mutes; one with none only if asked to."""
     check = change.check
     if check.status != "paused":
         check.counted_from = now
     check.paused_by, check.paused_until, check.doubt_at, check.blocked_by = by, until, None, ""
     check.muted = by == "operator" and (mute or until is not None)
+    check.pauser = who
     change.flip("paused", now, check.why)
     if by == "operator" and (check.manual_resume or not check.muted):
         check.runs = []  # As in Healthchecks. With manual_resume their ends would be ignored, too.

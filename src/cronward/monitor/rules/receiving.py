@@ -11,6 +11,7 @@ from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import MOST_OPEN_RUNS, SHORTEST_PERIOD
 from cronward.monitor.rules import counting, deadlines, pauses, settings
+from cronward.monitor.rules.action import Action, edited_fields, pause_length
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check, OpenRun
 from cronward.monitor.rules.passing_time import UNSEEN_END, pass_time, report_hang
@@ -93,8 +94,16 @@ def _adopt_settings(change: Change, ping: Ping) -> None:
         news = _without_timetable(news)
         reason = f"The monitor cannot use the schedule that its pings carry, and keeps to the old one. {error}"
         change.report(Event("notice", reason, "schedule"), ping.at)
+    # A check's first ping brings all its settings, and the hosts of a shared one take turns. Neither is an edit.
+    edits = {field: value for field, value in news.items() if field not in ("host", "job", "shared")}
+    if edits and check.n_pings > 1:
+        change.actions.append(Action(ping.at, _sender(ping), "edited", edited_fields(check, edits), by_host=True))
     if news:
         settings.apply(check, news, ping.at)
+
+
+def _sender(ping: Ping) -> str:
+    return f"{ping.details.by or 'cronward'} on {ping.details.host or ping.remote_addr}"
 
 
 def _without_timetable(news: dict[str, Any]) -> dict[str, Any]:
@@ -121,9 +130,11 @@ def _apply_pause_event(change: Change, ping: Ping) -> None:
     check, details = change.check, ping.details
     held_by_operator = check.paused_by == "operator" and (check.manual_resume or check.muted)
     if details.event == "pause" and not (details.shared or check.shared or held_by_operator):
-        pauses.pause(change, ping.at, "job", details.until)
+        pauses.pause(change, ping.at, "job", details.until, who=_sender(ping))
+        change.actions.append(Action(ping.at, _sender(ping), "paused", pause_length(details.until), by_host=True))
     elif details.event == "resume" and check.paused_by == "job":
         pauses.resume(change, ping.at)
+        change.actions.append(Action(ping.at, _sender(ping), "resumed", by_host=True))
 
 
 def _start(change: Change, ping: Ping) -> None:

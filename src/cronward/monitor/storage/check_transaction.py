@@ -13,9 +13,10 @@ from cronward.core.times import NEVER
 from cronward.monitor.errors import NoSuchCheck, TooManyChecks
 from cronward.monitor.limits import MOST_CHECKS
 from cronward.monitor.rules import settings
+from cronward.monitor.rules.action import Action
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
-from cronward.monitor.storage import totals
+from cronward.monitor.storage import audit, totals
 from cronward.monitor.storage.outbox import Outbox, drop_reminders
 from cronward.monitor.storage.schema import check_tags, checks, flips, pings, server
 
@@ -71,8 +72,9 @@ class CheckTransaction:
         self._add_tags(check)
         return self._track(_values(check))
 
-    def delete(self, check: Check, now: float) -> None:
+    def delete(self, check: Check, who: str, now: float) -> None:
         del self._loaded[check.id]
+        audit.add(self.connection, [(check, Action(now, who, "deleted"))])
         drop_reminders(self.connection, check, now)
         self.connection.execute(delete(checks).where(checks.c.id == check.id))
         self.connection.execute(_COUNT, {"more": -1})
@@ -86,6 +88,8 @@ class CheckTransaction:
         if rows := [{"check": c.check.id, **run._asdict()} for c in changes for run in c.abandoned]:
             self.connection.execute(_ABANDON, rows)
         totals.save(self.connection, changes)
+        if actions := [(change.check, action) for change in changes for action in change.actions]:
+            audit.add(self.connection, actions)
         if alerts := [(change.check, alert) for change in changes for alert in change.alerts]:
             self.outbox.add(self.connection, alerts)
             self.has_alerts = True

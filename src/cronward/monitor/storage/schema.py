@@ -193,6 +193,35 @@ credentials = Table(
     _required("hash", Text),
 )
 
+# The built-in admin has no row. Its id is 0, and its password is among the credentials.
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("name", Text),
+    _required("role", Text),
+    _required("tags", Text),  # Separated by spaces.
+    _required("password_hash", Text),
+    Index("accounts_by_name", "name", unique=True),
+)
+
+# The columns from `at` on are `rules.action.Action`. A row outlives its check and its user.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("check_id", BigInteger, ForeignKey("checks.id", ondelete="SET NULL")),
+    _required("title", Text),
+    _required("host", Text),
+    _required("at", Double),
+    _required("who", Text),
+    _required("verb", Text),
+    _required("detail", Text),
+    _required("by_host", Boolean),
+    Index("audit_by_check", "check_id", "id"),
+    Index("audit_by_time", "at"),
+)
+
 login_sessions = Table(
     "login_sessions",
     metadata,
@@ -200,6 +229,7 @@ login_sessions = Table(
     _required("csrf_token", Text),
     _required("created_at", Double),
     _required("expires_at", Double),
+    Column("account_id", Integer, nullable=False, server_default="0"),
 )
 
 login_attempts = Table(
@@ -208,5 +238,6 @@ login_attempts = Table(
     Column("id", Serial, primary_key=True),
     _required("address", Text),
     _required("at", Double),
+    Column("account_id", Integer, nullable=False, server_default="0"),
     Index("login_attempts_by_address", "address", "at"),
 )

@@ -1,8 +1,12 @@
 """Brings a database up to date, and fills in what a first start needs."""
 
+import contextlib
+import fcntl
+import os
 import secrets
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection, func, insert, inspect, select, text
@@ -21,12 +25,9 @@ _SETUP_LOCK = int.from_bytes(b"cronward")
 
 def set_up(connection: Connection, given: Mapping[str, str], rotate: Collection[str], now: float) -> dict[str, str]:
     """`given` holds the credentials that the operator chose. Returns those that were made, to be shown once."""
-    if connection.dialect.name == "postgresql":  # Instances may start at the same moment.
-        connection.execute(select(func.set_config("lock_timeout", "0", True)))
-        connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
+    _wait_for_others(connection)
     migrate(connection)
-    if connection.scalar(select(server.c.id)) is None:
-        connection.execute(insert(server).values(id=1, badge_secret=secrets.token_hex(32), n_checks=0, alive_at=now))
+    add_server_row(connection, now)
     stored, made = credentials.load_hashes(connection), {}
     for name in keys.TITLES:
         if name in given:
@@ -36,6 +37,46 @@ def set_up(connection: Connection, given: Mapping[str, str], rotate: Collection[
             made[name] = credentials.generate()
             credentials.store(connection, name, made[name])
     return made
+
+
+def add_server_row(connection: Connection, now: float) -> None:
+    if connection.scalar(select(server.c.id)) is None:
+        connection.execute(insert(server).values(id=1, badge_secret=secrets.token_hex(32), n_checks=0, alive_at=now))
+
+
+def prepare_for_command(database: Database) -> None:
+    """Create the tables, or migrate them. The keys are left to the monitor's first start, which shows them."""
+
+    def prepare(connection: Connection) -> None:
+        _wait_for_others(connection)
+        if inspect(connection).has_table("alembic_version") and is_current(connection):
+            return
+        with sole_use(database, "Restart it with this version of cronward, then try again."):
+            migrate(connection)
+
+    database.create_file()
+    database.write_now(prepare)
+
+
+@contextlib.contextmanager
+def sole_use(database: Database, remedy: str) -> Iterator[None]:
+    """Two monitors on one SQLite file would not see each other's deadlines, and a migration would break one."""
+    if database.is_shared:
+        yield
+        return
+    with open(f"{database}.lock", "a", opener=partial(os.open, mode=0o600)) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CronwardError(f"Another monitor is using {database}. {remedy}") from None
+        yield
+
+
+def _wait_for_others(connection: Connection) -> None:
+    """Instances may start at the same moment."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.set_config("lock_timeout", "0", True)))
+        connection.execute(select(func.pg_advisory_xact_lock(_SETUP_LOCK)))
 
 
 def rotate_credential(database: Database, which: str, given: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.limits import HISTORY_KEPT
 from cronward.monitor.rules import counting, deadlines, downtime
 from cronward.monitor.rules.passing_time import pass_time
-from cronward.monitor.storage import outbox, totals
+from cronward.monitor.storage import audit, outbox, totals
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, flips, server
 
@@ -74,3 +74,4 @@ def prune(transaction: CheckTransaction, now: float) -> None:
     transaction.connection.execute(delete(flips).where(flips.c.at < now - HISTORY_KEPT))
     outbox.forget_delivered(transaction.connection, now - HISTORY_KEPT)
     totals.prune(transaction.connection, now)
+    audit.forget_old(transaction.connection, now)

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from cronward.core.text import printable
+from cronward.core.text import one_line, printable
 from cronward.core.times import NEVER
 from cronward.monitor import keys
 from cronward.monitor.errors import InvalidSetting, NoSuchCheck, NotPaused, TooManyChecks
@@ -37,6 +37,11 @@ class ApiCall(NamedTuple):
     @property
     def code(self) -> str:
         return str(self.request.path_params["code"])
+
+    @property
+    def who(self) -> str:
+        """Everyone has the same key, so only the address tells callers apart."""
+        return f"the API from {one_line(self.request.client.host, 64)}" if self.request.client else "the API"
 
     async def check(self) -> Check:
         column = "unique_key" if len(self.code) == 40 else "uuid"
@@ -68,7 +73,7 @@ async def list_checks(call: ApiCall) -> Response:
 
 async def create_check(call: ApiCall) -> Response:
     given = read_settings(call.body, call.view.version, call.monitor.channels)
-    check, created = await call.monitor.create_or_edit_check(given, read_unique(call.body))
+    check, created = await call.monitor.create_or_edit_check(given, read_unique(call.body), call.who)
     return call.answer(check, 201 if created else 200)
 
 
@@ -79,22 +84,22 @@ async def get_check(call: ApiCall) -> Response:
 async def edit_check(call: ApiCall) -> Response:
     given = read_settings(call.body, call.view.version, call.monitor.channels)
     given.pop("uuid", None)
-    return call.answer(await call.monitor.edit_check(call.code, given))
+    return call.answer(await call.monitor.edit_check(call.code, given, call.who))
 
 
 async def delete_check(call: ApiCall) -> Response:
-    return call.answer(await call.monitor.delete_check(call.code))
+    return call.answer(await call.monitor.delete_check(call.code, call.who))
 
 
 async def pause_check(call: ApiCall) -> Response:
     until = call.body.get("until")
     if until is not None and type(until) not in (int, float):
         raise ApiError(400, "json validation error: until is not a number")
-    return call.answer(await call.monitor.pause_check(call.code, until))
+    return call.answer(await call.monitor.pause_check(call.code, call.who, until))
 
 
 async def resume_check(call: ApiCall) -> Response:
-    return call.answer(await call.monitor.resume_check(call.code))
+    return call.answer(await call.monitor.resume_check(call.code, call.who))
 
 
 async def list_pings(call: ApiCall) -> Response:

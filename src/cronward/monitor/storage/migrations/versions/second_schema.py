@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_to_checks()
     _back_off_each_delivery()
     add_totals()
+    _add_accounts()
 
 
 def _add_to_checks() -> None:
@@ -57,3 +58,26 @@ def _restore_trouble_of_paused_checks(connection: sa.Connection) -> None:
             trouble = {"hang": "hung", "missed": "missed"}.get(trouble, "failed")
             restore = sa.text("UPDATE checks SET trouble = :trouble, reason = :reason WHERE id = :id")
             connection.execute(restore, {"id": row.id, "trouble": trouble, "reason": state["reason"]})
+
+
+def _add_accounts() -> None:
+    op.add_column("checks", sa.Column("pauser", sa.Text(), nullable=False, server_default=""))
+    op.create_table(
+        "accounts",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("name", "role", "tags", "password_hash")),
+    )
+    op.create_index("accounts_by_name", "accounts", ["name"], unique=True)
+    for table in ("login_sessions", "login_attempts"):
+        op.add_column(table, sa.Column("account_id", sa.Integer(), nullable=False, server_default="0"))
+    op.create_table(
+        "audit",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("check_id", sa.BigInteger(), sa.ForeignKey("checks.id", ondelete="SET NULL")),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("title", "host")),
+        sa.Column("at", sa.Double(), nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("who", "verb", "detail")),
+        sa.Column("by_host", sa.Boolean(), nullable=False),
+    )
+    op.create_index("audit_by_check", "audit", ["check_id", "id"])
+    op.create_index("audit_by_time", "audit", ["at"])
