@@ -13,9 +13,11 @@ MANUAL = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("alerts", "
 
 def test_each_channel_in_the_table_is_the_service_that_it_is_listed_as():
     table = MANUAL.partition("| Channel | URL |")[2].partition("\n\n")[0]
-    urls = [url.replace("T…/B…/…", "T00000000/B00000000/token") for url in re.findall(r"`(\w+://[^`]+)`", table)]
+    table = table.replace("T…/B…/…", "T00000000/B00000000/token").replace("BOT_TOKEN/CHAT_ID", "123456789:abc/1000")
+    urls = re.findall(r"`(\w+://[^`]+)`", table)
     services = [Apprise.instantiate(url) for url in urls]
-    assert [str(service.service_name) for service in services] == ["E-Mail", "E-Mail", "Slack", "Pager Duty", "JSON"]
+    names = ["E-Mail", "E-Mail", "Slack", "Telegram", "ntfy", "ntfy", "JSON"]
+    assert [str(service.service_name) for service in services] == names
     assert [(mail.smtp_host, mail.port) for mail in services[:2]] == [("smtp.example.com", 587), ("localhost", 25)]
     assert Apprise.instantiate(urls[0] + "&mode=ssl").port == 465
 
