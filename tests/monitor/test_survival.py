@@ -120,7 +120,7 @@ def test_two_instances_send_each_alert_once_and_one_survives_the_other(tmp_path,
 
 
 def test_an_instance_takes_over_the_alert_that_another_died_sending(tmp_path, postgres_database):
-    waits = {"storage.outbox.TURN": 2}
+    waits = {"storage.channel_turns.TURN": 2}
     with Webhook() as hook, Monitor(tmp_path, postgres_database, alerts=[hook.url], waits=waits) as first:
         hook.mode = "black hole"
         first.ping(first.create(name="sync"), "/fail")

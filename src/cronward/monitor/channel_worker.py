@@ -76,7 +76,7 @@ class ChannelWorker:
         if not batch:
             return GATHER
         is_test = all(alert.kind == "test" for alert in batch.values())  # Tests must not slow real alerts.
-        begun = pace if is_test else pace.begin(time.time(), MONITOR)
+        begun = pace if is_test else pace.begin(time.time(), MONITOR, len(batch))
         sending = self.send(list(batch.values()))
         while not (await asyncio.wait([sending], timeout=channel_turns.TURN / 4))[0]:
             with contextlib.suppress(Unavailable):

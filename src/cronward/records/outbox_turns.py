@@ -51,7 +51,8 @@ def claim(db: Connection, channel: str, caller: Caller, now: float) -> Claim | O
         if not sum(_correct_last_word(db, deliveries[alert], now) for alert in last_words if alert in deliveries):
             break
     db.executemany("UPDATE outbox SET claimed_at = ? WHERE position = ?", [(now, alert.id) for alert in deliveries])
-    pace = _pace(db, channel).begin(now, caller.tempo)
+    pace = _pace(db, channel).begin(now, caller.tempo, len(deliveries))
+    db.execute("DELETE FROM channel_paces WHERE spent_until < ?", (now,))
     _store_pace(db, channel, pace)
     return Claim(channel, deliveries, pace)
 
@@ -145,14 +146,12 @@ def _hurry(db: Connection, positions: Sequence[int]) -> None:
 
 
 def _pace(db: Connection, channel: str) -> Pace:
-    row = db.execute("SELECT quiet_until FROM channel_pauses WHERE mark = ?", (_mark(channel),)).fetchone()
+    row = db.execute("SELECT quiet_until, spent_until FROM channel_paces WHERE mark = ?", (_mark(channel),)).fetchone()
     return Pace(*row or ())
 
 
 def _store_pace(db: Connection, channel: str, pace: Pace) -> None:
-    """The runner's tempo has no limit on a burst, so only the pause is kept."""
-    db.execute("REPLACE INTO channel_pauses VALUES (?, ?)", (_mark(channel), pace.quiet_until))
-    db.execute("DELETE FROM channel_pauses WHERE quiet_until = 0")
+    db.execute("REPLACE INTO channel_paces VALUES (?, ?, ?)", (_mark(channel), *pace))
 
 
 def _mark(channel: str) -> int:

@@ -94,7 +94,7 @@ MIGRATIONS = (
     ALTER TABLE outbox ADD COLUMN fate TEXT NOT NULL DEFAULT 'untried';
     ALTER TABLE outbox ADD COLUMN in_digest INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE outbox ADD COLUMN unanswered INTEGER NOT NULL DEFAULT 0;
-    CREATE TABLE channel_pauses (mark INTEGER PRIMARY KEY, quiet_until REAL NOT NULL)
+    CREATE TABLE channel_paces (mark INTEGER PRIMARY KEY, quiet_until REAL NOT NULL, spent_until REAL NOT NULL)
     """,
 )
 FORMAT = len(MIGRATIONS)

@@ -61,8 +61,8 @@ def test_a_clock_that_stepped_back_holds_nothing_up():
     outbox.post("a failed")
     assert [len(outbox.run(later)) for later in (1, 1, 1, -HOUR, 1)] == [1, 1, 0, 1, 0]
     for tempo in (RUNNER, MONITOR):
-        assert Pace().begin(HOUR, tempo).wait(HOUR + 1, tempo) == tempo.pause - 1
-        assert Pace().begin(HOUR, tempo).wait(0, tempo) == 0
+        assert Pace().begin(HOUR, tempo, 9).wait(HOUR + 1, tempo) == tempo.pause - 1
+        assert Pace().begin(HOUR, tempo, 9).wait(0, tempo) == 0
 
 
 def test_a_refused_recovery_holds_up_neither_other_jobs_nor_its_own():
@@ -125,7 +125,7 @@ def test_the_monitor_pauses_once_its_burst_is_spent():
     pace = Pace()
     for _ in range(10):
         assert pace.wait(1e9, MONITOR) == 0
-        begun = pace.begin(1e9, MONITOR)
+        begun = pace.begin(1e9, MONITOR, 1)
         pace = begun.end(begun, was_digest=False)
     assert pace.wait(1e9, MONITOR) == 5
 
@@ -138,8 +138,19 @@ def test_a_slow_avalanche_of_alerts_is_a_few_messages():
         turn = next_turn(waiting, pace, Caller(MONITOR), now)
         if not turn.wait:
             sizes.append(len(turn.alerts))
-            waiting, begun = waiting[sizes[-1] :], pace.begin(now, MONITOR)
+            waiting, begun = waiting[sizes[-1] :], pace.begin(now, MONITOR, sizes[-1])
             pace = begun.end(begun, was_digest=sizes[-1] > 1)
     assert sum(sizes) == 300
     assert sizes[0] == 1
     assert len(sizes) <= MONITOR.burst + 7
+
+
+@pytest.mark.parametrize("stagger", [False, True])
+def test_five_runs_that_fail_together_each_send_their_own_alert_and_a_sixth_waits(stagger):
+    pace, waiting = Pace(), [Pending(number, str(number), "failed") for number in range(6)]
+    for number in range(5):
+        turn = next_turn(waiting[: number + 1 if stagger else 5], pace, Caller(RUNNER, str(number)), 1e9)
+        assert turn == ([waiting[number]], 0)
+        pace, waiting[number] = pace.begin(1e9, RUNNER, 1), waiting[number]._replace(is_claimed=True)
+    assert next_turn(waiting, pace, Caller(RUNNER), 1e9).wait == RUNNER.pause
+    assert next_turn(waiting[5:], pace, Caller(RUNNER), 1e9).wait == 0

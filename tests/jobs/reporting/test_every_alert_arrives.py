@@ -31,7 +31,7 @@ def test_jobs_that_fail_at_once_are_all_named_with_no_later_run(cronward, webhoo
     assert [run.wait() for run in runs] == [1] * len(jobs)
     assert sorted(heard(cronward)) == [f"{job} failed" for job in jobs]
     assert set(re.findall(r"job\d\d", str(webhook.alerts))) == set(jobs)
-    assert len(webhook.alerts) <= 8
+    assert len(webhook.alerts) <= 12
     assert any(re.search(r"\nFailed on \S+: .*no database\n- job", alert["message"]) for alert in webhook.alerts)
 
 

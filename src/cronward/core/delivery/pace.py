@@ -2,18 +2,16 @@
 
 from typing import NamedTuple, Self
 
-from cronward.core.times import NEVER
-
 
 class Tempo(NamedTuple):
     pause: float  # seconds after a digest, and between messages once the burst is spent
-    burst: float  # messages that may go with no pause
-    most_jobs: int  # If more have news at once, it goes as a digest.
+    burst: int  # messages that may go with no pause
+    only_in_a_crowd: bool  # The burst is limited only while another message is being sent.
 
 
 # A run has only seconds to send in, and must not be slowed by what earlier runs have sent.
-RUNNER = Tempo(pause=2.0, burst=NEVER, most_jobs=2)
-MONITOR = Tempo(pause=5.0, burst=10, most_jobs=5)
+RUNNER = Tempo(pause=3.0, burst=5, only_in_a_crowd=True)
+MONITOR = Tempo(pause=5.0, burst=10, only_in_a_crowd=False)
 
 
 class Pace(NamedTuple):
@@ -30,9 +28,10 @@ class Pace(NamedTuple):
         quiet = self.quiet_until - now if self.quiet_until <= now + tempo.pause else 0.0
         return max(quiet, (1 - self.allowance(now, tempo)) * tempo.pause, 0.0)
 
-    def begin(self, now: float, tempo: Tempo) -> Self:
-        """A send begins. The next may start after one pause even if this one hangs."""
-        return type(self)(now + tempo.pause, now + self._debt(now, tempo) + tempo.pause)
+    def begin(self, now: float, tempo: Tempo, alerts: int) -> Self:
+        """A send of so many alerts begins. The next may start after one pause even if this one hangs."""
+        debt = min(self._debt(now, tempo) + tempo.pause, tempo.burst * tempo.pause)
+        return type(self)(now + tempo.pause if alerts > 1 else 0.0, now + debt)
 
     def end(self, begun: Self, *, was_digest: bool) -> Self:
         """The send for which `begin` returned `begun` has ended. Only a digest is followed by a pause."""

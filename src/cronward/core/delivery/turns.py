@@ -37,6 +37,8 @@ def next_turn(waiting: Sequence[Pending], pace: Pace, caller: Caller, now: float
     due = [lane for lane in lanes if due_at[lane[0].id] <= now]
     if not due:
         return Turn((), min(due_at.values(), default=NEVER) - now)
+    if caller.tempo.only_in_a_crowd and not any(alert.is_claimed for alert in waiting):
+        pace = pace._replace(spent_until=0.0)
     later = [lane for lane in lanes if due_at[lane[0].id] > now and lane[0].kind != "test"]
     chosen = _choose(due, later, caller, pace.allowance(now, caller.tempo))
     return Turn(sorted(alert for lane in chosen[:LARGEST_TURN] for alert in lane), pace.wait(now, caller.tempo))
@@ -49,7 +51,7 @@ def _choose(due: list[Lane], later: list[Lane], caller: Caller, allowance: float
     # News never shares a digest with retries, one of which may be what the channel refuses.
     news = [lane for lane in real if _is_news(lane)]
     retries = [lane for lane in real if not _is_news(lane)]
-    if _are_many(news, allowance) or len({lane[0].job for lane in news}) > caller.tempo.most_jobs:
+    if _are_many(news, allowance):
         return news
     alike = [lane for lane in later if retries and lane[0].progress.fate == retries[0][0].progress.fate != "unknown"]
     if _are_many(retries + alike, allowance):
