@@ -116,10 +116,10 @@ class Receiver:
             handler.reply(*self.replies.pop(0))
         else:
             self.closed.wait(self.delay)
-            status, text = self.answer(request)
+            status, *rest = self.answer(request)
             if status < 300:
                 self.requests.append(request)
-            handler.reply(status, text)
+            handler.reply(status, *rest)
 
 
 class _Handler(BaseHTTPRequestHandler):

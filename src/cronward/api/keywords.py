@@ -28,6 +28,7 @@ class JobKeywords(LockKeywords, total=False):
     no_lock: bool
     skip_exit_code: int
     timeout: Duration | Dropped
+    task_timeout: Duration | Dropped
     warn_after: Duration | Dropped
     leftovers: Literal["leave", "wait", "kill"]
     ok_exit_codes: str | Sequence[int]

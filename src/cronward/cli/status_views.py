@@ -1,5 +1,6 @@
 """The forms of `status`."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
@@ -34,7 +35,7 @@ def print_status(items: Sequence[Summary], now: float, *, with_users: bool) -> N
         return "never" if at is None else f"{format_duration(max(round(now - at), 0))} ago"
 
     columns: dict[str, Callable[[Summary], Cell]] = {
-        "JOB": lambda item: item.job,
+        "JOB": lambda item: _indented(item, item.job),
         "USER": lambda item: item.user,
         "STATE": lambda item: [(item.state, _STYLES[item.state])],
         "LAST RUN": lambda item: f"{item.last_outcome or ''} {ago(item.last_run)}".strip(),
@@ -47,8 +48,8 @@ def print_status(items: Sequence[Summary], now: float, *, with_users: bool) -> N
         del columns["USER"]
     if not any(item.next_due for item in items):
         del columns["NEXT DUE"]
-    trouble_first = sorted(items, key=lambda item: not item.needs_attention)
-    print_table(list(columns), (([cell(item) for cell in columns.values()], _note(item)) for item in trouble_first))
+    rows = (([cell(item) for cell in columns.values()], _indented(item, _note(item))) for item in _trouble_first(items))
+    print_table(list(columns), rows)
 
     shown = {outcome for item in items for outcome in item.recent_outcomes[:_RECENT_SHOWN]}
     if shown:
@@ -59,6 +60,7 @@ def print_status(items: Sequence[Summary], now: float, *, with_users: bool) -> N
     for line in _open_windows(items):
         print(f"\n{line}")
     if untold := [item.job for item in items if not item.anyone_told]:
+        untold = [name for name in untold if "/" not in name] or untold
         print(_NOBODY_TOLD.format(which=_some_of(untold)))
 
 
@@ -123,6 +125,19 @@ def _sample(name: str, item: Summary, value: float, **more: str) -> str:
     return f"cronward_job_{name}{{{text}}} {float(value):.15g}"
 
 
+def _trouble_first(items: Sequence[Summary]) -> list[Summary]:
+    """Tasks stay under their dispatcher."""
+    groups: dict[tuple[str, str], list[Summary]] = {}
+    for item in sorted(items, key=lambda item: (bool(item.dispatcher), not item.needs_attention)):
+        groups.setdefault((item.user, item.dispatcher or item.job), []).append(item)
+    ordered = sorted(groups.values(), key=lambda group: not any(item.needs_attention for item in group))
+    return [item for group in ordered for item in group]
+
+
+def _indented(item: Summary, text: str) -> str:
+    return textwrap.indent(text, "  " if item.dispatcher else "")
+
+
 def _note(item: Summary) -> str:
     # This machine's own record may say more than an alert was allowed to.
     failed_last = item.state == "failing" and item.last_outcome not in ("success", "skipped", "running", None)
@@ -130,7 +145,7 @@ def _note(item: Summary) -> str:
     notes = [last if failed_last and item.failures_in_a_row else item.reason or last]
     if count := item.undelivered_alerts:
         notes.append(f"{plural(count, 'alert')} not delivered yet. {item.delivery_error or ''}".strip())
-    return "\n".join(filter(None, [*notes, item.ping_error]))
+    return "\n".join(filter(None, [*notes, item.ping_error, item.tasks_note]))
 
 
 def _whole(at: float | None) -> int | None:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from cronward.core.alerts.policy import AlertState, Event, default_warn_after
+from cronward.core.output.masking.arguments import quote
 from cronward.core.run import Run
 from cronward.core.settings.options import Settings
 from cronward.core.settings.resolve import delay_of
@@ -50,7 +51,7 @@ def hang(run: Run, now: float) -> Event | None:
     if run.outcome == "running" and now - run.waiting_since >= run.overdue_after:
         reason = (
             f"Still running after {format_duration(now - run.waiting_since)}; it was expected to end within"
-            f" {format_duration(run.overdue_after)}. End it with: cronward stop {run.job}"
+            f" {format_duration(run.overdue_after)}. End it with: cronward stop {quote(run.job)}"
         )
         return Event("hang", reason, key=run.id)
     if run.cause == "foreign" and run.started_at - run.waiting_since >= run.overdue_after:

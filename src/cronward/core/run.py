@@ -8,8 +8,9 @@ from cronward.core.times import format_duration
 
 Outcome = Literal["running", "success", "skipped", "failed", "timeout", "interrupted", "crashed"]
 # For a skip, what it gave way to: our own run, a holder that we do not know, a pause, or another host.
-# Otherwise: `stop` ended the run, or cronward inferred a failure that the exit code did not show.
-Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped", "inferred"]
+# Otherwise: `stop` ended the run, cronward inferred a failure that the exit code did not show, or one of the job's
+# tasks ended it, which makes the trouble that task's.
+Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped", "inferred", "task"]
 
 OWN_FAILURE = 125
 NEAR_LIMIT = 0.8  # of the timeout, or of PHP's memory_limit

@@ -8,6 +8,7 @@ _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 _MFD_CLOEXEC = 1
 _RUSAGE_SELF, _RUSAGE_CHILDREN = 0, -1
+_PUNCH_HOLE = 3  # with FALLOC_FL_KEEP_SIZE
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -33,6 +34,12 @@ def usage(*, of_children: bool) -> tuple[float, int]:
     fields = (ctypes.c_long * 40)()
     _libc.getrusage(_RUSAGE_CHILDREN if of_children else _RUSAGE_SELF, fields)
     return fields[0] + fields[2] + (fields[1] + fields[3]) / 1e6, fields[4] * 1024
+
+
+def free_blocks(path: str, start: int, length: int) -> None:
+    """Turn a part of a file into a hole, which reads as zeros and takes no space. Not every file system can."""
+    with open(path, "r+b") as file:
+        _libc.fallocate(file.fileno(), _PUNCH_HOLE, ctypes.c_long(start), ctypes.c_long(length))
 
 
 def _call(option: int, value: int) -> None:

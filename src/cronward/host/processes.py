@@ -49,6 +49,10 @@ class Process(NamedTuple):
         text = rollup.partition(b"\nPss:")[2] or _read(f"/proc/{self.pid}/status").partition(b"\nVmRSS:")[2]
         return int(text.split(None, 1)[0]) * 1024 if text else 0
 
+    @property
+    def command_line(self) -> str:
+        return _read(f"/proc/{self.pid}/cmdline").replace(b"\0", b" ").decode(errors="replace")
+
     def carries(self, variable: str) -> bool:
         return variable.encode() in _read(f"/proc/{self.pid}/environ").split(b"\0")
 

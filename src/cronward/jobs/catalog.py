@@ -1,7 +1,7 @@
 """The jobs that this user has, from the config files and from their last runs, for commands other than `run`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from cronward.core.errors import CronwardError, did_you_mean
@@ -9,7 +9,7 @@ from cronward.core.output.masking import Masker
 from cronward.core.settings.config import Config
 from cronward.core.settings.layers import Layer
 from cronward.core.settings.options import Settings
-from cronward.core.settings.values import job_name
+from cronward.core.settings.values import job_or_task_name
 from cronward.host.config_files import SYSTEM_CONFIG, Sources, load_configs
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import routing_problems
@@ -51,21 +51,30 @@ class Catalog:
     def names(self) -> list[str]:
         rows = {job.job: job for job in self.history_in(StateDir(self.defaults.state_dir)).read(job_rows.every)}
         configured = {name for name in self.sources.jobs if name not in rows and self._may_be_ours(name)}
-        return sorted(configured.union(name for name, job in rows.items() if not job.forgotten))
+        names = configured.union(name for name, job in rows.items() if not job.forgotten)
+        return sorted(names, key=lambda name: name.partition("/"))
+
+    def with_tasks(self, wanted: Sequence[str]) -> list[str]:
+        """Each of these names, followed by those of its tasks."""
+        groups = ([name, *(task for task in self.names if task.startswith(f"{name}/"))] for name in wanted)
+        return list(dict.fromkeys(name for group in groups for name in group))
 
     def job(self, name: str) -> Job:
         """The job of this name, whether or not it has ever run."""
-        settings = self.sources.resolve(job_name(name)).settings
+        own_job = job_or_task_name(name).partition("/")[0]  # A task's records are with its dispatcher's.
+        settings = Settings(name, self.sources.resolve(own_job).settings.given)
         state = StateDir(settings.state_dir)
         history = self.history_in(state)
         row = history.read(lambda db: job_rows.find(db, name))
         if row and row.settings:
-            settings = current_settings(row, lambda path: self._configs_for(name, path))
+            settings = current_settings(row, lambda path: self._configs_for(own_job, path))
         masker = Masker(os.environ, urls=settings.urls) if settings.urls else self._masker
         return Job(settings, state, Log(settings, state, masker), history)
 
     def existing(self, name: str) -> Job:
         job = self.job(name)
+        if job.is_task and job.history.read(lambda db: job_rows.find(db, name)):
+            return job  # Even if it is retired.
         if name not in self.names and name not in self.sources.jobs:
             hint = self.hint(name) or f" Nothing of that name has run with its records in {job.state.path}."
             raise CronwardError(f"There is no job {name!r}.{hint}")
@@ -73,6 +82,10 @@ class Catalog:
 
     def problems_of(self, name: str) -> list[str]:
         """Mistakes in the job's own table of a config file."""
+        if "/" in name:
+            from cronward.core.tasks.settings import table_problems
+
+            return table_problems(name, self.sources.configs)
         return [problem for config in self.sources.configs for problem in config.job_layer(name).problems]
 
     def close(self) -> None:

@@ -25,7 +25,7 @@ def record_crashes(job: Job, *, end_orphans: bool = False) -> OpenRuns:
 def record_crash(job: Job, run: Run, evidence: str) -> None:
     """The monitor's ping is stored with the crash, for the job's next run or `watch` to send."""
     row = job.history.read(lambda db: job_rows.find(db, job.name))
-    has_monitor = bool(job.settings.monitor or (row and row.remembered.last.get("monitor")))
+    has_monitor = bool(job.settings.monitor or (row and not job.is_task and row.remembered.last.get("monitor")))
     verdict = Verdict("crashed", None, crash_reason(run, evidence))
     output = read_live(job.state, job.name, run.id)
     record_end(job, run, verdict, output, duration=None, store_ping=has_monitor and not run.trial)

@@ -1,5 +1,6 @@
 """A job on this machine: its settings, with the records and the log that go with them."""
 
+import os
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from cronward.core.output.masking import Masker
@@ -27,6 +28,16 @@ class Job(NamedTuple):
     @property
     def name(self) -> str:
         return self.settings.job
+
+    @property
+    def is_task(self) -> bool:
+        return "/" in self.name
+
+    @property
+    def has_tasks(self) -> bool:
+        """Whether it has ever reported one."""
+        files = (self.state.task_file(self.name, "board"), self.state.task_stream(self.name))
+        return any(map(os.path.exists, files))
 
     def mask(self, text: str) -> str:
         return self.log.masker.mask(text)

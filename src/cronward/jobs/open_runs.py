@@ -42,6 +42,13 @@ def _add_run_in_sight(found: OpenRuns, job: Job, run: Run) -> None:
         found.alive.append(run)
     elif job.history.read(lambda db: runs.has_ended(db, run)):
         return  # It ended well since it was read, so what it left behind are no orphans.
+    elif job.is_task:
+        from cronward.jobs.tasks.commands import lives_on
+
+        if lives_on(job, run):
+            found.alive.append(run)
+        else:
+            found.crashed.append((run, KILLED))
     elif Orphans(run).find():
         found.alive.append(run)
         found.orphaned.append(run)

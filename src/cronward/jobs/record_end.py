@@ -6,12 +6,13 @@ from sqlite3 import Connection
 
 from cronward.core.alerts.policy import Event
 from cronward.core.output.excerpt import Output, last_lines
+from cronward.core.output.masking.arguments import quote
 from cronward.core.run import NEAR_LIMIT, Ending, Run, Verdict, public_reason
 from cronward.core.text import one_line, sentence
 from cronward.core.times import NEVER, format_duration, stamp
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe, observe_for_all_jobs, public_output
-from cronward.records import runs
+from cronward.records import job_rows, runs
 from cronward.records.live_output import drop_run_files
 from cronward.records.log import append
 
@@ -28,13 +29,14 @@ def record_end(
     events: Sequence[Event] = (),
     about: Run | None = None,
     store_ping: bool = False,
+    ended_at: float | None = None,
 ) -> Ending | None:
     """Returns None if another process has recorded an end first.
 
     `events` were seen on the way, and concern the run `about`. `store_ping` leaves the monitor's ping for later.
     """
     verdict = verdict._replace(reason=_clean(job, verdict.reason), quote=_clean(job, verdict.quote))
-    run = run.ended(verdict, time.time(), duration)
+    run = run.ended(verdict, ended_at or time.time(), duration)
     reason = public_reason(verdict, no_job_text=job.settings.no_alert_output)
     ending = Ending(run, reason, public_output(job, output))
 
@@ -71,7 +73,15 @@ def record_end(
 
 
 def _took_nearly_too_long(job: Job, run: Run) -> bool:
-    return (run.duration or 0.0) >= NEAR_LIMIT * (job.settings.timeout or NEVER)
+    is_near = (run.duration or 0.0) >= NEAR_LIMIT * (job.settings.timeout or NEVER)
+    return is_near and not (job.settings.has_default_timeout and job.has_tasks)  # That limit is its tasks'.
+
+
+def has_troubled_task(job: Job) -> bool:
+    """Then a dispatcher's heartbeats are withheld: they have no other way to tell of it."""
+    if not job.has_tasks:
+        return False
+    return any(row.alerts.trouble for row in job.history.read(lambda db: job_rows.tasks_of(db, job.name)))
 
 
 def _clean(job: Job, text: str) -> str:
@@ -80,8 +90,8 @@ def _clean(job: Job, text: str) -> str:
 
 def _event(run: Run, reason: str) -> Event:
     if run.outcome == "success":
-        return Event("success")
-    if run.outcome in ("running", "skipped") or run.cause == "stopped":
+        return Event("success", reason)
+    if run.outcome in ("running", "skipped") or run.cause in ("stopped", "task"):
         return Event("tick")
     return Event(run.outcome, reason, key=run.id)
 
@@ -94,18 +104,22 @@ def _log(job: Job, run: Run, verdict: Verdict, output: Output) -> None:
         log.info("success", f"Run completed successfully. Took {took}{tries}.")
     elif run.outcome == "skipped":
         log.warning("skipped", f"Skipped: {run.reason}")
+    elif run.cause == "task":
+        log.warning(run.outcome, run.reason)
     elif run.cause == "stopped":
         log.warning("interrupted", f"Run stopped with cronward stop, after {took}.")
     else:
         code = "" if f"code {run.exit_code}" in run.reason or not run.exit_code else f" Exit code {run.exit_code}."
         details = f"{code} Took {took}{tries}." if run.attempts and run.duration else ""
         message, tail = f"Run failed: {sentence(run.reason)}{details}", last_lines(output.public, 15, 1500)
-        in_own_words = f"Run failed: {verdict.reason} See cronward logs {job.name}." if output.has_captured else None
+        in_own_words = (
+            f"Run failed: {verdict.reason} See cronward logs {quote(job.name)}." if output.has_captured else None
+        )
         log.error(run.outcome, message, tail, for_mail=in_own_words)
 
 
 def _write_heartbeat_file(job: Job) -> None:
-    if path := job.settings.heartbeat_file:
+    if (path := job.settings.heartbeat_file) and not has_troubled_task(job):
         try:
             append(path, f"{stamp(time.time())} {job.name} OK\n".encode(), 0o666)
         except OSError as error:

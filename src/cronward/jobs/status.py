@@ -14,6 +14,7 @@ from cronward.core.times import NEVER
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import OpenRuns
+from cronward.jobs.tasks.commands import board_entry
 from cronward.records import job_rows, outbox, ping_rows, runs
 from cronward.records.marks import read_pause
 
@@ -60,9 +61,16 @@ def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
     except CronwardError as error:
         return JobStatus("failing", str(error), finding, about, pause, None, records)
 
+    task = board_entry(job) if job.is_task else None
+    miss = Event("missed", task.missed, key=f"slot {task.missed_slot}") if task and task.missed else None
     state, reason = state_of(
-        records.alerts, finding, paused=bool(pause), running=bool(running), has_run=bool(records.recent)
+        records.alerts, finding or miss, paused=bool(pause), running=bool(running), has_run=bool(records.recent)
     )
+    if task:
+        finding = finding or (None if task.is_covered else miss)
+        next_due = task.next if task.next and task.next > now else None
+    elif job.is_task and records.row and records.row.forgotten:
+        reason = "It is retired: its dispatcher no longer has it."
     if orphan := next(iter(open_runs.orphaned), None):
         state = "failing"
         reason = (

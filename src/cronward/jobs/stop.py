@@ -19,6 +19,10 @@ def stop_job(job: Job) -> OpenRuns:
     if found.out_of_sight and not found.alive:
         host = found.out_of_sight[0].host
         raise CronwardError(f"{job.name} was started on {host}, or in another container. Stop it there.")
+    if job.is_task and found.alive:
+        from cronward.jobs.tasks.commands import ask_to_stop
+
+        ask_to_stop(job)
     for run in found.alive:
         if guard := Process.named(run.guard):
             guard.send(signal.SIGCONT)

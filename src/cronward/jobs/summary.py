@@ -15,6 +15,7 @@ from cronward.jobs.crash_recovery import record_crashes
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import label_of, maintenance_of
 from cronward.jobs.status import status_of
+from cronward.jobs.tasks.commands import board_entry, tasks_note
 
 
 class Summary(NamedTuple):
@@ -43,11 +44,14 @@ class Summary(NamedTuple):
     tags: list[str]
     maintenance: str | None  # the name of the window that is open
     maintenance_until: float | None
+    dispatcher: str | None  # of a task
+    tasks_note: str | None  # of a dispatcher, such as that its tasks are not seen
 
 
 def summarize_all(catalog: Catalog, wanted: Sequence[str]) -> list[Summary]:
     """Those of the wanted jobs that this user has, or all of the user's jobs if none is named."""
-    return [summarize(catalog.job(name), catalog) for name in catalog.names if name in wanted or not wanted]
+    chosen = set(catalog.with_tasks(wanted))
+    return [summarize(catalog.job(name), catalog) for name in catalog.names if name in chosen or not wanted]
 
 
 def summarize(job: Job, catalog: Catalog) -> Summary:
@@ -60,6 +64,9 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         state, reason = "failing", job.mask(problems[0])
     failed = next((delivery for delivery in records.deliveries if delivery.error), None)
     opening = maintenance_of(settings, time.time())
+    task = board_entry(job) if job.is_task else None
+    dispatcher = job.name.partition("/")[0] if job.is_task else None
+    pinging = catalog.job(dispatcher).settings if dispatcher and not settings.has_channels else settings
     return Summary(
         job=job.name,
         user=user_name(),
@@ -74,13 +81,16 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         failures_in_a_row=records.alerts.failures,
         recent_outcomes=[run.outcome for run in records.recent],
         typical_duration=statistics.median(records.durations) if records.durations else None,
-        schedule=settings.schedule,
+        schedule=task.schedule or None if task else settings.schedule,
         next_due=status.next_due,
         paused_until=pause.until if pause and pause.until != NEVER else None,
         undelivered_alerts=len({delivery.alert_id for delivery in records.deliveries}),
         delivery_error=f"{label_of(failed.channel, settings)}: {failed.error}" if failed else None,
         ping_error=records.ping_problem,
-        anyone_told=settings.has_channels or settings.has(Settings.heartbeat) or bool(settings.monitor),
+        anyone_told=settings.has_channels
+        or any(each.has(Settings.heartbeat) or each.monitor for each in (settings, pinging)),
+        dispatcher=dispatcher,
+        tasks_note=None if dispatcher else tasks_note(job, records.recent, catalog.sources.configs),
         tags=list(settings.tag),
         maintenance=opening.window.name if opening else None,
         maintenance_until=opening.until if opening else None,

@@ -74,7 +74,8 @@ def watch_once(catalog: Catalog) -> Iterator[Concern]:
 
 
 def _watch_job(job: Job, catalog: Catalog) -> JobStatus:
-    _keep_up_with_config(job, catalog)
+    if not job.is_task:
+        _keep_up_with_config(job, catalog)
     status = status_of(job, record_crashes(job, end_orphans=True))
     events = _events(job, status)
     if events:

@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from cronward import __version__
 from cronward.core.alerts.ping import PingRequest
-from cronward.core.alerts.receipt import Receipt
+from cronward.core.alerts.receipt import TAKES_TASKS, Receipt
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.times import format_duration
 from cronward.notify.causes import describe_error, describe_status
@@ -51,6 +51,7 @@ class _Delivery:
         self.receipt = Receipt("down", f"it did not answer within {format_duration(timeout)}")
         self._ping = ping
         self._deadline = time.monotonic() + timeout
+        self._takes_tasks = False
         self._abandoned = threading.Event()
         self._socket: socket.socket | None = None
 
@@ -81,7 +82,7 @@ class _Delivery:
             for _ in range(_REDIRECTS + 1):
                 status, location = self._request(url)
                 if 200 <= status < 300:
-                    return Receipt("sent")
+                    return Receipt("sent", takes_tasks=self._takes_tasks)
                 if status not in (301, 302, 307, 308) or not location:
                     return Receipt(
                         "down" if status in (408, 429) or status >= 500 else "refused", describe_status(status)
@@ -104,6 +105,7 @@ class _Delivery:
         for handler in (urllib.request.ProxyHandler(), _Handler(self), urllib.request.UnknownHandler()):
             opener.add_handler(handler)
         with opener.open(_build_request(url, self._ping.body), timeout=_SILENCE) as response:
+            self._takes_tasks = TAKES_TASKS in response.headers
             if response.status == 200 and response.length in map(len, _DROPPED):
                 return _DROPPED.get(response.read(), 200), None
             return response.status, response.headers["Location"]

@@ -45,6 +45,11 @@ def every(db: Connection) -> list[JobRow]:
     return [JobRow(*row) for row in db.execute(f"SELECT {COLUMNS} FROM jobs ORDER BY job")]
 
 
+def tasks_of(db: Connection, dispatcher: str) -> list[JobRow]:
+    bounds = (f"{dispatcher}/", f"{dispatcher}0")  # The digit 0 is the next character after the slash.
+    return [JobRow(*row) for row in db.execute(f"SELECT {COLUMNS} FROM jobs WHERE job > ? AND job < ?", bounds)]
+
+
 def store(db: Connection, row: JobRow) -> None:
     db.execute(f"REPLACE INTO jobs ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
@@ -71,8 +76,18 @@ def expect_from(db: Connection, job: str, now: float) -> None:
     db.execute("UPDATE jobs SET expected_since = ? WHERE job = ?", (now, job))
 
 
+def retire(db: Connection, job: str, now: float) -> None:
+    """It is no longer shown or alerted on, but its runs stay."""
+    db.execute("UPDATE jobs SET forgotten = 1, alert_state = '', changed_at = ? WHERE job = ?", (now, job))
+
+
 def forget(db: Connection, job: str, now: float) -> None:
+    erase(db, job)
+    store(db, JobRow(job, now, forgotten=True, changed_at=now))
+
+
+def erase(db: Connection, job: str) -> None:
     db.execute("PRAGMA secure_delete = ON")
     for table in tables(db):
-        db.execute(f"DELETE FROM {table} WHERE job = ?", (job,))
-    store(db, JobRow(job, now, forgotten=True, changed_at=now))
+        if db.execute("SELECT 1 FROM pragma_table_info(?) WHERE name = 'job'", (table,)).fetchone():
+            db.execute(f"DELETE FROM {table} WHERE job = ?", (job,))

@@ -130,3 +130,9 @@ def _merge_oldest(db: Connection, job: str, channel: str, now: float) -> None:
 def _select(db: Connection, where: str, *parameters: object) -> list[Delivery]:
     rows = db.execute(f"SELECT {', '.join(Delivery._fields)} FROM outbox WHERE {where}", parameters)
     return [Delivery(*row) for row in rows]
+
+
+def newest_alert(db: Connection) -> str:
+    """Its id, or nothing if no alert waits."""
+    row = db.execute("SELECT alert_id FROM outbox ORDER BY position DESC LIMIT 1").fetchone()
+    return row[0] if row else ""

@@ -4,6 +4,7 @@ history.db        runs, jobs and waiting alerts
 cronward.log      log lines, unless --log-file is given
 pause             the mark of `pause --all`
 jobs/NAME/        the job's lock, its marks, and the output of a run in progress
+jobs/NAME/task*   of a dispatcher: the stream that it writes, its board, and a folder for each task
 forwarding/NAME   a link to the state directory that a config file has chosen instead
 """
 
@@ -26,7 +27,18 @@ class StateDir:
         self.log = f"{self.path}/cronward.log"
 
     def job_dir(self, job: str) -> str:
+        if "/" in job:  # A task's name is any text, so it is never part of a path.
+            import hashlib
+
+            dispatcher, _, task = job.partition("/")
+            return self.task_file(dispatcher, hashlib.sha256(task.encode(errors="replace")).hexdigest()[:16])
         return f"{os.devnull if self.problem else self.path}/jobs/{job}"
+
+    def task_stream(self, job: str) -> str:
+        return f"{self.job_dir(job)}/tasks"
+
+    def task_file(self, job: str, kind: str) -> str:
+        return f"{self.job_dir(job)}/task-{kind}"
 
     def lock(self, job: str) -> str:
         return f"{self.job_dir(job)}/lock"

@@ -1,6 +1,7 @@
 """All that a run sends. None of it is in the job's way, and none is imported unless there is something to send."""
 
 import contextlib
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,13 +11,16 @@ from cronward.core.run import Ending, Run
 from cronward.host.processes import uptime
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
+from cronward.jobs.record_end import has_troubled_task
 from cronward.records import job_rows
 
 if TYPE_CHECKING:
     from cronward.jobs.reporting.pings import MonitorClient
+    from cronward.runner.probes.tasks import TaskWatch
 
 AFTER_THE_END = 10.0  # With the shared lock's release, cronward still exits within 15 seconds of the job.
 _FOR_THE_START = 5.0
+_FOR_THE_END = 3.0  # kept for the end ping, after those of the tasks
 
 
 class Notifier:
@@ -26,6 +30,7 @@ class Notifier:
         self._monitor: MonitorClient | None = None
         self._start: Background | None = None
         self._early: list[Background] = []
+        self._task_watch: TaskWatch | None = None
 
     def prepare(self) -> dict[str, str]:
         """Report malformed URLs. Returns the variables that tell a job inside this one which checks are taken."""
@@ -63,20 +68,48 @@ class Notifier:
             self._early = [task for task in self._early if not task.done]
             self._early.append(self._begin(partial(self._deliver, uptime() + AFTER_THE_END)))
 
+    def follow_tasks(self, run: Run) -> None:
+        from cronward.runner.probes.tasks import TaskWatch
+
+        self._task_watch = TaskWatch(self._job, run, self)
+        self._task_watch.start()
+
+    def send_task_news(self, run: Run) -> None:
+        self._early = [task for task in self._early if not task.done]
+        self._early.append(self._begin(partial(self._tell_of_tasks, run, uptime() + AFTER_THE_END)))
+
+    def leave_tasks(self, run: Run) -> None:
+        """After `ended`: see to tasks that go on, or that have ended since."""
+        if run.attempts and self._has_unfinished_tasks():
+            from cronward.runner.probes.tasks import TaskWatch
+
+            try:
+                (self._task_watch or TaskWatch(self._job, run, self)).hand_over()
+            except Exception as error:  # Whatever it is, the exit code stays the job's.
+                self._job.log.error("tasks", f"Cannot follow its background tasks: {type(error).__name__}: {error}")
+
+    def tasks_ended(self, run: Run) -> None:
+        self.send_task_news(run)
+        self.ended(None)
+
     def ended(self, ending: Ending | None) -> None:
         """The last step. With no `ending`, nothing was due."""
         try:
+            if self._task_watch:
+                self._task_watch.stop()
             self._send_all(ending, uptime() + AFTER_THE_END)
         except CronwardError as error:
             self._job.log.error("notify_failed", f"Could not notify: {error}")
 
     def _send_all(self, ending: Ending | None, deadline: float) -> None:
-        tasks: list[Callable[[], None]] = []
+        tasks: list[Callable[[], object]] = []
         if ending and self._monitor:
             tasks.append(partial(self._ping_end, self._monitor, ending, deadline))
+        elif ending and self._has_unfinished_tasks():
+            tasks.append(partial(self._tell_of_tasks, ending.run, deadline))
         if ending and (self._monitor or self._job.settings.heartbeat) and not ending.run.trial:
             tasks.append(partial(self._review_urls, deadline))
-            if ending.run.outcome == "success":
+            if ending.run.outcome == "success" and not (self._job.settings.heartbeat and has_troubled_task(self._job)):
                 tasks += [partial(self._ping_heartbeat, url, deadline) for url in self._job.settings.heartbeat]
         if self._alerts_wait():
             tasks.append(partial(self._deliver, deadline))
@@ -103,7 +136,12 @@ class Notifier:
             self._start.result(_FOR_THE_START + 1)  # The end never overtakes the start.
         else:
             monitor.crashes(deadline, is_last_chance=ending.run.outcome != "skipped")
-        if ending.run.outcome != "skipped":
+        if ending.run.outcome != "skipped" and self._job.has_tasks:
+            from cronward.jobs.tasks.pings import ending_for_monitor
+
+            has_own_checks = self._tell_of_tasks(ending.run, deadline - _FOR_THE_END)
+            monitor.end(ending_for_monitor(self._job, ending, has_own_checks=has_own_checks), deadline)
+        elif ending.run.outcome != "skipped":
             monitor.end(ending, deadline)
         elif ending.run.cause != "paused":
             monitor.skip(ending.run, deadline)
@@ -114,6 +152,15 @@ class Notifier:
                 monitor.event("pause", deadline, pause.until)
         if monitor.posted_notice:
             self._deliver(deadline)
+
+    def _has_unfinished_tasks(self) -> bool:
+        return os.path.exists(self._job.state.task_file(self._job.name, "unfinished"))
+
+    def _tell_of_tasks(self, run: Run, deadline: float) -> bool:
+        from cronward.jobs.tasks.pings import NewsSender
+
+        takes_tasks = self._monitor.takes_tasks if self._monitor else False
+        return not run.trial and NewsSender(self._job).send(run, deadline, takes_tasks=takes_tasks)
 
     def _ping_heartbeat(self, url: str, deadline: float) -> None:
         from cronward.jobs.reporting.pings import send_heartbeat
@@ -132,7 +179,7 @@ class Notifier:
 
         deliver_for_run(self._job, deadline)
 
-    def _begin(self, task: Callable[[], None]) -> Background:
+    def _begin(self, task: Callable[[], object]) -> Background:
         def guarded() -> None:
             try:
                 task()

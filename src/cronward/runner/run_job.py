@@ -45,6 +45,7 @@ def run_job(name: str, flags: Layer, environment: Mapping[str, str], body: Body 
         job.history.close()
     if not ending:
         return 0
+    notifier.leave_tasks(ending.run)
     return OWN_FAILURE if ending.run.exit_code is None else ending.run.exit_code
 
 
@@ -100,6 +101,8 @@ class _Steps:
 
         run = self._run = self._run._replace(lock=printable(locks.local.files[0].path) if locks.local.files else "")
         variables |= {"CRONWARD_JOB": job.name, "CRONWARD_RUN_ID": run.id, "CRONWARD_SLOT": iso(run.slot)}
+        if not (job.settings.trust_exit_code or job.state.problem or body):
+            variables["CRONWARD_TASKS"] = job.state.task_stream(job.name)
         if locks.shared:
             variables["CRONWARD_FENCE"] = str(locks.shared.lease.fence)
         lock_fds = [lock.fd for lock in locks.local.files]

@@ -21,6 +21,8 @@ def main(argv: list[str]) -> int:
     job = open_catalog(arguments).existing(arguments.job)
     forget_job(job)
     print(f"Forgot {job.name}.")
+    if job.is_task:
+        print("If the application still has it, its dispatcher's next run brings it back.")
     if job.settings.monitor:
         print("Its check is still at the monitor. Delete it there, or it may be reported as missed.")
     return 0

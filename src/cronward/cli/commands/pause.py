@@ -46,6 +46,11 @@ def main(argv: list[str]) -> int:
 
 def _pause_one(catalog: Catalog, arguments: argparse.Namespace) -> int:
     job = catalog.job(arguments.job)
+    if job.is_task:
+        raise CronwardError(
+            f"{job.name} is a task. Its dispatcher starts it, so cronward cannot hold it back alone."
+            f" To pause all of the tasks: cronward pause {job.name.partition('/')[0]}"
+        )
     if job.name not in catalog.names:
         # A job can be held before its first run, but a mistyped name must not leave the real one running.
         if hint := catalog.hint(job.name):

@@ -20,7 +20,7 @@ def parser() -> Parser:
         ["cronward status", "sudo cronward status --all-users", "cronward status sync-orders --json"],
         "Exits 1 if a job is failing, overdue or missed, an alert has not been delivered, or pings fail.",
     )
-    result.add_argument("jobs", nargs="*", metavar="NAME", help="only these jobs")
+    result.add_argument("jobs", nargs="*", metavar="NAME", help="only these jobs, with their tasks")
     form = result.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one array")
     form.add_argument("--brief", action="store_true", help="one line, and one for each job in trouble: for a login")
@@ -42,7 +42,7 @@ def main(argv: list[str]) -> int:
         if missing := set(wanted) - {item.job for item in items}:
             raise CronwardError(f"No user has a job {min(missing)!r}.")
     else:
-        items = [summarize(catalog.existing(name), catalog) for name in wanted or catalog.names]
+        items = [summarize(catalog.existing(name), catalog) for name in catalog.with_tasks(wanted) or catalog.names]
 
     if arguments.json:
         print_json([as_json(item) for item in items])

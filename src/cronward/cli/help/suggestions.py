@@ -112,9 +112,20 @@ def _jobs(values: Mapping[str, str]) -> Iterable[str]:
     sources = Sources(table_layer(places, "on the command line"), os.environ)
     yield from sources.jobs
     with contextlib.suppress(OSError):
-        for folder in StateDir(sources.resolve("").settings.state_dir).jobs():
+        state = StateDir(sources.resolve("").settings.state_dir)
+        for folder in state.jobs():
             with contextlib.suppress(CronwardError):
                 yield job_name(folder)
+                yield from _tasks(state, folder)
+
+
+def _tasks(state: StateDir, job: str) -> Iterable[str]:
+    """Only those whose names are one plain word, since the shell inserts a suggestion as it is."""
+    if os.path.exists(state.task_file(job, "board")):
+        from cronward.records.task_board import read_board
+
+        names = (f"{job}/{task}" for task in read_board(state, job).tasks)
+        yield from (name for name in names if shlex.quote(name) == name)
 
 
 def _starting_with(start: str, words: Mapping[str, str]) -> Suggestions:

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+TAKES_TASKS = "cronward-tasks"  # the header by which a monitor says that it keeps a check for each task
+
 Fate = Literal[
     "sent",
     "partial",  # Some recipients have it and others were refused.
@@ -18,6 +20,7 @@ class Receipt(NamedTuple):
     cause: str = ""  # for a person to read; it holds no secret
     retry_after: float | None = None  # the seconds that the channel asked us to wait; 0 if it gave no figure
     in_digest: bool = False  # It shared one message with other alerts.
+    takes_tasks: bool = False  # Of a ping: the answer had that header.
 
     @property
     def arrived(self) -> bool:

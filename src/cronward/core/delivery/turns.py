@@ -29,6 +29,10 @@ class Caller(NamedTuple):
     job: str = ""  # A run sends its own job's alerts first.
     since: float = NEVER  # What has failed since a run began to send is not retried at once, but by a later run.
 
+    def owns(self, job: str) -> bool:
+        """Whether that is its own job, or a task of it."""
+        return job.partition("/")[0] == self.job
+
 
 def next_turn(waiting: Sequence[Pending], pace: Pace, caller: Caller, now: float) -> Turn:
     """`waiting` is all that waits for one channel, oldest first."""
@@ -58,7 +62,7 @@ def _choose(due: list[Lane], later: list[Lane], caller: Caller, allowance: float
         if not news:
             return _retry_together(retries, alike)
         real = news
-    first = min(real, key=lambda lane: (lane[0].progress.unanswered, lane[0].job != caller.job, lane[0].id))
+    first = min(real, key=lambda lane: (lane[0].progress.unanswered, not caller.owns(lane[0].job), lane[0].id))
     return [first[:1]]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.settings.layers import Layer, table_layer
 from cronward.core.settings.options import OPTIONS, Settings
-from cronward.core.settings.values import job_name
+from cronward.core.settings.values import job_or_task_name
 
 if TYPE_CHECKING:
     from cronward.core.routing import Routing
@@ -26,7 +26,7 @@ class Config(NamedTuple):
 
     @property
     def jobs(self) -> list[str]:
-        return [name for name in self.tables if not _name_problem(name)]
+        return [name for name in self.tables if "/" not in name and not _name_problem(name)]
 
     @property
     def misnamed(self) -> list[str]:
@@ -35,7 +35,8 @@ class Config(NamedTuple):
 
     def job_layer(self, job: str) -> Layer:
         """Read only when asked for, so that a run costs the same however many jobs there are."""
-        table, place = self.tables.get(job, {}), f"in [jobs.{job}] of {self.path}"
+        key = f'"{job}"' if "/" in job else job
+        table, place = self.tables.get(job, {}), f"in [jobs.{key}] of {self.path}"
         if not isinstance(table, dict):
             return _faulty(f"jobs.{job} in {self.path} must be a table: write [jobs.{job}] above its keys.")
         head, _, rest = job.partition(".")
@@ -125,7 +126,7 @@ def _faulty(problem: str) -> Layer:
 
 def _name_problem(name: str) -> str | None:
     try:
-        job_name(name)
+        job_or_task_name(name)
     except CronwardError as error:
         return str(error)
     return None

@@ -91,9 +91,10 @@ class Settings:
     In settings that were remembered, None stands for a secret that was set but not kept.
     """
 
-    def __init__(self, job: str, given: Mapping[str, Any]) -> None:
+    def __init__(self, job: str, given: Mapping[str, Any], *, has_default_timeout: bool = False) -> None:
         self.job = job
         self.given = given
+        self.has_default_timeout = has_default_timeout  # It is from [defaults], and so passes to the job's tasks.
 
     # fmt: off
     command: Option[tuple[str, ...]] = Option(COMMAND, "ARGUMENTS", values.command, (),
@@ -125,6 +126,8 @@ class Settings:
 
     timeout = _optional(LIMITS, "D", _SOME,
         "End the job and all that it started after this long, retries included.")
+    task_timeout = _optional(LIMITS, "D", _SOME,
+        "For a dispatcher, such as artisan schedule:run: end any one of its tasks after this long.")
     kill_after = Option(LIMITS, "D", _ANY, 10.0,
         "How long a job has between SIGTERM and SIGKILL.", remembered="value")
     warn_after = _optional(LIMITS, "D|never", values.duration(0.01, or_never=True),

@@ -55,6 +55,10 @@ class Remembered(NamedTuple):
 
     def current(self, job: str, configs: Sequence[Config]) -> Settings:
         """The settings that the job would run with now: an edit of the config counts at once."""
+        if "/" in job:  # A task's row holds its dispatcher's settings.
+            from cronward.core.tasks.settings import task_settings
+
+            return task_settings(job, self.current(job.partition("/")[0], configs), configs)
         own = Layer("of its last run")
         own.dropped = {name for name, value in self.own.items() if value is False}
         own.given = {name: value for name, value in self.own.items() if value is not False}

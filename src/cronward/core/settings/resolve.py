@@ -43,8 +43,9 @@ def resolve(job: str, configs: Sequence[Config], *above: Layer) -> Resolved:
         given["tag"] = tuple(dict.fromkeys(given["tag"]))
     for routing in (config.routing for config in configs if config.routing):
         given[ROUTING] = routing.over(given[ROUTING]) if ROUTING in given else routing
-    _fit_default_limits(given, {name for layer in own for name in layer.given})
-    settings = Settings(job, given)
+    own_names = {name for layer in own for name in layer.given}
+    _fit_default_limits(given, own_names)
+    settings = Settings(job, given, has_default_timeout="timeout" in given.keys() - own_names)
     return Resolved(settings, problems or list(_omissions(settings, own)))
 
 

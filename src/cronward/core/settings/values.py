@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from cronward.core.errors import CronwardError, did_you_mean
+from cronward.core.text import one_line
 from cronward.core.times import NEVER, format_duration, parse_duration
 
 T = TypeVar("T")
@@ -21,6 +22,17 @@ def job_name(value: str) -> str:
         raise CronwardError(
             f"{value[:LONGEST_NAME]!r} cannot be a job's name. Use up to {LONGEST_NAME} letters, digits and . _ - :"
             " and start with a letter or digit, as in sync-orders."
+        )
+    return value
+
+
+def job_or_task_name(value: str) -> str:
+    """A task is JOB/TASK. What follows the slash comes from an application, so it may be any line of text."""
+    job, slash, task = value.partition("/")
+    job_name(job)
+    if slash and not (0 < len(task) <= LONGEST_NAME and task == one_line(task)):
+        raise CronwardError(
+            f"{value[: 2 * LONGEST_NAME]!r} cannot be a task's name. See them with: cronward status {job}"
         )
     return value
 

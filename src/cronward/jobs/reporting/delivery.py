@@ -157,9 +157,9 @@ class _Round:
     def _is_last_in_line(self, outlook: Outlook) -> bool:
         """Of the runs whose alerts gather for a digest, the last has the most time left. It stays, and others exit."""
         untried = [alert for alert in outlook.waiting if not alert.progress.tries]
-        if not untried or untried[-1].job != self._caller.job:
+        if not untried or not self._caller.owns(untried[-1].job):
             return False
-        is_being_sent = any(alert.is_claimed for alert in outlook.waiting if alert.job == self._caller.job)
+        is_being_sent = any(alert.is_claimed for alert in outlook.waiting if self._caller.owns(alert.job))
         return is_being_sent or bool(outlook.turn.alerts)
 
     def _claim(self, db: Connection, channel: str, needed: float) -> Claim | Outlook | None:

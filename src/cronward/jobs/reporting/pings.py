@@ -31,6 +31,7 @@ class MonitorClient:
 
     def __init__(self, job: Job, url: str) -> None:
         self.posted_notice = False
+        self.takes_tasks: bool | None = None  # None until a ping has arrived
         self._job = job
         self._url = url
         self.checksum = f"{zlib.crc32(url.partition('?')[0].encode(errors='replace')):08x}"
@@ -97,8 +98,9 @@ class MonitorClient:
         return details
 
     def _send(self, what: str, request: ping.PingRequest, deadline: float) -> bool:
-        receipt = _send(self._job, f"{what} ping", request, deadline)
+        receipt = send_logged(self._job, f"{what} ping", request, deadline)
         self.posted_notice |= record_ping(self._job, self._job.settings.monitor or "", receipt)
+        self.takes_tasks = receipt.takes_tasks if receipt.arrived else self.takes_tasks
         return receipt.arrived
 
 
@@ -141,7 +143,7 @@ def tell_monitor(job: Job, event: str, until: float | None = None) -> bool:
 
 def send_heartbeat(job: Job, url: str, deadline: float) -> bool:
     """True if a notice was posted about it."""
-    return record_ping(job, url, _send(job, "heartbeat", ping.heartbeat_ping(url), deadline))
+    return record_ping(job, url, send_logged(job, "heartbeat", ping.heartbeat_ping(url), deadline))
 
 
 def review_urls(job: Job, *, pings_monitor: bool) -> bool:
@@ -161,7 +163,7 @@ def _own_urls(settings: Settings) -> list[str]:
     return urls
 
 
-def _send(job: Job, what: str, request: ping.PingRequest, deadline: float) -> Receipt:
+def send_logged(job: Job, what: str, request: ping.PingRequest, deadline: float) -> Receipt:
     receipt = send_ping(request, max(deadline - uptime(), 0.1))
     if not receipt.arrived:
         job.log.warning("ping_failed", f"Could not send the {what} to {url_label(request.url)}: {receipt.cause}.")

@@ -46,3 +46,21 @@ def start_probes(job: Job, run: Run, launch: Launch, relays: Sequence[Relay]) ->
         # It finishes first, so that the others find the output that it has kept.
         probes[:0] = [probe] if probe else []
     return launch, probes
+
+
+def own_time(job: Job, run: Run, elapsed: float) -> float:
+    """How much of a run's time counts against its limits: for a dispatcher, only that since its last task."""
+    if not job.has_tasks:
+        return elapsed
+    from cronward.jobs.tasks.settling import time_outside_tasks
+
+    try:
+        outside = time_outside_tasks(job, run)
+    except OSError:
+        return elapsed
+    return elapsed if outside is None else outside
+
+
+def counted_for_timeout(job: Job, run: Run, elapsed: float) -> float:
+    """A timeout under [defaults] passes to each task. The job's own one is for the whole run."""
+    return own_time(job, run, elapsed) if job.settings.has_default_timeout else elapsed

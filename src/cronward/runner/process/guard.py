@@ -8,6 +8,7 @@ import marshal
 import os
 import signal
 import time
+from functools import partial
 from typing import NoReturn
 
 from cronward.core.output.excerpt import Output
@@ -21,6 +22,7 @@ from cronward.jobs.record_end import record_end
 from cronward.records import runs
 from cronward.records.live_output import read_live
 from cronward.runner.notifier import Notifier
+from cronward.runner.probes import counted_for_timeout
 from cronward.runner.process.launch import Launch
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.signals import Signals
@@ -65,7 +67,8 @@ class Guard:
             mark_as_supervisor(job.name)
             if locks.shared:
                 locks.shared.lease.keep(self._signals.wake)
-            loop = Loop(self._signals, lifeline, locks, job.settings.timeout)
+            counted = partial(counted_for_timeout, job, self._run)
+            loop = Loop(self._signals, lifeline, locks, job.settings.timeout, counted)
             supervisor = Supervisor(job, self._run, launch, locks, self._signals, loop)
             try:
                 verdict = supervisor.supervise()
@@ -104,7 +107,7 @@ class Guard:
 
     def _finish(self, run: Run, verdict: Verdict, output: Output) -> Ending:
         duration = uptime() - self._started
-        verdict = self._locks.release_shared(verdict)
+        verdict = self._locks.release_shared(self._settle_tasks(run, verdict) if self._job.has_tasks else verdict)
         ending = record_end(self._job, run, verdict, output, duration=duration)
         self._locks.local.release()
         if ending:
@@ -112,6 +115,15 @@ class Guard:
         return Ending(
             run if run.outcome != "running" else run.ended(verdict, time.time(), duration), verdict.reason, ""
         )
+
+    def _settle_tasks(self, run: Run, verdict: Verdict) -> Verdict:
+        from cronward.jobs.tasks.settling import settle
+
+        try:
+            return settle(self._job, run, verdict)
+        except Exception as error:  # The run's own end must still be recorded.
+            self._job.log.trouble("tasks", f"Cannot record its tasks: {own_failure(error).reason}")
+            return verdict
 
 
 def _receive(reports: int) -> Ending | None:

@@ -57,7 +57,10 @@ class Meter:
 
 
 class Loop:
-    def __init__(self, signals: Signals, lifeline: int, locks: RunLocks, timeout: float | None) -> None:
+    def __init__(
+        self, signals: Signals, lifeline: int, locks: RunLocks, timeout: float | None, counted: Callable[[float], float]
+    ) -> None:
+        """`counted` gives the part of the elapsed time that counts against the timeout."""
         self.cut_short: Verdict | None = None  # the first reason to end the run early
         self.leader = 0
         self.status: int | None = None  # the leader's, once it has ended
@@ -67,6 +70,7 @@ class Loop:
         self._lifeline: int | None = lifeline  # a pipe that closes when the guard dies
         self._locks = locks
         self._timeout = timeout
+        self._counted = counted
         self._deadline = NEVER
 
     @property
@@ -107,5 +111,8 @@ class Loop:
             self._lifeline = None
             verdicts.append(_GUARD_KILLED)
         if self._timeout and uptime() >= self._deadline:
-            verdicts.append(timed_out(self._timeout))
+            if (left := self._timeout - self._counted(self._timeout)) > 0:
+                self._deadline = uptime() + left
+            else:
+                verdicts.append(timed_out(self._timeout))
         self.cut_short = self.cut_short or self._locks.lost() or next(iter(verdicts), None)

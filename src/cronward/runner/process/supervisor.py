@@ -13,7 +13,7 @@ from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.runner.expected_files import ExpectedFiles
-from cronward.runner.probes import Probe, start_probes
+from cronward.runner.probes import Probe, own_time, start_probes
 from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
@@ -96,6 +96,9 @@ class Supervisor:
         attempt = Attempt(status, duration, streams, self._undelivered(), expected.fault())
         for probe in probes:
             attempt = probe.finish(attempt)
+        if any(sign.from_wording for sign in attempt.evidence) and own_time(self._job, self.run, NEVER) < NEVER:
+            # What a dispatcher printed may be its tasks' words, and they are judged on their own.
+            attempt = attempt._replace(evidence=tuple(sign for sign in attempt.evidence if not sign.from_wording))
         self.output = self.output.after(self.run.attempts, [(stream.end, stream.is_data) for stream in attempt.streams])
         self.output = self.output._replace(has_captured=any(stream.is_captured for stream in attempt.streams))
         if verdict := self._loop.cut_short or leader.start_failure():
@@ -117,7 +120,8 @@ class Supervisor:
     def _handle_leftovers(self) -> None:
         policy = self._job.settings.leftovers
         self._loop.wait(lambda: not self._loop.has_children, NEVER if policy == "wait" else _TIME_TO_FOLLOW)
-        if self._loop.has_children and not self._loop.cut_short and (left := own_descendants()):
+        are_tasks = policy == "leave" and self._loop.has_children and self._job.has_tasks  # Those are followed.
+        if self._loop.has_children and not (self._loop.cut_short or are_tasks) and (left := own_descendants()):
             fate = "Ending them." if policy == "kill" else "They are left alive; --leftovers wait or kill changes that."
             self._job.log.warning("leftovers", f"The job left {_describe(left)} running. {fate}")
         if self._loop.has_children and (self._loop.cut_short or policy == "kill"):

@@ -12,10 +12,12 @@ from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe
 from cronward.records import runs
 from cronward.runner.notifier import Notifier
+from cronward.runner.probes import counted_for_timeout, own_time
 from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
+_LOOK_FOR_TASKS = 0.5
 
 
 class Watchdog:
@@ -31,10 +33,15 @@ class Watchdog:
         self._overdue_at = NEVER if run.trial else self._started + run.overdue_after
         is_worker = run.overdue_after == NEVER and not run.trial
         self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
+        self._tasks_at = NEVER if job.settings.trust_exit_code else self._started + _LOOK_FOR_TASKS
         self._despite_trouble(lambda: notifier.started(run))
 
     def look(self) -> float:
         """Do what is due. Returns the uptime at which to look next."""
+        if uptime() >= self._tasks_at:
+            self._despite_trouble(self._look_for_tasks)
+        if uptime() >= self._kill_at:
+            self._despite_trouble(self._allow_for_tasks)
         if uptime() >= min(self._kill_at, self._locks.kill_by()):
             self._kill_at = NEVER
             self._kill_job()
@@ -47,7 +54,17 @@ class Watchdog:
             well = Event("success", f"It has been running for {format_duration(WORKER_IS_WELL_AFTER)}.")
             self._despite_trouble(lambda: self._report(well))
         lease_check = max(self._locks.next_check(), uptime() + _SHORTEST_SLEEP)
-        return min(self._kill_at, self._overdue_at, self._well_at, lease_check)
+        return min(self._kill_at, self._overdue_at, self._well_at, self._tasks_at, lease_check)
+
+    def _look_for_tasks(self) -> None:
+        self._tasks_at = uptime() + _LOOK_FOR_TASKS
+        if self._job.has_tasks:
+            self._tasks_at = NEVER
+            self._notifier.follow_tasks(self._run)
+
+    def _allow_for_tasks(self) -> None:
+        limit = overdue_after_timeout(self._job.settings)
+        self._kill_at = uptime() + limit - counted_for_timeout(self._job, self._run, limit)
 
     def _kill_job(self) -> None:
         processes = all_processes()
@@ -55,7 +72,8 @@ class Watchdog:
             process.send(signal.SIGKILL)
 
     def _report_hang(self) -> None:
-        if event := hang(self._run, self._run.waiting_since + uptime() - self._started):
+        elapsed = own_time(self._job, self._run, uptime() - self._started)
+        if event := hang(self._run, self._run.waiting_since + elapsed):
             if not self._is_overdue:
                 self._job.log.error("overdue", event.reason)
             self._is_overdue = True

@@ -1,0 +1,125 @@
+"""Trouble belongs to the task, and a task's name works wherever a job's does."""
+
+import json
+
+import pytest
+
+from tests.support.receivers import Webhook
+from tests.support.schedulers import declare, line
+
+BOTH = declare("feed:import", "prune")
+FAILS = "task feed:import 'echo fetching; echo Error: the feed is empty; exit 3'"
+
+
+def test_a_failure_is_the_tasks_and_only_its_own_success_is_a_recovery(shop, cronward, webhook):
+    assert shop(f"{BOTH}{FAILS}; task prune true").returncode == 0
+    [alert] = webhook.alerts
+    assert alert["title"].startswith("shop/feed:import failed")
+    assert "the feed is empty" in alert["title"]
+    assert "fetching" in alert["message"]
+    assert "Exit code: 3" in alert["message"]
+
+    shop(f"{BOTH}task prune true")
+    assert shop.states() == {"shop": "ok", "shop/feed:import": "failing", "shop/prune": "ok"}
+    assert cronward("logs", "shop/feed:import").stdout == "fetching\nError: the feed is empty\n"
+    shown = cronward("status", "shop")
+    rows = [row[:18].rstrip() for row in shown.stdout.splitlines()[1:5]]
+    assert (shown.returncode, rows) == (1, ["shop", "  shop/feed:import", "    Error: the fee", "  shop/prune"])
+
+    shop(f"{BOTH}task feed:import true")
+    assert shop.subjects() == ["shop/feed:import failed", "shop/feed:import recovered"]
+    assert [run["outcome"] for run in cronward.history("shop/feed:import")] == ["success", "failed"]
+
+
+def test_a_dispatcher_fails_only_for_its_own_faults(shop, cronward):
+    fatal = line("start", task="prune") + line("end", task="prune", error="Out of memory", ends_dispatcher=True)
+    assert shop(f"{BOTH}{fatal}exit 255").returncode == 255
+    shop(f"{BOTH}inside feed:import 'kill -SEGV $$'")
+    assert shop.states() == {"shop": "ok", "shop/feed:import": "failing", "shop/prune": "failing"}
+    assert "SIGSEGV" in cronward.last("shop/feed:import")["reason"]
+    shop("echo Error: no database; exit 1")
+    assert shop.subjects() == ["shop/prune failed", "shop/feed:import failed", "shop failed"]
+
+
+def test_a_name_is_only_text_and_secrets_are_masked(shop, cronward, webhook):
+    name, secret = "../../x y\\z $(id) \x1b[31mhunter2secret", "hunter2secret"
+    shop(line("end", task=name, error=f"Bad login {secret}", output=secret), env={"DB_PASSWORD": secret})
+    [_, shown] = shop.status()
+    assert shown.startswith("shop/../../x y\\z $(id) ")
+    assert shown.isprintable()
+    assert cronward.last(shown)["outcome"] == "failed"
+    assert f"cronward logs '{shown}'" in webhook.alerts[0]["message"]
+    assert secret not in json.dumps(webhook.alerts)
+    assert not [path for path in cronward.state.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+    assert cronward("forget", shown).returncode == 0
+    assert list(shop.status()) == ["shop"]
+
+
+def test_a_tasks_table(shop, cronward, webhook, pings):
+    with Webhook() as team:
+        table = f'alert = ["{team.url}"]\nok-exit-codes = [0, 3]\nheartbeat = "{pings.url}"'
+        cronward.config.write_text(f'[jobs."shop/feed:import"]\n{table}\n[jobs."shop/prun"]\ntimeout = 1\n')
+        shop(f"{BOTH}{FAILS}", "--alert", webhook.url)
+        shop(f"{BOTH}task feed:import false; task prune false", "--alert", webhook.url)
+        assert [title.split()[0] for title in team.titles] == ["shop/feed:import"]
+    assert shop.subjects() == ["shop/prune failed"]
+    assert len(pings.requests) == 1
+    assert "Did you mean shop/prune" in shop.status()["shop"]["tasks_note"].replace("'", "")
+
+
+def test_commands_that_take_a_name(shop, cronward):
+    shop(f"{BOTH}{FAILS}")
+    refused = cronward("pause", "shop/prune")
+    assert refused.returncode
+    assert "cronward pause shop" in refused.stderr
+    assert "shop/prune" in cronward("history", "shop/prun").stderr
+    assert "shop/feed:import" in cronward("watch").stdout
+    assert cronward("forget", "shop").returncode == 0
+    assert shop.status() == {}
+
+
+def test_a_task_that_leaves_the_code_is_retired_quietly(shop, cronward):
+    shop(f"{BOTH}{FAILS}")
+    shop(declare("prune", complete=False))
+    assert "shop/feed:import" in shop.states()
+    shop(declare("prune"))
+    assert shop.states() == {"shop": "ok", "shop/prune": "new"}
+    assert shop.subjects() == ["shop/feed:import failed"]
+    assert cronward.last("shop/feed:import")["outcome"] == "failed"
+
+
+def test_status_says_when_tasks_are_not_seen(shop):
+    shop(BOTH)
+    assert shop.status()["shop"]["tasks_note"] is None
+    shop(line("unseen", reason="Laravel 14 is too new"))
+    assert shop.status()["shop"]["tasks_note"].endswith("only the dispatcher is watched: Laravel 14 is too new.")
+    assert shop('echo "[$CRONWARD_TASKS]"', "--trust-exit-code").stdout == "[]\n"
+    assert "not seen" in shop.status()["shop"]["tasks_note"]
+    shop(BOTH)
+    assert shop.status()["shop"]["tasks_note"] is None
+
+
+@pytest.mark.parametrize(
+    ("command", "note"), [("bin/magento cron:run", "a Magento task"), ("artisan schedule:run", "tasks are not seen")]
+)
+def test_status_knows_dispatchers_that_report_nothing(cronward, command, note):
+    (cronward.folder / "php").symlink_to("/bin/true")
+    cronward("run", "site", "--", "./php", *command.split())
+    assert note in cronward("status").stdout
+
+
+def test_bad_and_endless_input_does_not_harm_the_job(shop, cronward):
+    bad = line("start", task="x", pid=1, output_file="/dev/zero") + line("end", task="x", exit_code="bad")
+    result = shop(f'head -c 2000000 /dev/urandom >> "$CRONWARD_TASKS"; echo >> "$CRONWARD_TASKS"\n{bad}echo done')
+    assert (result.returncode, result.stdout.splitlines()[0]) == (0, "done")
+    assert shop.states() == {"shop": "ok", "shop/x": "failing"}
+    assert shop('yes {} | head -c 40000000 >> "$CRONWARD_TASKS"').returncode == 0
+    assert shop.subjects() == ["shop/x failed", "shop needs attention"]
+    assert sum(path.stat().st_size for path in cronward.state.rglob("task*")) < 100_000
+
+
+def test_tasks_past_the_limit_share_one_name(shop):
+    hooks = [{"name": f"hook_{number}", "occasional": True} for number in range(120)]
+    shop(declare(*hooks) + line("start", task="hook_119", occasional=True) + line("end", task="hook_119", exit_code=1))
+    assert len(shop.states()) == 102
+    assert shop.subjects() == ["shop/(other tasks) failed"]
