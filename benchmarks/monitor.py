@@ -1,7 +1,9 @@
-"""The monitor's ping rate, memory and idle CPU. Needs wrk. From the root: python -m benchmarks.monitor
+"""The monitor's ping rate, memory and idle CPU. Needs wrk.
+
+From the root: python -m benchmarks.monitor [--postgres] [--case rate|scale|idle]
 
 The servers take turns, several times over, and the median of each is reported. Every ping goes to a check picked at
-random, and is committed to SQLite, with fsync, before it is answered. Exits 1 if a target is missed.
+random, and is committed, with fsync, before it is answered. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -19,11 +21,12 @@ import httpx
 import psutil
 from sqlalchemy import func, select
 
-from cronward.monitor.storage.schema import checks
+from cronward.monitor.storage.schema import checks, daily_totals
 from tests.support.monitor import Monitor, add_checks
+from tests.support.servers import Postgres
 from tests.support.system import free_port, wait_for
 
-FEW, MANY = 100, 100_000
+FEW = 100
 CONNECTIONS = 64
 IDLE_SECONDS = 20
 
@@ -84,8 +87,10 @@ def load(target: Target, script: Path, seconds: int, seed: int) -> Round:
     return Round(requests, rate, (cpu_seconds(target.process) - before) / requests)
 
 
-def start_monitor(stack: contextlib.ExitStack, folder: Path, count: int) -> tuple[Monitor, Target]:
-    monitor = stack.enter_context(Monitor(folder, folder / f"{count}.db"))
+def start_monitor(
+    stack: contextlib.ExitStack, folder: Path, count: int, postgres: Postgres | None
+) -> tuple[Monitor, Target]:
+    monitor = stack.enter_context(Monitor(folder, postgres.new_database() if postgres else folder / f"{count}.db"))
     monitor.stop()
     uuids = folder / f"{count}.txt"
     # Each has been pinged before, as on a monitor in use.
@@ -115,47 +120,81 @@ def verdict(what: str, value: str, target: str, met: bool) -> bool:
     return met
 
 
+def compare(targets: dict[str, Target], folder: Path, arguments: argparse.Namespace) -> tuple[float, list[int]]:
+    """The second target's rate as a share of the first's, and the requests that each has answered."""
+    script = folder / "random.lua"
+    script.write_text(SCRIPT)
+    rounds: dict[str, list[Round]] = {name: [] for name in targets}
+    for seed in range(arguments.rounds):
+        for name, target in targets.items():
+            rounds[name].append(load(target, script, arguments.seconds, seed))
+    rates = [statistics.median(each.rate for each in results) for results in rounds.values()]
+    for (name, results), median in zip(rounds.items(), rates, strict=True):
+        cpu = statistics.median(each.cpu_each for each in results)
+        spread = f"{min(each.rate for each in results):,.0f} to {max(each.rate for each in results):,.0f}"
+        print(f"{name:<16}{median:>8,.0f} requests/s ({spread}), {cpu * 1e6:.0f} µs of CPU each")
+    return rates[1] / rates[0], [sum(each.requests for each in results) for results in rounds.values()]
+
+
+def require_counted(monitor: Monitor, answered: int) -> None:
+    for column in (checks.c.n_pings, daily_totals.c.succeeded):
+        [(stored,)] = monitor.sql(select(func.sum(column)))
+        if stored < answered:
+            sys.exit(f"Fewer pings are in {column} than were answered.")
+
+
+def memory_verdict(target: Target, count: int) -> bool:
+    peak = peak_megabytes(target.process)
+    return verdict(f"Peak resident memory with {count:,} checks", f"{peak:.0f} MB", "under 100 MB", peak < 100)
+
+
+def rate(stack: contextlib.ExitStack, folder: Path, postgres: Postgres | None, arguments: argparse.Namespace) -> bool:
+    monitor, few = start_monitor(stack, folder, FEW, postgres)
+    targets = {"empty route": start_empty_route(stack, few.uuids), f"{FEW:,} checks": few}
+    share, (_, answered) = compare(targets, folder, arguments)
+    require_counted(monitor, answered)
+    is_fast = verdict("Ping rate, against the empty route", f"{share:.0%}", "25% or more", share >= 0.25)
+    return memory_verdict(few, FEW) and is_fast
+
+
+def scale(stack: contextlib.ExitStack, folder: Path, postgres: Postgres | None, arguments: argparse.Namespace) -> bool:
+    count = arguments.checks
+    (_, few), (large, many) = (start_monitor(stack, folder, size, postgres) for size in (FEW, count))
+    kept, (_, answered) = compare({f"{FEW:,} checks": few, f"{count:,} checks": many}, folder, arguments)
+    require_counted(large, answered)
+    for path in ("/api/v3/checks/", "/metrics"):  # The largest answers count towards the peak.
+        large.http.get(path, headers={"X-Api-Key": large.api_key}).raise_for_status()
+    is_fast = verdict(f"With {count:,} checks, against {FEW:,}", f"{kept:.0%}", "80% or more", kept >= 0.8)
+    return memory_verdict(many, count) and is_fast
+
+
+def idle(stack: contextlib.ExitStack, folder: Path, postgres: Postgres | None, arguments: argparse.Namespace) -> bool:
+    _, many = start_monitor(stack, folder, arguments.checks, postgres)
+    time.sleep(arguments.seconds)  # Its first pruning is not idleness.
+    before = cpu_seconds(many.process)
+    time.sleep(IDLE_SECONDS)
+    share = (cpu_seconds(many.process) - before) / IDLE_SECONDS
+    return verdict("CPU when idle, of one core", f"{share:.2%}", "under 0.5%", share < 0.005)
+
+
+CASES = {case.__name__: case for case in (rate, scale, idle)}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=5, help="the length of one round")
+    parser.add_argument("--postgres", action="store_true", help="use a scratch PostgreSQL server, not SQLite")
+    parser.add_argument("--case", action="append", choices=CASES, help="may repeat (default: all)")
+    parser.add_argument("--checks", type=int, default=100_000, help="the larger size")
+    parser.add_argument("--seconds", type=int, default=3, help="the length of one round")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cronward-benchmark-", dir="/var/tmp")))
-        script = folder / "random.lua"
-        script.write_text(SCRIPT)
-        (small, few), (large, many) = (start_monitor(stack, folder, count) for count in (FEW, MANY))
-        targets = {"empty route": start_empty_route(stack, few.uuids), f"{FEW:,} checks": few, f"{MANY:,} checks": many}
-        rounds: dict[str, list[Round]] = {name: [] for name in targets}
-        for seed in range(arguments.rounds):
-            for name, target in targets.items():
-                rounds[name].append(load(target, script, arguments.seconds, seed))
-
-        rates = [statistics.median(each.rate for each in results) for results in rounds.values()]
-        for (name, results), rate in zip(rounds.items(), rates, strict=True):
-            cpu = statistics.median(each.cpu_each for each in results)
-            spread = f"{min(each.rate for each in results):,.0f} to {max(each.rate for each in results):,.0f}"
-            print(f"{name:<16}{rate:>8,.0f} requests/s ({spread}), {cpu * 1e6:.0f} µs of CPU each")
-        for monitor, results in zip((small, large), list(rounds.values())[1:], strict=True):
-            [(stored,)] = monitor.sql(select(func.sum(checks.c.n_pings)))
-            if stored < sum(each.requests for each in results):
-                sys.exit("Fewer pings were stored than were answered.")
-
-        for path in ("/api/v3/checks/", "/metrics"):  # The largest answers count towards the peak.
-            large.http.get(path, headers={"X-Api-Key": large.api_key}).raise_for_status()
-        before = cpu_seconds(many.process)
-        time.sleep(IDLE_SECONDS)
-        idle, peak = (cpu_seconds(many.process) - before) / IDLE_SECONDS, peak_megabytes(many.process)
-
-    share, kept = rates[1] / rates[0], rates[2] / rates[1]
-    print()
-    results_met = [
-        verdict("Ping rate, against the empty route", f"{share:.0%}", "20% or more", share >= 0.2),
-        verdict(f"With {MANY:,} checks, against {FEW:,}", f"{kept:.0%}", "80% or more", kept >= 0.8),
-        verdict(f"Peak resident memory with {MANY:,} checks", f"{peak:.0f} MB", "under 100 MB", peak < 100),
-        verdict("CPU when idle, of one core", f"{idle:.2%}", "under 0.5%", idle < 0.005),
-    ]
-    return 0 if all(results_met) else 1
+    met = []
+    for name in arguments.case or CASES:
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cronward-benchmark-", dir="/var/tmp"))
+            postgres = stack.enter_context(Postgres()) if arguments.postgres else None
+            met.append(CASES[name](stack, Path(folder), postgres, arguments))
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
