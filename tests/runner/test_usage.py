@@ -28,9 +28,10 @@ def test_processes_that_run_together_add_up(cronward):
     assert 120 * MB < cronward.last("job")["peak_memory"] < 160 * MB
 
 
-def test_cronwards_own_memory_is_left_out(cronward):
-    cronward("run", "job", "--", "sleep", "1.5")
-    assert cronward.last("job")["peak_memory"] < 5 * MB
+@pytest.mark.parametrize("seconds", ["0", "1"])
+def test_cronwards_own_memory_is_left_out(cronward, seconds):
+    cronward("run", "job", "--", "sleep", seconds)
+    assert 0 < cronward.last("job")["peak_memory"] < 8 * MB
 
 
 def alerts(cronward):

@@ -25,15 +25,15 @@ def open_memory_file(name: str) -> None:
     _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
 
 
-def usage(*, of_children: bool) -> tuple[float, int]:
-    """CPU seconds and peak resident bytes: of this process, or of the descendants that were waited for.
+def usage(*, of_children: bool) -> tuple[float, int, int]:
+    """CPU seconds, peak resident bytes and page faults: of this process, or of the descendants that were waited for.
 
     Of descendants, the peak is that of the largest. The module `resource` would cost each run another import.
     """
-    # Two times, each in seconds and microseconds, then the peak in KiB. There is room for the fields that follow.
+    # A struct rusage, with room to spare: two times in seconds and microseconds, then the counts.
     fields = (ctypes.c_long * 40)()
     _libc.getrusage(_RUSAGE_CHILDREN if of_children else _RUSAGE_SELF, fields)
-    return fields[0] + fields[2] + (fields[1] + fields[3]) / 1e6, fields[4] * 1024
+    return fields[0] + fields[2] + (fields[1] + fields[3]) / 1e6, fields[4] * 1024, fields[8]
 
 
 def free_blocks(path: str, start: int, length: int) -> None:

@@ -15,7 +15,7 @@ from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import FAILURES_KEPT, MONTHS_KEPT
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.reports import formats, loading
-from cronward.monitor.reports.report import Report, ReportRefused, parse_month
+from cronward.monitor.reports.report import MonthReport, ReportRefused, parse_month
 from cronward.monitor.rules.totals import add_months
 from cronward.monitor.storage import totals
 from cronward.monitor.storage.accounts import visible
@@ -32,7 +32,7 @@ async def show_report(visit: Visit) -> Response:
     query, now = visit.request.query_params, _now(visit)
     month, tag, page = _month(visit), query.get("tag", "").strip(), whole_number(query.get("page", "")) or 1
 
-    def load(connection: Connection) -> tuple[Report, int, int]:
+    def load(connection: Connection) -> tuple[MonthReport, int, int]:
         chosen = loading.chosen_checks(connection, visible(visit.account), tag)
         count = connection.scalar(select(func.count()).select_from(chosen.order_by(None).subquery())) or 0
         shown = min(page, max(count - 1, 0) // JOBS_PER_PAGE + 1)
@@ -57,7 +57,7 @@ async def download_report(visit: Visit) -> Response:
     if form not in MEDIA_TYPES:
         raise HTTPException(400, f"A report's format is one of: {', '.join(MEDIA_TYPES)}.")
 
-    def load(connection: Connection) -> Report:
+    def load(connection: Connection) -> MonthReport:
         ids = connection.scalars(
             loading.chosen_checks(connection, visible(visit.account), tag).limit(MOST_JOBS + 1)
         ).all()
@@ -99,7 +99,7 @@ async def show_failure(visit: Visit) -> Response:
     return await visit.page("failure.html", check=check, failure=failure)
 
 
-def _load_within_limits(connection: Connection, ids: list[int], month: date, tag: str, now: datetime) -> Report:
+def _load_within_limits(connection: Connection, ids: list[int], month: date, tag: str, now: datetime) -> MonthReport:
     if len(ids) > MOST_JOBS or loading.count_failures(connection, ids, month) > MOST_FAILURES:
         raise ReportRefused(
             f"The dashboard makes a report of at most {MOST_JOBS:,} jobs and {MOST_FAILURES:,} failures. "
@@ -108,7 +108,7 @@ def _load_within_limits(connection: Connection, ids: list[int], month: date, tag
     return loading.load_report(connection, ids, month, tag, now)
 
 
-def _file(report: Report, form: str) -> bytes:
+def _file(report: MonthReport, form: str) -> bytes:
     text = json.dumps(formats.as_items(report)) if form == "json" else formats.write(report, form)
     # Excel reads a CSV file as UTF-8 only after a byte order mark.
     return text.encode("utf-8-sig" if form == "csv" and not text.isascii() else "utf-8")

@@ -9,7 +9,7 @@ from typing import Any
 from cronward.core.text import format_size, plural, printable
 from cronward.core.times import format_duration, iso
 from cronward.monitor.dashboard.rendering import STATIC, load_templates
-from cronward.monitor.reports.report import Day, JobReport, Report
+from cronward.monitor.reports.report import Day, JobReport, MonthReport
 from cronward.monitor.rules.totals import Totals
 
 _HEADINGS = ("SUCCEEDED", "FAILED", "MISSED", "SKIPPED", "UNKNOWN", "AVERAGE", "LONGEST", "MEMORY")
@@ -17,12 +17,12 @@ _HEADINGS = ("SUCCEEDED", "FAILED", "MISSED", "SKIPPED", "UNKNOWN", "AVERAGE", "
 _NOT_TEXT = re.compile(r"""(?:^|(?<=;))(?=["\s]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=\d[\d\s.,:/%eE+-]*$)""")
 
 
-def write(report: Report, form: str) -> str:
+def write(report: MonthReport, form: str) -> str:
     """`form` is one of FORMATS."""
     return {"text": _as_text, "csv": _as_csv, "html": _as_html}[form](report)
 
 
-def as_items(report: Report) -> list[dict[str, Any]]:
+def as_items(report: MonthReport) -> list[dict[str, Any]]:
     return [
         {
             "job": job.name,
@@ -57,7 +57,7 @@ def _figures(totals: Totals) -> dict[str, float | None]:
     }
 
 
-def _as_csv(report: Report) -> str:
+def _as_csv(report: MonthReport) -> str:
     """One row for each job and day, so that a column's sum is the month's."""
     file = io.StringIO()
     writer = csv.writer(file)
@@ -74,12 +74,12 @@ def _text_cell(text: str) -> str:
     return _NOT_TEXT.sub("'", text)
 
 
-def _as_html(report: Report) -> str:
+def _as_html(report: MonthReport) -> str:
     template = load_templates("").get_template("report_file.html")
     return template.render(report=report, style=(STATIC / "report.css").read_text())
 
 
-def _as_text(report: Report) -> str:
+def _as_text(report: MonthReport) -> str:
     whole = report.totals
     lines = [report.title, *filter(None, [report.note])]
     if report.jobs:

@@ -12,7 +12,7 @@ from cronward.core.output.masking import Masker
 from cronward.core.text import one_line
 from cronward.host.zones import load_zone
 from cronward.monitor.dashboard.wording import expectation
-from cronward.monitor.reports.report import Day, JobReport, ListedFailure, Report, ReportRefused, sum_of
+from cronward.monitor.reports.report import Day, JobReport, ListedFailure, MonthReport, ReportRefused, sum_of
 from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.totals import FIELDS, Totals, add_months, first_day_kept
 from cronward.monitor.storage.schema import check_tags, checks, daily_totals, failures
@@ -44,11 +44,11 @@ def tags_to_offer(connection: Connection, visible: Sequence[Condition]) -> list[
     return sorted({tag for tags in set(own) for tag in tags.split()}, key=str.casefold)
 
 
-def load_report(connection: Connection, ids: Sequence[int], month: date, tag: str, now: datetime) -> Report:
+def load_report(connection: Connection, ids: Sequence[int], month: date, tag: str, now: datetime) -> MonthReport:
     jobs = []
     for first in range(0, len(ids) if month >= first_day_kept(now.date()) else 0, CHECKS_AT_ONCE):
         jobs += _load_jobs(connection, ids[first : first + CHECKS_AT_ONCE], month, now)
-    return Report(month, tag, now, jobs)
+    return MonthReport(month, tag, now, jobs)
 
 
 def count_failures(connection: Connection, ids: Sequence[int], month: date) -> int:

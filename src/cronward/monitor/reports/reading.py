@@ -6,21 +6,21 @@ from sqlalchemy import Connection, inspect
 
 from cronward.core.errors import CronwardError
 from cronward.monitor.reports.loading import chosen_checks, load_report
-from cronward.monitor.reports.report import Report
+from cronward.monitor.reports.report import MonthReport
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.setup import is_current, migrate
 
 
-def read_report(database: Database, month: date, tag: str, now: datetime) -> Report:
-    def load(connection: Connection) -> Report:
+def read_report(database: Database, month: date, tag: str, now: datetime) -> MonthReport:
+    def load(connection: Connection) -> MonthReport:
         return load_report(connection, connection.scalars(chosen_checks(connection, (), tag)).all(), month, tag, now)
 
-    def load_if_current(connection: Connection) -> Report | None:
+    def load_if_current(connection: Connection) -> MonthReport | None:
         if not {"alembic_version", "checks"} <= set(inspect(connection).get_table_names()):
             raise CronwardError(f"There is no monitor in {database}. Give the --database that it is started with.")
         return load(connection) if is_current(connection) else None
 
-    def load_from_older(connection: Connection) -> Report:
+    def load_from_older(connection: Connection) -> MonthReport:
         """The migration is undone, since an older monitor may still be using the database."""
         savepoint = connection.begin_nested()
         migrate(connection)

@@ -93,7 +93,7 @@ class JobReport:
 
 
 @dataclass(frozen=True)
-class Report:
+class MonthReport:
     month: date  # Its first day.
     tag: str
     made_at: datetime

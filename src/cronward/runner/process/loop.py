@@ -50,10 +50,11 @@ class Meter:
 
     def read(self) -> tuple[float, int]:
         """CPU seconds and bytes, once the job has ended."""
-        cpu_time, largest = usage(of_children=True)
+        cpu_time, largest, page_faults = usage(of_children=True)
         # The leader starts as a copy of this process, and the kernel's peak includes that.
-        may_be_ours = largest <= usage(of_children=False)[1] + self._GROWTH_BEFORE_EXEC
-        return cpu_time, self._sampled if may_be_ours and self._sampled else max(largest, self._sampled)
+        if largest > usage(of_children=False)[1] + self._GROWTH_BEFORE_EXEC:
+            return cpu_time, max(largest, self._sampled)
+        return cpu_time, self._sampled or min(largest, page_faults * os.sysconf("SC_PAGE_SIZE"))
 
 
 class Loop:
