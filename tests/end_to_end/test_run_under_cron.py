@@ -86,6 +86,24 @@ def test_root_is_sent_to_the_jobs_own_user(cron, installed_wheel):
     assert cron.shell("find /var/tmp/cronward-33 ! -user www-data") == ""
 
 
+def test_root_holds_every_users_jobs_and_waits_for_them(cron, installed_wheel):
+    def runs(user):
+        return cron.run(installed_wheel, "run", "new", "--", "echo", "ran", user=user).stdout == "ran\n"
+
+    script = "touch /run/out/started; until [ -e /run/out/go ]; do sleep 0.05; done"
+    cron.spawn(installed_wheel, "run", "slow", "--", "sh", "-c", script, user="www-data")
+    cron.wait_for((cron.out / "started").exists)
+    impatient = cron.run(installed_wheel, "pause", "--all", "--timeout", "0.1s")
+    assert (impatient.returncode, "slow (www-data)" in impatient.stderr) == (1, True)
+    assert (runs("root"), runs("nobody")) == (False, False)
+    refused = cron.run(installed_wheel, "resume", "--all", user="www-data")
+    assert (refused.returncode, "sudo cronward resume --all" in refused.stderr) == (1, True)
+    (cron.out / "go").touch()
+    assert cron.run(installed_wheel, "pause", "--all", "--wait").returncode == 0
+    assert cron.run(installed_wheel, "resume", "--all").returncode == 0
+    assert runs("nobody")
+
+
 def test_files_that_root_made_by_hand_do_not_cause_a_silent_skip(cron, installed_wheel):
     run = [
         installed_wheel,

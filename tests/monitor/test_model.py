@@ -11,9 +11,10 @@ from sqlalchemy import func, select
 from cronward.core.times import HOUR
 from cronward.monitor import channel_worker
 from cronward.monitor.channels import NamedChannel
+from cronward.monitor.storage.addressing import WAITING
 from cronward.monitor.storage.check_transaction import CheckTransaction
 from cronward.monitor.storage.database import Database
-from cronward.monitor.storage.outbox import WAITING, Outbox
+from cronward.monitor.storage.outbox import Outbox
 from cronward.monitor.storage.schema import alerts, checks, deliveries
 from cronward.monitor.storage.setup import set_up
 from cronward.notify.channels import Channel

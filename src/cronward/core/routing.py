@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from cronward.core.times import DAY
+
+LONGEST_WINDOW = 31 * DAY
+
 
 class ChannelTable(NamedTuple):
     """A config file's [channels.NAME]."""

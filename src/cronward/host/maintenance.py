@@ -1,12 +1,12 @@
 """Whether a maintenance window is open. A window with no zone of its own is read in this machine's."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.routing import Window
-from cronward.core.schedule.arithmetic import parse_schedule
+from cronward.core.schedule.arithmetic import parse_any, parse_schedule
 from cronward.core.schedule.slots import Timetable
 from cronward.host.zones import cached_machine_zone, load_zone
 
@@ -44,4 +44,4 @@ def _open_until(window: Window, now: float) -> float | None:
     return Timetable(_parse(window.schedule), zone, "").open_until(now, window.duration)
 
 
-_parse = lru_cache(1024)(parse_schedule)
+_parse = lru_cache(1024)(partial(parse_any, parse_cron=parse_schedule))

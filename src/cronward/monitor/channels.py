@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.urls import channel_url_flaw
 from cronward.core.errors import CronwardError
+from cronward.core.routing import hears
 from cronward.core.text import sentence
 from cronward.host.users import host_name
 from cronward.notify.channels import Channel, send
@@ -40,16 +41,17 @@ class NamedChannel(NamedTuple):
         return cls(str(uuid.UUID(bytes=digest[:16], version=4)), channel.label, kind, channel)
 
 
-def refuse_unusable(urls: Sequence[str]) -> None:
+def refuse_unusable(channels: Sequence[Channel]) -> None:
     """A mistyped URL is better found at the start than at the first alert."""
-    if not urls:
+    by_url = [channel for channel in channels if not channel.is_command]
+    if not (urls := [channel.target for channel in by_url]):
         return
     command = [sys.executable, "-P", "-c", _LIST_UNUSABLE]
     answer = subprocess.run(command, input=json.dumps(urls), capture_output=True, text=True)
     if answer.returncode:
         raise CronwardError("Apprise cannot be loaded, so no alert could be sent. Install cronward again.")
     for index in json.loads(answer.stdout.splitlines()[-1]):
-        channel = Channel(urls[index])
+        channel = by_url[index]
         (receipt,) = send(channel, [Alert("test", "The monitor", "", "", 0.0)], _PATIENCE)  # Only to learn the cause.
         if receipt.fate == "malformed":
             raise CronwardError(f"The channel {channel.label} cannot be used: {sentence(receipt.cause)}")
@@ -62,6 +64,7 @@ def flaw_notices(channels: Sequence[NamedChannel], now: float) -> list[Alert]:
     return [Alert("notice", "The monitor", host_name(), reason, now, scope="monitor") for reason in reasons]
 
 
-def chosen(channels: Sequence[NamedChannel], ids: str) -> Sequence[NamedChannel]:
-    """The channels that a check names, or all if none of those still exists."""
-    return [channel for channel in channels if channel.id in ids] or channels
+def chosen(channels: Sequence[NamedChannel], ids: str, tags: str) -> Sequence[NamedChannel]:
+    """Of the channels that may hear of a check with these tags, those that it names; or all, if it names none."""
+    hearing = [named for named in channels if hears(named.channel.tags, tags.split())]
+    return [named for named in hearing if named.id in ids] or hearing

@@ -41,7 +41,7 @@ def serve(
     database: Database, options: Options, given: Mapping[str, str], announce: Callable[[dict[str, str], str], None]
 ) -> None:
     """Run until SIGTERM or SIGINT. First `announce` gets the credentials that this start made, and the public URL."""
-    refuse_unusable([channel.target for channel in options.channels if not channel.is_command])
+    refuse_unusable(options.channels)
     for problem in filter(None, map(ping_url_problem, options.heartbeats)):
         raise CronwardError(f"The --heartbeat URL cannot be used: {problem}.")
     database.create_file()
@@ -92,6 +92,8 @@ def _serve(monitor: Monitor, listener: socket.socket) -> None:
     log.info("Listening on %s, with the database %s.", _url_of(listener), monitor.database)
     if monitor.channels:
         log.info("Alerts go to: %s.", ", ".join(channel.name for channel in monitor.channels))
+        if all(named.channel.tags for named in monitor.channels):
+            log.warning("Every channel has tags, so nobody is told of other checks, nor of the monitor's own trouble.")
     else:
         log.warning("There is no channel, so nobody would be told of any trouble. Give one with --alert URL.")
     gc.collect()

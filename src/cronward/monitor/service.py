@@ -13,6 +13,7 @@ from starlette.requests import HTTPConnection
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.ping import heartbeat_ping
 from cronward.core.alerts.urls import url_label
+from cronward.core.routing import Window
 from cronward.core.times import LONGEST_DURATION
 from cronward.host.users import host_name
 from cronward.monitor.channel_worker import ChannelWorker
@@ -46,6 +47,7 @@ class Options(NamedTuple):
     trusted_proxies: Sequence[str]
     heartbeats: Sequence[str]
     heartbeat_every: float
+    windows: Sequence[Window] = ()
 
 
 class Monitor:
@@ -55,7 +57,7 @@ class Monitor:
         self.public_url = options.base_url or own_url
         self.root = urlsplit(self.public_url).path  # The path that it is served under, such as /cron; or empty.
         self.channels = [NamedChannel.of(channel) for channel in dict.fromkeys(options.channels)]
-        self.outbox = outbox.Outbox(self.channels, self.public_url)
+        self.outbox = outbox.Outbox(self.channels, self.public_url, options.windows)
         self._workers = [ChannelWorker(database, channel, options.zone) for channel in self.channels]
         self.writer = WriterLoop(database, self.outbox, self._wake_workers)
         self._watchers: list[asyncio.Task[None]] = []
@@ -171,11 +173,14 @@ class Monitor:
 
     async def _report_outages(self) -> None:
         """Tell each channel once that the database is down. The outbox is in it, so the alert is sent directly."""
-        untold, worked_at = self._workers, time.monotonic()
+        untagged = [
+            worker for worker, named in zip(self._workers, self.channels, strict=True) if not named.channel.tags
+        ]
+        untold, worked_at = untagged, time.monotonic()
         while True:
             await asyncio.sleep(OUTAGE_REPORTED_AFTER / 5)
             if (problem := self.writer.problem) is None:
-                untold, worked_at = self._workers, time.monotonic()
+                untold, worked_at = untagged, time.monotonic()
             elif time.monotonic() - worked_at >= OUTAGE_REPORTED_AFTER:
                 reason = f"It is refusing pings, and watches no job. {problem}"
                 alert = Alert("notice", "The monitor", host_name(), reason, time.time(), scope="monitor")

@@ -19,7 +19,7 @@ _FORMAT = b"1"
 
 def read_pause(state: StateDir, job: str) -> Pause | None:
     """Of the job's own pause and those of all jobs, the one that ends last, even if its time is over."""
-    pauses = [read_pause_at(f"{state.job_dir(job)}/pause"), read_hold(state)]
+    pauses = [read_hold(state), read_pause_at(f"{state.job_dir(job)}/pause")]
     return max(filter(None, pauses), key=lambda pause: pause.until, default=None)
 
 

@@ -16,7 +16,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, parse_duration
 from cronward.host.config_files import Sources
 from cronward.host.zones import machine_zone
-from cronward.jobs.reporting.addressing import channels_of
+from cronward.jobs.reporting.addressing import every_channel, routing_problems
 from cronward.monitor import keys
 from cronward.monitor.opening import open_database
 
@@ -51,7 +51,7 @@ def parser() -> Parser:
         "It alerts when a job's pings stop, or report a failure. The first start makes the keys and the password,\n"
         "and shows them once, unless these variables give them:\n"
         + ", ".join(keys.VARIABLES.values())
-        + ".\nChannels also come from CRONWARD_ALERT, and from [defaults] in the config file.",
+        + ".\nChannels also come from CRONWARD_ALERT, and from [channels.NAME] and [defaults] in the config file.",
     )
     add = parser.add_argument
     add(
@@ -106,13 +106,14 @@ def main(argv: list[str]) -> int:
             _show(rotate_credential(database, arguments.rotate, given))
             return 0
         options = Options(
-            channels=channels_of(settings),
+            channels=every_channel(settings),
             zone=machine_zone().zone,
             listen=arguments.listen,
             base_url=arguments.base_url,
             trusted_proxies=arguments.trusted_proxy or LOOPBACK,
             heartbeats=arguments.heartbeat or [],
             heartbeat_every=arguments.heartbeat_every,
+            windows=settings.routing.windows if settings.routing else (),
         )
         serve(database, options, given, _announce)
     return 0
@@ -134,6 +135,7 @@ def _show(made: Mapping[str, str]) -> None:
 def _settings(arguments: argparse.Namespace) -> Settings:
     flags = {name: getattr(arguments, name) for name in ("alert", "alert_command", "config", "state_dir")}
     settings, problems = Sources(table_layer(flags, "on the command line"), os.environ).resolve("")
+    problems += routing_problems(settings.routing) if settings.routing else []
     if problems:
         raise CronwardError(" ".join(problems))
     return settings

@@ -11,8 +11,9 @@ from urllib.parse import urlencode, urlsplit
 
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
+from cronward.core.routing import LONGEST_WINDOW
 from cronward.core.settings.options import OPTIONS, Option
-from cronward.core.settings.values import job_name
+from cronward.core.settings.values import MOST_TAGS, job_name, tags
 from cronward.core.text import one_line, printable
 from cronward.core.times import LONGEST_DURATION, NEVER
 
@@ -23,6 +24,7 @@ SKIPS = ("skip", "alive", "blocked")
 # The last two mark an end ping: of a run that was stopped, and of a success while another run of the job hangs.
 EVENTS = ("register", "pause", "resume", *SKIPS, "stop", "overlap")
 PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
+QUESTION = "told"  # and its value when a host asks what the monitor's channels have heard
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MONITOR_OPTIONS = {name: option for name, option in OPTIONS.items() if option.reaches_monitor}
 _KEY_LENGTH = 22  # of a ping key that Healthchecks makes
@@ -46,6 +48,9 @@ class Details(NamedTuple):
     cpu_time: float | None = None
     notice: str | None = None  # For the check's channels, from a job that has none of its own.
     by: str | None = None  # The person who paused or resumed it.
+    tags: tuple[str, ...] | None = None  # Empty says that it has none.
+    maintenance: float | None = None  # For how much longer a window on its host covers it.
+    told: str | None = None  # What its host's channels last heard of it: see `core.alerts.heard`.
     options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
@@ -124,6 +129,18 @@ def probe_ping(check: str, *, create: bool) -> PingRequest:
     """Our monitor answers whether it knows the key, and stores nothing. To Healthchecks it is a log entry."""
     url = _url(check, "log", "", Details(), create=create)
     return PingRequest(f"{url}{'&' if '?' in url else '?'}{PROBE}=1", b"cronward: test")
+
+
+def question_ping(check: str) -> PingRequest:
+    """Our monitor answers what its channels last heard of the check, and stores nothing."""
+    url = _url(check, "log", "", Details(), create=False)
+    return PingRequest(f"{url}{'&' if '?' in url else '?'}{PROBE}={QUESTION}", b"cronward: has an alert to send")
+
+
+def credential_of(check: str) -> str:
+    """What the monitor knows a ping's sender by: the check's UUID, or else the ping key."""
+    folder, _, name = check.partition("?")[0].rpartition("/")
+    return name.lower() if _ends_in_uuid(name) else folder.rpartition("/")[2]
 
 
 def decode_details(query: Mapping[str, str]) -> tuple[Details, list[str]]:
@@ -233,6 +250,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     "slot": lambda text: _number(text, _LAST_TIME),
     "host": lambda text: _text(text)[:255],
     "job": job_name,
+    "tags": lambda text: tags(_text(text))[:MOST_TAGS] if text else (),
+    "maintenance": lambda text: _number(text, LONGEST_WINDOW),
+    "told": _text,
     "by": lambda text: _text(text)[:100],
     "peak_memory": lambda text: int(_number(text, 2**60)),
     "cpu_time": lambda text: _number(text, 2**40),

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cronward.core.errors import CronwardError, did_you_mean
-from cronward.core.routing import ChannelTable, Routing, Window
+from cronward.core.routing import LONGEST_WINDOW, ChannelTable, Routing, Window
 from cronward.core.settings import values
-from cronward.core.times import DAY, format_duration
+from cronward.core.times import format_duration
 
-LONGEST_WINDOW = 31 * DAY
 _MOST_TABLES = 1000
 _SINGULARS = {"tag": "tags", "host": "hosts"}
 
@@ -113,9 +112,7 @@ def _hosts(value: object) -> tuple[str, ...]:
 
 
 def _schedule(value: object) -> str:
-    from cronward.core.schedule.arithmetic import parse_schedule
-
-    if not parse_schedule(text := values.schedule(value)).ever_fires:
+    if (text := values.schedule(value)) == "@reboot":
         raise CronwardError(f"{text!r} names no time at which the window could open.")
     return text
 

@@ -47,7 +47,8 @@ async def show_check(visit: Visit) -> Response:
     return await visit.page(
         "check.html",
         check=check,
-        its_channels=chosen(visit.channels, check.channels),
+        its_channels=chosen(visit.channels, check.channels, check.tags),
+        maintenance=visit.monitor.outbox.audience.maintenance(check, visit.now),
         history=history if "all" in visit.request.query_params else history[:EVENTS_AT_FIRST],
         history_length=len(history),
         chart=chart.draw(history),

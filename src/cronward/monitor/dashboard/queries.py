@@ -16,6 +16,7 @@ from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.account import Account
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage.accounts import visible
+from cronward.monitor.storage.addressing import BY_HOST
 from cronward.monitor.storage.outbox import OUTDATED
 from cronward.monitor.storage.schema import alerts, checks, deliveries, flips, pings
 
@@ -43,6 +44,7 @@ class DeliveryState(NamedTuple):
     retry_at: float | None
     is_held: bool
     is_outdated: bool
+    is_by_host: bool
 
 
 class StoredAlert(NamedTuple):
@@ -143,7 +145,7 @@ def _deliveries(connection: Connection, alert_ids: list[int]) -> dict[int, list[
         is_held = Progress(row.attempts, row.tried_at, fate=row.fate, unanswered=row.unanswered).is_held
         retry_at = None if is_held else row.tried_at + row.backoff
         state = row.channel_name, row.sent_at, row.attempts, row.error, retry_at, is_held, row.fate == OUTDATED
-        by_alert[row.alert_id].append(DeliveryState(*state))
+        by_alert[row.alert_id].append(DeliveryState(*state, is_by_host=row.fate == BY_HOST))
     return by_alert
 
 

@@ -8,6 +8,7 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 from starlette.responses import Response
 
+from cronward.host.maintenance import Opening, open_windows
 from cronward.monitor.channels import NamedChannel
 from cronward.monitor.dashboard import queries
 from cronward.monitor.dashboard.rendering import render
@@ -37,6 +38,12 @@ class Visit:
         """None for an account that is limited to tags: their names and their troubles tell of other checks."""
         return [] if self.account.is_limited else self.monitor.channels
 
+    @property
+    def openings(self) -> list[Opening]:
+        """The open maintenance windows; for an account that is limited to tags, those that cover one of them."""
+        account, windows = self.account, self.monitor.options.windows
+        return open_windows((w for w in windows if not account.is_limited or w.covers(account.tags, "")), self.now)
+
     async def check(self) -> Check:
         """The check that the address names, if the account may know of it."""
         key = self.request.path_params["key"]
@@ -57,6 +64,7 @@ class Visit:
             channels=self.channels,
             is_healthy=self.monitor.writer.is_healthy,
             backlogs=backlogs,
+            openings=self.openings,
             done=self.request.query_params.get("done"),
             **context,
         )

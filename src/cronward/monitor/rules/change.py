@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from cronward.core.alerts.alert import Alert
-from cronward.core.alerts.policy import AlertState, Event, decide
+from cronward.core.alerts.policy import AlertState, Event, as_told_before, decide
 from cronward.monitor.limits import OUTCOMES_KEPT
 from cronward.monitor.rules.action import Action
+from cronward.monitor.rules.audience import Audience, told_by_host
 from cronward.monitor.rules.check import OUTCOME_CODES, Check, OpenRun
 from cronward.monitor.rules.deadlines import policy
 from cronward.monitor.rules.totals import Ledger
@@ -27,8 +28,10 @@ class AbandonedRun(NamedTuple):
 
 
 class Change:
-    def __init__(self, check: Check) -> None:
+    def __init__(self, check: Check, audience: Audience | None = None) -> None:
         self.check = check
+        self.audience = audience or Audience()
+        self.told: dict[Alert, set[str]] = {}  # The channels that have one of `alerts` from the job's host.
         self.flips: list[Flip] = []
         self.alerts: list[Alert] = []
         self.actions: list[Action] = []
@@ -78,8 +81,16 @@ class Change:
         check = self.check
         if check.muted and event.kind != "paused":
             return
-        state, decision = decide(AlertState.from_json(check.alert_state), event, now, policy(check))
+        before = AlertState.from_json(check.alert_state)
+        state, decision = decide(before, event, now, policy(check))
+        if decision:
+            opening = self.audience.maintenance(check, now)
+            check.quiet_until = opening.until if opening else 0.0
+            if opening:
+                state, decision = as_told_before(state, before), None
         check.alert_state = state.to_json() if state else ""
         if decision:
             alert = Alert.of(decision, check.title, "" if check.shared else check.host)
             self.alerts.append(alert._replace(scope=check.unique_key, last_success=check.last_success, **facts))
+            if told := told_by_host(check, self.alerts[-1], before):
+                self.told[self.alerts[-1]] = told

@@ -100,6 +100,10 @@ class Check:
     missed_until: float = 0.0  # No slot up to this time is still to be counted as missed.
     totals_since: float = 0.0  # Its totals before this were made from what an older monitor had kept, and are too low.
     pauser: str = ""  # Who made its latest pause.
+    job_tags: str = ""  # Those of its tags that its job's --tag added, and so may take away.
+    host_told: str = ""  # JSON: for channels that its job's host has too, what they last heard from there.
+    host_window_until: float = 0.0  # The end of a maintenance window that its job's host has announced.
+    quiet_until: float = 0.0  # A maintenance window holds back an alert until then.
 
     @property
     def title(self) -> str:

@@ -98,7 +98,7 @@ def refresh(check: Check) -> None:
     times = [
         missed_at(check),
         uncounted_slot(check) + lateness(check),
-        reminded_at(check),
+        max(reminded_at(check), check.quiet_until),
         check.paused_until,
         check.doubt_at,
     ]

@@ -12,6 +12,7 @@ from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import MOST_OPEN_RUNS, SHORTEST_PERIOD
 from cronward.monitor.rules import counting, deadlines, pauses, settings
 from cronward.monitor.rules.action import Action, edited_fields, pause_length
+from cronward.monitor.rules.audience import with_tags_of_job
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check, OpenRun
 from cronward.monitor.rules.passing_time import UNSEEN_END, pass_time, report_hang
@@ -43,6 +44,8 @@ def receive(change: Change, ping: Ping) -> PingResult:
         counting.end_spell(change, ping.at)
     if ping.details != NO_DETAILS:
         _adopt_settings(change, ping)
+    if ping.is_from_cronward:
+        change.audience.note_host(check, ping)
     if ping.details.notice:
         change.report(Event("notice", ping.details.notice, "limits"), ping.at)
     entry = PingResult(kind)
@@ -85,7 +88,10 @@ def _short_id(rid: str) -> str:
 def _adopt_settings(change: Change, ping: Ping) -> None:
     """Take the job's own settings. What it does not mention stays as it is."""
     check = change.check
-    news = {field: value for field, value in _settings_in(ping.details).items() if getattr(check, field) != value}
+    said = _settings_in(ping.details)
+    if ping.details.tags is not None:
+        said |= with_tags_of_job(check, ping.details.tags)
+    news = {field: value for field, value in said.items() if getattr(check, field) != value}
     if news.get("schedule") == REBOOT and check.period_known:  # The job also has a timed line, whose schedule stays.
         news = _without_timetable(news)
     try:

@@ -26,6 +26,9 @@ def validate(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def apply(check: Check, settings: Mapping[str, Any], now: float) -> None:
     schedule, tz, period = check.schedule, check.tz, check.period or ASSUMED_PERIOD
+    if "tags" in settings:  # A tag that is taken away is no longer the job's, and a window may no longer apply.
+        check.job_tags = " ".join(tag for tag in check.job_tags.split() if tag in settings["tags"].split())
+        check.quiet_until = 0.0
     for field, value in settings.items():
         setattr(check, field, value)
     may_be_sooner = check.tz != tz if check.schedule else (check.period or ASSUMED_PERIOD) < period

@@ -10,7 +10,8 @@ from cronward.core.delivery.outcomes import Overtaken, Tried, settle
 from cronward.core.delivery.pace import MONITOR, Pace
 from cronward.core.delivery.pending import Pending, Progress
 from cronward.core.delivery.turns import Caller, next_turn
-from cronward.monitor.storage.outbox import WAITING, give_up
+from cronward.monitor.storage.addressing import WAITING
+from cronward.monitor.storage.outbox import give_up
 from cronward.monitor.storage.schema import alerts, channel_turns, deliveries
 
 TURN = 10.0  # Seconds after which a turn that was not renewed passes to another instance.

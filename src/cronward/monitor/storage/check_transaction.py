@@ -91,17 +91,19 @@ class CheckTransaction:
         if actions := [(change.check, action) for change in changes for action in change.actions]:
             audit.add(self.connection, actions)
         if alerts := [(change.check, alert) for change in changes for alert in change.alerts]:
-            self.outbox.add(self.connection, alerts)
+            told = {alert: ids for change in changes for alert, ids in change.told.items()}
+            self.outbox.add(self.connection, alerts, told)
             self.has_alerts = True
 
     def _track(self, row: Sequence[Any]) -> Change:
         if row[0] not in self._loaded:
-            self._loaded[row[0]] = (Change(Check(*row)), row)
+            self._loaded[row[0]] = (Change(Check(*row), self.outbox.audience), row)
         return self._loaded[row[0]][0]
 
     def _save_checks(self) -> None:
         """Only the columns that changed: SQLite rewrites the index of every column that an UPDATE names."""
         alike: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+        retagged = []
         for change, before in self._loaded.values():
             check = change.check
             changed = {name: new for name, old, new in zip(COLUMNS, before, _values(check), strict=True) if old != new}
@@ -110,11 +112,14 @@ class CheckTransaction:
             if "tags" in changed:
                 self.connection.execute(delete(check_tags).where(check_tags.c.check_id == check.id))
                 self._add_tags(check)
+                retagged.append(check.id)
             if changed:
                 changed["check"] = check.id
                 alike[tuple(changed)].append(changed)
         for rows in alike.values():
             self.connection.execute(_UPDATE, rows)
+        if retagged:
+            self.has_alerts |= self.outbox.retag(self.connection, retagged)
 
     def _add_tags(self, check: Check) -> None:
         if rows := [{"tag": tag, "check_id": check.id} for tag in set(check.tags.split())]:

@@ -1,29 +1,39 @@
 """Alerts that wait to be sent: one row for each alert and channel, marked only after it was sent."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, literal, select, true, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, true, update
 
 from cronward.core.alerts.alert import ASIDES, Alert
 from cronward.core.delivery.pending import MOST_UNANSWERED
+from cronward.core.routing import Window
 from cronward.core.text import one_line
 from cronward.monitor.channels import NamedChannel, chosen
+from cronward.monitor.rules.audience import Audience
 from cronward.monitor.rules.check import Check
+from cronward.monitor.storage.addressing import WAITING, delivery_row, readdress, waiting_channels
 from cronward.monitor.storage.schema import alerts, channel_turns, checks, deliveries
 
-WAITING = deliveries.c.sent_at.is_(None)
 OUTDATED = "outdated"  # The fate of a delivery that was given up, since it no longer held true.
 
 
 class Outbox:
-    def __init__(self, channels: Sequence[NamedChannel], base_url: str) -> None:
+    def __init__(self, channels: Sequence[NamedChannel], base_url: str, windows: Sequence[Window] = ()) -> None:
         self.channels = channels
+        self.audience = Audience(channels, windows)
         self._base_url = base_url
 
-    def add(self, connection: Connection, raised: Sequence[tuple[Check | None, Alert]]) -> None:
+    def add(
+        self,
+        connection: Connection,
+        raised: Sequence[tuple[Check | None, Alert]],
+        told: Mapping[Alert, set[str]] | None = None,
+    ) -> None:
+        """`told` has the ids of the channels to which the job's host has sent an alert already."""
         rows = [
             {
                 "check_id": check and check.id,
+                "tags": check.tags if check else "",
                 "at": alert.raised_at,
                 "kind": alert.kind,
                 "summary": one_line(alert.reason),
@@ -32,8 +42,16 @@ class Outbox:
             for check, alert in raised
         ]
         ids = connection.scalars(insert(alerts).returning(alerts.c.id, sort_by_parameter_order=True), rows).all()
-        named = [check.channels if check else "" for check, _ in raised]
-        self._address(connection, list(zip(ids, named, strict=True)))
+        addressed = []
+        for alert_id, (check, alert) in zip(ids, raised, strict=True):
+            # An older alert that still waits must not become the channel's last word.
+            heard = told[alert] - waiting_channels(connection, check) if check and told and alert in told else ()
+            addressed += [
+                delivery_row(alert_id, channel, alert.raised_at if channel.id in heard else None)
+                for channel in self._channels_for(check, alert)
+            ]
+        if addressed:
+            connection.execute(insert(deliveries), addressed)
         # News is worth a try at once, and so are the check's alerts that must go before it.
         if news := {check.id for check, alert in raised if check and alert.kind not in ASIDES}:
             of_these = exists().where(alerts.c.id == deliveries.c.alert_id, alerts.c.check_id.in_(news))
@@ -41,7 +59,7 @@ class Outbox:
 
     def add_test(self, connection: Connection, check: Check | None, alert: Alert) -> None:
         """It takes the place of the tests that have failed, and of the same test if that still waits."""
-        channel_ids = [channel.id for channel in chosen(self.channels, check.channels if check else "")]
+        channel_ids = [channel.id for channel in self._channels_for(check, alert)]
         same = alerts.c.check_id == (check.id if check else None)
         tests = select(alerts.c.id).where(alerts.c.id == deliveries.c.alert_id, alerts.c.kind == "test")
         replaced = tests.where(same | (deliveries.c.attempts > 0)).exists() & deliveries.c.channel_id.in_(channel_ids)
@@ -57,47 +75,23 @@ class Outbox:
         if alone:
             connection.execute(update(channel_turns).values(holder=None))
         _end_backoff(connection, true())
-        self.adopt_orphans(connection)
-        self.address_untold(connection)
+        readdress(connection, self.channels)
+        for channel in self.channels:  # It may have been given a name.
+            ours = WAITING & (deliveries.c.channel_id == channel.id)
+            connection.execute(update(deliveries).where(ours).values(channel_name=channel.name))
+        # The windows may have changed, so what they hold back is judged again.
+        connection.execute(update(checks).where(checks.c.quiet_until > 0).values(quiet_until=0, wake_at=0))
 
-    def address_untold(self, connection: Connection) -> None:
-        """Send the latest alert of each check that is still down, if there was no channel for it at the time."""
-        about_health = (alerts.c.check_id == checks.c.id) & alerts.c.kind.not_in(ASIDES)
-        latest = select(func.max(alerts.c.id)).where(about_health).correlate(checks).scalar_subquery()
-        down = select(latest.label("alert_id"), checks.c.channels).where(checks.c.status == "down").subquery()
-        is_addressed = exists().where(deliveries.c.alert_id == down.c.alert_id)
-        untold = select(down).join(alerts, alerts.c.id == down.c.alert_id)
-        rows = connection.execute(untold.where(alerts.c.kind != "recovered", ~is_addressed))
-        self._address(connection, [(row.alert_id, row.channels) for row in rows])
+    def retag(self, connection: Connection, check_ids: Collection[int]) -> bool:
+        """These checks' tags have changed. False if that cannot matter to any channel."""
+        if matters := any(named.channel.tags for named in self.channels):
+            readdress(connection, self.channels, check_ids)
+        return matters
 
-    def adopt_orphans(self, connection: Connection) -> None:
-        """Send the alerts that wait for a removed channel to the current ones, unless they have them already."""
-        if not self.channels:
-            return
-        orphaned = WAITING & deliveries.c.channel_id.not_in([channel.id for channel in self.channels])
-        other, later = deliveries.alias(), alerts.alias()
-        for channel in self.channels:
-            has_it = exists().where(other.c.alert_id == deliveries.c.alert_id, other.c.channel_id == channel.id)
-            # After a later alert of its check, an old one would take that back.
-            has_later = exists().where(
-                alerts.c.id == deliveries.c.alert_id,
-                (later.c.check_id == alerts.c.check_id) & (later.c.id > alerts.c.id) & later.c.kind.not_in(ASIDES),
-                (other.c.alert_id == later.c.id) & (other.c.channel_id == channel.id) & other.c.sent_at.is_not(None),
-            )
-            rows = select(deliveries.c.alert_id, literal(channel.id), literal(channel.name), literal(0))
-            columns = ["alert_id", "channel_id", "channel_name", "attempts"]
-            missing = rows.where(orphaned, ~has_it, ~has_later).distinct()
-            connection.execute(insert(deliveries).from_select(columns, missing))
-        connection.execute(delete(deliveries).where(orphaned))
-
-    def _address(self, connection: Connection, wanted: Sequence[tuple[int, str]]) -> None:
-        """For each alert's id, the channels that its check names."""
-        if rows := [
-            {"alert_id": alert_id, "channel_id": channel.id, "channel_name": channel.name, "attempts": 0}
-            for alert_id, named in wanted
-            for channel in chosen(self.channels, named)
-        ]:
-            connection.execute(insert(deliveries), rows)
+    def _channels_for(self, check: Check | None, alert: Alert) -> Sequence[NamedChannel]:
+        if check:
+            return chosen(self.channels, check.channels, check.tags)
+        return self.channels if alert.kind == "test" else chosen(self.channels, "", "")
 
     def _page_of(self, check: Check | None) -> str:
         return f"{self._base_url}/checks/{check.unique_key}" if check else f"{self._base_url}/"
@@ -121,7 +115,7 @@ def count_waiting(connection: Connection) -> int:
 
 def forget_delivered(connection: Connection, before: float) -> None:
     waiting = exists().where(deliveries.c.alert_id == alerts.c.id, WAITING)
-    # A check that is down keeps an alert that had no channel, for `address_untold`.
+    # A check that is down keeps an alert that had no channel, until there is one.
     is_down = exists().where(checks.c.id == alerts.c.check_id, checks.c.status == "down")
     untold = is_down & ~exists().where(deliveries.c.alert_id == alerts.c.id)
     connection.execute(delete(alerts).where(alerts.c.at < before, ~waiting, ~untold))

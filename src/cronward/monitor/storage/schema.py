@@ -137,6 +137,7 @@ alerts = Table(
     _required("kind", Text),
     _required("summary", Text),
     _required("payload", Text),
+    Column("tags", Text, nullable=False, server_default=""),  # Its check's, for when that has been deleted.
     Index("alerts_by_check", "check_id", "id"),
     Index("alerts_by_time", "at"),
     sqlite_autoincrement=True,

@@ -14,6 +14,7 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_to_checks()
     _back_off_each_delivery()
+    _add_routing()
     add_totals()
     _add_accounts()
 
@@ -47,6 +48,13 @@ def _back_off_each_delivery() -> None:
     op.add_column("deliveries", sa.Column("unanswered", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("deliveries", sa.Column("payload", sa.Text(), nullable=True))
     op.drop_column("channel_turns", "failures")
+
+
+def _add_routing() -> None:
+    for table, name in (("checks", "job_tags"), ("checks", "host_told"), ("alerts", "tags")):
+        op.add_column(table, sa.Column(name, sa.Text(), nullable=False, server_default=""))
+    for name in ("host_window_until", "quiet_until"):
+        op.add_column("checks", sa.Column(name, sa.Double(), nullable=False, server_default="0"))
 
 
 def _restore_trouble_of_paused_checks(connection: sa.Connection) -> None:
