@@ -65,7 +65,8 @@ def test_quiet_about_paused_resumed_forgotten_and_rescheduled_jobs(cronward):
     cronward("resume", "resumed", env=shifted(HOUR))
     assert cronward("watch", env=shifted(HOUR + 120)).stdout == ""
     assert alerts() == []
-    cronward("watch", env=shifted(2 * HOUR))
+    cronward("run", "unscheduled", "--", "true", env=shifted(2 * HOUR))  # Cron lives.
+    cronward("watch", env=shifted(2 * HOUR + 10))
     assert alerts() == ["missed changed", "missed resumed", "missed timed"]
 
 

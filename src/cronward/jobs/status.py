@@ -27,6 +27,7 @@ class JobStatus(NamedTuple):
     pause: Pause | None
     next_due: float | None
     records: "Records"
+    missed_since: float | None = None  # the first slot of its schedule that it has missed in this spell
 
 
 class Records(NamedTuple):
@@ -53,11 +54,12 @@ def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
     running = [*open_runs.alive, *open_runs.out_of_sight]
 
     finding, about = _find_hang([*reversed(running), *([] if pause else records.recent[:1])], now)
+    missed_since = None
     try:
         timetable = job.timetable()
         next_due = _next_due(timetable, now, pause)
         if timetable and not finding and not pause:
-            finding = _find_missed(job, timetable, records, now, last_pause)
+            finding, missed_since = _find_missed(job, timetable, records, now, last_pause)
     except CronwardError as error:
         return JobStatus("failing", str(error), finding, about, pause, None, records)
 
@@ -76,7 +78,12 @@ def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
         reason = (
             f"cronward was killed, and run {orphan.short_id} goes on unsupervised. End it: cronward stop {job.name}"
         )
-    return JobStatus(state, reason, finding, about, pause, next_due, records)
+    return JobStatus(state, reason, finding, about, pause, next_due, records, missed_since)
+
+
+def lateness_of(job: Job) -> float:
+    """How long after its time a slot is missed."""
+    return job.settings.grace + jitter_wait(job.settings.jitter, host_name(), job.name)
 
 
 def _read(db: Connection, settings: Settings) -> Records:
@@ -107,12 +114,11 @@ def _next_due(timetable: Timetable | None, now: float, pause: Pause | None) -> f
 
 def _find_missed(
     job: Job, timetable: Timetable, records: Records, now: float, last_pause: Pause | None
-) -> Event | None:
+) -> tuple[Event | None, float | None]:
     if not records.row or records.row.forgotten:
-        return None
-    settings = job.settings
-    lateness = settings.grace + jitter_wait(settings.jitter, host_name(), job.name)
+        return None, None
     expected_since = max(records.row.expected_since, last_pause.until if last_pause else 0)
     last_called = next((run.started_at for run in records.recent if not run.trial), 0)
-    slot = timetable.missed_slot(now, lateness, expected_since, last_called)
-    return None if slot is None else missed(job.name, slot, settings.grace)
+    if (slot := timetable.missed_slot(now, lateness_of(job), expected_since, last_called)) is None:
+        return None, None
+    return missed(job.name, slot, job.settings.grace), timetable.first_missed_slot(expected_since, last_called)

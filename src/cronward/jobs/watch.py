@@ -1,7 +1,7 @@
 """One pass of `watch`: alert on what no run is there to notice, and send what waits."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from sqlite3 import Connection
 from typing import NamedTuple, Self
@@ -9,11 +9,13 @@ from typing import NamedTuple, Self
 from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
 from cronward.core.health import NEEDS_ATTENTION
+from cronward.core.settings.options import Settings
 from cronward.core.settings.remembered import Remembered
 from cronward.host.files import working_directory
 from cronward.host.processes import uptime
 from cronward.jobs.catalog import Catalog
 from cronward.jobs.crash_recovery import record_crashes
+from cronward.jobs.dead_cron import CronEvidence, Sighting, gather_misses
 from cronward.jobs.job import Job
 from cronward.jobs.other_users import for_other_users
 from cronward.jobs.reporting.addressing import maintenance_of
@@ -22,6 +24,8 @@ from cronward.jobs.reporting.delivery import deliver
 from cronward.jobs.reporting.pings import monitor_client
 from cronward.jobs.status import JobStatus, status_of
 from cronward.records import job_rows, outbox, runs, waiting_pings
+from cronward.records.history import History
+from cronward.records.silence_rows import WHOLE_HOST
 
 _TIME_TO_SEND = 120.0
 
@@ -43,48 +47,66 @@ class Concern(NamedTuple):
         return f"{self.user and f'{self.user}/'}{': '.join(filter(None, (self.job, self.state, self.text)))}"
 
 
-def watch_other_users(complain: Callable[[str], None]) -> Iterator[Concern]:
-    for user, concerns in for_other_users(lambda theirs: list(watch_once(theirs)), Concern, complain).items():
+def watch_other_users(complain: Callable[[str], None], evidence: Sequence[CronEvidence]) -> Iterator[Concern]:
+    answers = for_other_users(lambda theirs: list(watch_once(theirs, evidence)), Concern, complain)
+    for user, concerns in answers.items():
         for concern in [Concern("could not be watched.", "*")] if concerns is None else concerns:
             yield concern._replace(user=user)
 
 
-def watch_once(catalog: Catalog) -> Iterator[Concern]:
+def watch_once(catalog: Catalog, all_users: Sequence[CronEvidence] = ()) -> Iterator[Concern]:
     yield from map(Concern, catalog.config_problems)
     watched: dict[str, Job] = {}
+    sightings = []
     for name in catalog.names:
         try:
-            watched[name] = catalog.job(name)
-            status = _watch_job(watched[name], catalog)
+            watched[name] = job = catalog.job(name)
+            if not job.is_task:
+                _keep_up_with_config(job, catalog)
+            sightings.append(Sighting(job, status_of(job, record_crashes(job, end_orphans=True))))
         except (CronwardError, OSError) as error:  # One job's trouble must not hide another's.
             yield Concern(str(error), name)
-        else:
-            if maintenance_of(watched[name].settings, time.time()):
-                continue  # Cron would mail what is printed.
-            if status.state in NEEDS_ATTENTION:
-                yield Concern(status.reason, name, status.state)
-            if status.records.ping_problem:
-                yield Concern(status.records.ping_problem, name)
+    try:
+        spared = gather_misses(sightings, all_users)
+    except CronwardError as error:
+        spared = set()
+        yield Concern(str(error))
+    for job, status in sightings:
+        try:
+            _report(job, status._replace(finding=None) if job.name in spared else status)
+        except (CronwardError, OSError) as error:
+            yield Concern(str(error), job.name)
+        if maintenance_of(job.settings, time.time()):
+            continue  # Cron would mail what is printed.
+        if status.state in NEEDS_ATTENTION:
+            yield Concern(status.reason, job.name, status.state)
+        if status.records.ping_problem:
+            yield Concern(status.records.ping_problem, job.name)
     for history in catalog.histories:
-        if waiting := [name for name in history.read(outbox.waiting_jobs) if name in watched]:
-            log = watched[waiting[0]].log
-            deliver(history, log, lambda name: catalog.job(name).settings, uptime() + _TIME_TO_SEND)
-        yield from (Concern("an alert has not been delivered.", name) for name in history.read(outbox.waiting_jobs))
-        yield from map(Concern, history.troubles[:1])
+        yield from _send_what_waits(history, catalog, watched)
 
 
-def _watch_job(job: Job, catalog: Catalog) -> JobStatus:
-    if not job.is_task:
-        _keep_up_with_config(job, catalog)
-    status = status_of(job, record_crashes(job, end_orphans=True))
-    events = _events(job, status)
-    if events:
+def _send_what_waits(history: History, catalog: Catalog, watched: Mapping[str, Job]) -> Iterator[Concern]:
+    def settings_of(name: str) -> Settings:
+        return Settings(name, {}) if name == WHOLE_HOST else catalog.job(name).settings
+
+    waiting = history.read(outbox.waiting_jobs)
+    senders = [watched[name] for name in waiting if name in watched]
+    if WHOLE_HOST in waiting:
+        senders += [job for job in watched.values() if job.history is history]
+    if senders:
+        deliver(history, senders[0].log, settings_of, uptime() + _TIME_TO_SEND)
+    yield from (Concern("an alert has not been delivered.", name) for name in history.read(outbox.waiting_jobs))
+    yield from map(Concern, history.troubles[:1])
+
+
+def _report(job: Job, status: JobStatus) -> None:
+    if events := _events(job, status):
         job.history.write(partial(_observe, job=job, status=status, events=events))
     if status.finding and status.finding.key not in status.records.alerts.keys:
         job.log.error("overdue" if status.finding.kind == "hang" else "missed", status.finding.reason)
     if job.history.read(lambda db: waiting_pings.of_job(db, job.name)) and (monitor := monitor_client(job, {})):
         monitor.crashes(uptime() + 10)
-    return status
 
 
 def _keep_up_with_config(job: Job, catalog: Catalog) -> None:

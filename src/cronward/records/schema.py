@@ -87,6 +87,7 @@ MIGRATIONS = (
         reached_at REAL NOT NULL,
         PRIMARY KEY (job, name)
     ) WITHOUT ROWID;
+    CREATE TABLE silence (job TEXT PRIMARY KEY, incident TEXT NOT NULL, spared_until REAL NOT NULL);
     ALTER TABLE runs ADD COLUMN peak_memory INTEGER;
     ALTER TABLE runs ADD COLUMN cpu_time REAL;
     ALTER TABLE outbox ADD COLUMN kind TEXT NOT NULL DEFAULT '';

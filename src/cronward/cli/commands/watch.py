@@ -13,6 +13,7 @@ from cronward.core.settings import values
 from cronward.core.text import one_line
 from cronward.host.zones import cached_machine_zone
 from cronward.jobs.catalog import Catalog
+from cronward.jobs.dead_cron import evidence_of_all_users
 from cronward.jobs.watch import Concern, watch_once, watch_other_users
 
 
@@ -50,10 +51,11 @@ def main(argv: list[str]) -> int:
 
 
 def _one_pass(arguments: argparse.Namespace) -> list[Concern]:
-    concerns = list(watch_other_users(warn)) if arguments.all_users else []
+    evidence = evidence_of_all_users(place_flags(arguments)) if arguments.all_users else []
+    concerns = list(watch_other_users(warn, evidence)) if arguments.all_users else []
     try:
         with closing(Catalog(place_flags(arguments), warn)) as catalog:
-            concerns += watch_once(catalog)
+            concerns += watch_once(catalog, evidence)
     except (CronwardError, OSError) as error:
         if not arguments.every:
             raise

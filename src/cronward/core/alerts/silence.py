@@ -64,7 +64,7 @@ def take_over(state: AlertState, policy: Policy) -> tuple[AlertState, bool]:
 
 def tell(silence: Silence, jobs: Sequence[HostJob], advice: str, now: float) -> tuple[Silence, Messages]:
     """The first alert, or a reminder, for each channel that is due one. It counts the jobs that it may hear of."""
-    reason = f"Nothing has been heard from it since {stamp(silence.heard_at)} UTC. {advice}"
+    reason = f"Nothing has been heard from {silence.host} since {stamp(silence.heard_at)} UTC. {advice}"
     told = {channel: at and min(at, now) for channel, at in silence.told.items()}
     messages: Messages = {}
     for channel, heard in _by_channel(job for job in jobs if job.quiet_until <= now).items():
@@ -87,10 +87,10 @@ def next_telling(silence: Silence, jobs: Sequence[HostJob], now: float) -> float
 def end(silence: Silence, jobs: Sequence[HostJob], back_at: float | None, now: float) -> Messages:
     """The recovery, for each channel that was told. Without `back_at`, the host has no job left to wait for."""
     if back_at is None:
-        reason = "It is no longer watched: all its jobs are paused or removed."
+        reason = f"{silence.host} is no longer watched: all its jobs are paused or removed."
     else:
         reason = (
-            f"It was heard from again after {format_duration(max(back_at - silence.heard_at, 0))}. "
+            f"{silence.host} was heard from again after {format_duration(max(back_at - silence.heard_at, 0))}. "
             "A job that is still missed will be reported by itself."
         )
     heard, messages = _by_channel(jobs), dict[Alert, list[str]]()

@@ -106,7 +106,7 @@ def variables(alert: Alert) -> dict[str, str]:
     """The fields that an alert command gets. CRONWARD_RUN_ID is not one: it marks the processes of a run."""
     fields = {
         "KIND": alert.kind,
-        "JOB": alert.job,
+        "JOB": alert.job or _jobs(alert),
         "HOST": alert.host,
         "USER": alert.user,
         "REASON": _reason(alert),

@@ -39,6 +39,10 @@ class Timetable(NamedTuple):
         slot = self.schedule.previous_slot(now - lateness, self.zone)
         return slot if slot is not None and slot >= expected_since and slot > last_called + _EARLY else None
 
+    def first_missed_slot(self, expected_since: float, last_called: float) -> float | None:
+        """Where the spell began that `missed_slot` has found."""
+        return self.next_slot(max(expected_since - 1, last_called + _EARLY))
+
 
 def is_due(slot: float | None, first_seen: float, last_run: float) -> bool:
     return slot is not None and slot > last_run and slot >= first_seen - REACH_BEFORE_FIRST_SEEN
