@@ -18,7 +18,7 @@ from cronward.monitor.rules.totals import FIELDS, add_months
 from cronward.monitor.storage import schema, totals
 from cronward.monitor.storage.database import Database
 from tests.support.dashboard import text_of
-from tests.support.system import wait_for
+from tests.support.system import need, wait_for
 
 
 def items(monitor, **query):
@@ -150,3 +150,14 @@ def test_the_command_refuses_what_is_no_monitor(cronward, tmp_path):
         assert (result.returncode, result.stdout) == (2, "")
         assert "There is no monitor" in result.stderr
     assert empty.read_bytes() == b""
+
+
+def test_a_job_with_no_channel_gives_its_notice_to_the_monitor(site, cronward):
+    (cronward.folder / "job.php").write_text("<?php $held = str_repeat('x', 26 << 20);")
+    for _ in range(2):
+        cronward("run", "big", "--monitor", site.base, "--", need("php"), "-n", "-d", "memory_limit=32M", "job.php")
+    [check] = site.checks()
+    [notice] = site.raised(check)
+    assert (notice.kind, "88% of PHP's memory_limit" in notice.reason) == ("notice", True)
+    assert counts(site, "big") == (2, 0, 0)
+    assert items(site)["big"]["peak_memory"] > 26 * 2**20

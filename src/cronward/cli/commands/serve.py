@@ -36,6 +36,7 @@ OWN_PATHS = (
     "metrics",
     "ping",
     "projects",
+    "reports",
     "static",
 )
 

@@ -23,7 +23,7 @@ from cronward.monitor.storage.accounts import visible
 JOBS_PER_PAGE = 100
 FAILURES_PER_PAGE = 50
 # A report is made in memory, beside the pings. The command has no such limits.
-MOST_JOBS = 500
+MOST_JOBS = 250
 MOST_FAILURES = 20_000
 MEDIA_TYPES = {"html": "text/html", "csv": "text/csv", "json": "application/json"}
 

@@ -47,7 +47,7 @@ def receive(change: Change, ping: Ping) -> PingResult:
     if ping.is_from_cronward:
         change.audience.note_host(check, ping)
     if ping.details.notice:
-        change.report(Event("notice", ping.details.notice, "limits"), ping.at)
+        change.report(Event("notice", ping.details.notice, f"notice-{ping.rid}"), ping.at)
     entry = PingResult(kind)
     if kind == "start":
         _start(change, ping)
