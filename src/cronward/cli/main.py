@@ -30,6 +30,7 @@ COMMANDS = {
     "serve": ("commands.serve", "Run the monitor."),
     "report": ("commands.report", "Show what each of the monitor's checks did in a month."),
     "user": ("commands.user", "Add, change and remove the dashboard's accounts."),
+    "import-healthchecks": ("commands.import_healthchecks", "Copy a Healthchecks project's checks into the monitor."),
     "completion": ("help.completion", "Print the completion script for bash, zsh or fish."),
     "manual": ("help.manual", "Print the man page."),
 }
@@ -43,7 +44,7 @@ examples:
 
 
 def usage() -> str:
-    commands = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
+    commands = "\n".join(f"  {name:<21}{summary}" for name, (_, summary) in COMMANDS.items())
     return (
         "usage: cronward COMMAND [options]\n       cronward --version\n\n"
         f"Makes any cron job safe to leave unattended.\n\ncommands:\n{commands}\n\n{EXAMPLES}"

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from cronward.core.times import HOUR, format_duration
 from cronward.host.users import host_name
 from cronward.monitor.limits import MOST_WAITING_BYTES, MOST_WAITING_PINGS
+from cronward.monitor.rules.downtime import NEVER_RAN
 from cronward.monitor.rules.ping import Ping
 from cronward.monitor.storage import intake, upkeep
 from cronward.monitor.storage.check_transaction import CheckTransaction
@@ -170,7 +171,7 @@ class WriterLoop:
             start = max(upkeep.beat(transaction.connection, end), worked_at or 0.0)
             if refused_since or end - start > tolerated:
                 start = min(start, refused_since or start)
-                if excused := upkeep.excuse_gap(transaction, start, end, host_name()):
+                if (excused := upkeep.excuse_gap(transaction, start, end, host_name())) and start != NEVER_RAN:
                     log.warning("Down for %s; checks excused: %d.", format_duration(end - start), excused)
                 end = time.time()  # Excusing very many takes a while, which is not another gap.
                 upkeep.beat(transaction.connection, end)

@@ -1,6 +1,7 @@
 """What a job tells its monitor and its heartbeat URLs."""
 
 import contextlib
+import os
 import time
 import zlib
 from collections.abc import Mapping
@@ -82,7 +83,8 @@ class MonitorClient:
                 history.write(partial(waiting_pings.drop, run_id=ending.run.id))
 
     def event(self, event: str, deadline: float, until: float | None = None) -> bool:
-        return self._send(event, ping.event_ping(self._url, event, self._details(None), until), deadline)
+        details = self._details(None)._replace(by=os.environ.get("SUDO_USER") or user_name())
+        return self._send(event, ping.event_ping(self._url, event, details, until), deadline)
 
     def _details(self, run: Run | None) -> ping.Details:
         job, settings = self._job, self._job.settings

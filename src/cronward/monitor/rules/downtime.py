@@ -6,6 +6,7 @@ from cronward.core.times import HOUR, MINUTE, format_duration, stamp
 from cronward.monitor.rules import deadlines
 from cronward.monitor.rules.check import ASSUMED_PERIOD, Check
 
+NEVER_RAN = 0.0  # The start of the gap before a first start, on a database that an import has filled.
 WORTH_REPORTING = MINUTE  # A shorter gap is reported only if a ping was due in it.
 SOON = HOUR  # If a job is due again this soon, wait for that run instead of reporting doubt.
 
@@ -41,7 +42,7 @@ def _was_due(check: Check, start: float, end: float) -> bool:
 
 
 def gap_notice(start: float, end: float, excused: int, host: str) -> Alert | None:
-    if not excused and end - start < WORTH_REPORTING:
+    if start == NEVER_RAN or (not excused and end - start < WORTH_REPORTING):
         return None
     reason = f"It was down for {format_duration(end - start)}, from {stamp(start)} UTC."
     if excused:

@@ -1,0 +1,1 @@
+"""Moving a Healthchecks project into the monitor's database."""
