@@ -1,11 +1,13 @@
 """However a stream is cut into chunks, and wherever it is shortened, the result is the same and no secret shows."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cronward.core.output.excerpt import Excerpt
+from cronward.core.output.excerpt import HEAD, TAIL, Excerpt
 from cronward.core.output.masking import Masker
 from cronward.core.output.matching import LONGEST_LINE, Matcher
+from cronward.core.output.reason import last_meaningful_line
 from cronward.records.live_output import LiveWriter
 
 SECRET = "QZJXKVWQZJXKVW"
@@ -69,3 +71,14 @@ def test_a_private_key_that_is_printed_in_pieces_is_masked_in_the_live_output(tm
     assert (tmp_path / "live").read_text().replace("***\n", "") == (
         "-----BEGIN PRIVATE KEY-----\n-----END PRIVATE KEY-----\n"
     )
+
+
+@pytest.mark.parametrize("size", [7, 4096, 1 << 20])
+@pytest.mark.parametrize("before", [560, 700, 9000])
+def test_a_fault_in_the_part_left_out_is_still_the_reason(before, size):
+    error = f'rsync: [sender] send_files failed to open "/srv/{SECRET}": Permission denied (13)\n'
+    summary = "rsync error: some files/attrs were not transferred (see previous errors) (code 23) at main.c(1338)\n"
+    progress = "photo.jpg\n  512 100%  1kB/s\n"
+    excerpt = Excerpt(HEAD, TAIL, MASKER.reach)
+    feed(excerpt, (progress * before + error + progress * 4000 + summary).encode(), size)
+    assert last_meaningful_line(excerpt.masked(MASKER)) == error.replace(SECRET, "***").strip()

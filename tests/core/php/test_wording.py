@@ -5,6 +5,11 @@ import pytest
 from cronward.core.php.wording import tone
 
 FAILURES = """
+The price list was not imported
+Exchange rates not loading
+Import aborted at step two
+❌ Shop directory
+No hay conexión con la tienda
     Could not open the price list
     Connection failed: php_network_getaddresses: getaddrinfo for db failed
     SQLSTATE[HY000] [2002] Connection refused
@@ -32,6 +37,10 @@ FAILURES = """
     读取价格表失败
 """
 OTHERS = """
+The price list was not modified
+❌ No new orders to send, nothing to do
+No update is needed
+Error: la tarea ya en ejecución
     Nothing to do
     Sent 12, failed 0
     Sent 12, failed 2

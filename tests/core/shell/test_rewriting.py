@@ -119,3 +119,22 @@ def test_any_text_is_taken_without_an_error(pieces, shell):
     argv = [shell, "-c", " ".join(pieces)]
     assert rewrite(*argv)[:2] == (shell, "-c")
     assert edit_calls(argv, "/", {}, lambda _: None) == argv
+
+
+@pytest.mark.parametrize(
+    ("text", "is_read"),
+    [
+        ('sh -c "cd $APP && job | gzip"', True),
+        ('flock lock -c "job | gzip > ${APP}/$(date +%F).gz"', True),
+        ('sh -c "job $WORDS | gzip"', False),
+        ('sh -c "job $UNSET | gzip"', False),
+        ('sh -c "job $$APP | gzip"', False),
+        ('sh -c "job | gzip > $(date)"', False),
+        ('sh -c "job | gzip > $(hostname)"', False),
+        ('APP=$1; sh -c "cd $APP && job | gzip"', False),
+        ('. ./settings && sh -c "cd $APP && job | gzip"', False),
+    ],
+)
+def test_nested_text_is_read_only_if_what_is_filled_in_is_certain(text, is_read):
+    [*_, result] = rewrite("sh", "-c", text, variables={"APP": "/srv/app", "WORDS": "a; b"})
+    assert (result != text) == is_read

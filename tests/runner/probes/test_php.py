@@ -60,6 +60,7 @@ def test_failure_that_exits_0(job, source, reason):
         r'<?php echo "Removed 7 failed jobs and the old error log\n";',
         r'<?php echo "Could not fetch the last feed\n";',
         HANDLER % "echo 'Uncaught: ', $e->getMessage();" + r'echo "Could not fetch the last feed\n";',
+        HANDLER % "echo $e->getMessage();" + r'echo "2 invalid rows were left out\n";',
         r'<?php echo "Synced\n"; echo $undefined; exit;',
         r'<?php if (!pcntl_fork()) { usleep(50000); exit; } echo "Could not fetch the last feed\n";',
     ],
@@ -154,6 +155,11 @@ def test_alert_has_masked_words_but_no_data(job, cronward, webhook):
     assert run["reason"] == "Could not connect"
     assert "Could not connect" not in str(webhook.requests)
     assert "ended early" in str(webhook.requests)
+
+    job("<?php")
+    job('<?php echo "alice,42\\n"; die("Could not log in: " . 403);', stderr=subprocess.PIPE)
+    assert "Could not log in: 403" in str(webhook.requests)
+    assert "alice" not in str(webhook.requests)
 
     run = job(
         '<?php error_reporting(0); throw new Exception(getenv("DB_PASSWORD"));', env={"DB_PASSWORD": "Tulip7731x"}

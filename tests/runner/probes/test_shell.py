@@ -179,6 +179,8 @@ def test_bare_curl(cronward, site):
         ("curl -sL URL", [302, 500], 0, "HTTP 500"),
         ("curl -s http://127.0.0.1:CLOSED/", [], 7, "could not connect"),
         ("wget -q -O /dev/null URL; works", [500], 0, "HTTP error"),
+        ("wget -O - URL > /dev/null 2>&1", [503], 8, "HTTP 503"),
+        ("curl -s URL | gunzip > feed", [502], 1, "HTTP 502"),
         ("fails || curl -s URL", [200], 0, FEED),
         ("curl -sL URL", [302, 200], 0, None),
         ("curl -s --anyauth -u ada:x URL", [401, 200], 0, None),

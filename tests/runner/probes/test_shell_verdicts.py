@@ -24,6 +24,12 @@ FAILURES = [
     ("fails 2>>err.log | gzip > dump.gz", FEED),
     ("fails | head -1", FEED),
     ("fails; works $?", FEED),
+    ('out=$(fails); echo "$out" > report', FEED),
+    ('out=`fails`; echo "$out" | mail root', FEED),
+    ('sh -c "fails | gzip > dump-$(date +%F).gz"', FEED),
+    ('sh -c "fails | cat > `date -I`"', FEED),
+    ('sh -c "fails >> $LOGS/app-$(date +%Y-%m).log 2>&1"', FEED),
+    ("grep -qs /absent/disk /proc/mounts && works", "code 1"),
     ('out=$(fails) || echo "$out" | mail root', FEED),
     ("says 255 PHP Fatal error: out of stock | tee out; works", "out of stock"),
     ("fails\nworks", FEED),
@@ -95,6 +101,11 @@ SUCCESSES = [
     "works | grep absent | sort",
     "fails || true",
     "found=$(fails); works",
+    'found=$(fails); [ -n "$found" ] && works "$found"',
+    'found=$(fails); works "${found:-none}"',
+    "works 2> errors; [ -s errors ] && mail root < errors",
+    "works > out; grep -q ERROR out && echo bad",
+    "gzip *.absent 2>/dev/null; works",
     "fails || :; works",
     "fails || exit 0",
     "fails | gzip > dump.gz || true",
@@ -139,7 +150,7 @@ def shell(request):
 
 @pytest.fixture
 def run_line(cronward, tmp_path):
-    environment = cronward.env | {"PATH": install_programs(tmp_path / "bin")}
+    environment = cronward.env | {"PATH": install_programs(tmp_path / "bin"), "LOGS": str(tmp_path)}
     folders = (tmp_path / f"run-{number}" for number in range(1000))
 
     def run(argv, config=""):

@@ -1,5 +1,6 @@
 """The start and the end of a stream of any length, in bounded memory."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +9,14 @@ from cronward.core.output.masking import Masker
 
 HEAD = 16 * 1024
 TAIL = 64 * 1024
+# The C library's words for the usual causes. So few can be looked for in much output at little cost.
+_FAULT = (
+    rb": (?:Permission denied|No such file or|No space left|Input/output error|Operation not permitted|Read-only file"
+    rb"|Disk quota exceeded|Connection (?:refused|reset|timed out)|File (?:name )?too l|Stale file handle)"
+)
+_SEARCHED = 32 * 1024 * 1024
+_MOST_FAULTS = 3
+_LONGEST_FAULT = 1024
 
 
 def omission(count: int | None = None) -> str:
@@ -15,7 +24,10 @@ def omission(count: int | None = None) -> str:
 
 
 class Excerpt:
-    """Keeps `margin` more bytes at each cut, so that a secret that lies across the cut is still recognised."""
+    """Keeps `margin` more bytes at each cut, so that a secret that lies across the cut is still recognised.
+
+    Of the middle it keeps the first lines that name a fault of the system, since a program may go on long after one.
+    """
 
     def __init__(self, head: int, tail: int, margin: int = 0) -> None:
         self.size = 0
@@ -25,8 +37,12 @@ class Excerpt:
         self._head = bytearray()
         self._tail: deque[bytes] = deque()
         self._held = 0
+        self._faults: list[tuple[int, bytes]] = []  # Each line, after its place in the stream.
+        self._unfinished = b""
 
     def feed(self, data: bytes) -> None:
+        if self._head_size - self._margin < self.size + len(data) < _SEARCHED and len(self._faults) < _MOST_FAULTS:
+            self._note_faults(data)
         self.size += len(data)
         if room := self._head_size - len(self._head):
             self._head += data[:room]
@@ -39,6 +55,18 @@ class Excerpt:
         self._held += len(data)
         while self._held - len(self._tail[0]) >= self._tail_size:
             self._held -= len(self._tail.popleft())
+
+    def _note_faults(self, data: bytes) -> None:
+        if not self._unfinished and self.size <= self._head_size:
+            self._unfinished = bytes(self._head[self._head.rfind(b"\n") + 1 :])
+        text, offset = self._unfinished + data, self.size - len(self._unfinished)
+        complete, end = text.rfind(b"\n") + 1, 0
+        self._unfinished = text[complete:][-_LONGEST_FAULT:]
+        while len(self._faults) < _MOST_FAULTS and (found := re.compile(_FAULT).search(text, end, complete)):
+            start, end = text.rfind(b"\n", 0, found.start()) + 1, text.index(b"\n", found.end())
+            # Only a whole line can be masked with certainty.
+            if end - start < _LONGEST_FAULT and offset + end > self._head_size - self._margin:
+                self._faults.append((offset + start, text[start:end].rpartition(b"\r")[2] or text[start:end]))
 
     def parts(self) -> tuple[bytes, int, bytes]:
         """The head, how many bytes were left out, and the tail."""
@@ -53,7 +81,9 @@ class Excerpt:
         # Only part of a secret can be left unmasked, and only within the margin next to the cut.
         start, end = masker.mask(head.decode(errors="replace"), before), masker.mask(tail.decode(errors="replace"))
         start, end = start[: max(len(start) - self._margin, 0)], end[self._margin :]
-        return start + omission(left_out + 2 * self._margin) + end
+        lost = [line for place, line in self._faults if place < self.size - len(tail) + self._margin]
+        faults = masker.mask(b"\n".join(lost).decode(errors="replace")) + omission() if lost else ""
+        return start + omission(left_out + 2 * self._margin) + faults + end
 
 
 class Output(NamedTuple):

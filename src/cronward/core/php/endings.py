@@ -46,13 +46,24 @@ def hidden_failure(script: ScriptRun, streams: Sequence[Printed]) -> Evidence | 
         return Evidence(_UNCAUGHT, ending.handled)
     recent = (_Said(_recent_lines(each.end, script.echoed_later or ()), each.is_data) for each in reversed(streams))
     said, prints_last = [each for each in recent if each.lines], script.echoed_later is not None
-    if ending and ending.handler and prints_last and (evidence := _handled(script, ending, streams, said)):
-        return evidence
-    if ending and ending.early and prints_last and (evidence := _last_line(said)):
-        return evidence
-    if prints_last and (evidence := _gave_up(script, said)):
-        return evidence
-    return (_dying_words(script, said) or _failed_call(script, said)) if not ending or ending.early else None
+    if ending and ending.handler and prints_last:
+        evidence = _handled(script, ending, streams, said)
+    if ending and ending.early and prints_last:
+        evidence = evidence or _last_line(said)
+    if prints_last:
+        evidence = evidence or _gave_up(script, said)
+    if not ending or ending.early:
+        evidence = evidence or _dying_words(script, said) or _failed_call(script, said)
+    if evidence and evidence.quote_is_data and _is_own_message(script, evidence.quote):
+        return evidence._replace(quote_is_data=False)
+    return evidence
+
+
+def _is_own_message(script: ScriptRun, line: str) -> bool:
+    """A line that starts with the words of a `die` or a `throw` in the source is no row of data, wherever it went."""
+    sources = script.sources().values()
+    phrases = (phrase for text in sources for phrase in (*source.dying_words(text), *source.thrown_words(text)))
+    return any(line.startswith(plain(phrase.text)) for phrase in phrases if plain(phrase.text))
 
 
 def _wordpress_page(streams: Sequence[Printed]) -> Evidence | None:
@@ -119,13 +130,15 @@ def _handled(
     handler = "\n".join(sources.get(path, "").split("\n")[max(int(first) - 1, 0) : int(last)])
     own_words = [phrase.text for phrase in source.all_words(handler.rpartition("set_exception_handler")[2])]
     thrown = [phrase.text for text in sources.values() for phrase in source.thrown_words(text)]
+    echoed = [phrase.text for text in sources.values() for phrase in source.echoed_words(text)]
     for lines, is_data in said:
         line = lines[-1]
         is_handlers = any(words in line for words in own_words)
         is_only_handlers = any(line.startswith(words) and sources[path].count(words) == 1 for words in own_words)
         names_class = "get_class" in handler and re.search(r"\w(?:Exception|Error)\b", line)
         is_thrown = any(words in line and (is_handlers or line.startswith(words)) for words in thrown)
-        is_complaint = (is_handlers or not own_words) and (names_class or tone(line) == "failure")
+        may_be_handlers = is_handlers or not (own_words or any(map(line.startswith, echoed)))
+        is_complaint = may_be_handlers and (names_class or tone(line) == "failure")
         if is_thrown or is_only_handlers or is_complaint:
             return Evidence(_UNCAUGHT, plain(line), is_data, from_wording=True)
     return None

@@ -20,6 +20,7 @@ _CALL_OR_DIES = re.compile(
 _PRINTS_AND_RETURNS = re.compile(
     rf"\b(?:echo|print)[\s(]*+{_STRING}\s*+(?P<more>[.,](?!\s*+PHP_EOL))?[^;{{}}]{{0,200}}+;\s*+return\b"
 )
+_PRINTS = re.compile(rf"\b(?:echo|print)[\s(]*+{_STRING}\s*+(?P<more>[.,])?")
 _BLOCK = r"\{(?:[^{}]++|\{[^{}]*+\})*+\}"
 _CATCH = rf"catch\s*+\([^()]*+\)\s*+{_BLOCK}\s*+"
 _CLOSING_CATCH = re.compile(rf"\b((?:{_CATCH})++)(?:finally\s*+{_BLOCK}\s*+)?(?:\?>\s*+)?$")
@@ -66,6 +67,10 @@ def closing_catch(source: str) -> str:
 
 def thrown_words(source: str) -> Iterator[Phrase]:
     return _phrases(_THROWS, source)
+
+
+def echoed_words(source: str) -> Iterator[Phrase]:
+    return _phrases(_PRINTS, source)
 
 
 def all_words(source: str) -> Iterator[Phrase]:

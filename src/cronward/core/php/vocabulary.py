@@ -18,6 +18,8 @@ FAILURE = r"""
 INABILITY = r"""
     \b(?: (?:did|was|is)\ ?n[o']?t\ (?:able\ )?(?:to\ |be\ )?
           (?:connect|open|read|writ|load|find|found|creat|get|sen[dt]|work|respond|start|sav|match|exist|set|valid)\w*
+        | (?:was|were)\ ?n[o']t\ (?!changed|modified|updated|needed|scheduled|triggered|reached|enabled|used)\w+ed
+        | not\ (?:loading|working|opening|connecting) | no\ se\ (?:recibi|obtuv|logr)[óo]
         | could\ ?n[o']?t | can\ ?not | can'?t | unable | not\ (?:able|possible) | impossible | imposs?[íi]b?[vi]\w+
         | imposible | no\ se\ (?:pudo|puede|ha\ podido|pudieron|pueden) | n[ãa]o\ (?:foi|[ée])\ poss[íi]vel
         | n'a\ pas\ pu | ne\ peut\ pas | non\ (?:riesco|posso|pu[òo]i?|[èe]\ possibile|riuscit\w) | nicht\ m[öo]glich
@@ -30,7 +32,7 @@ INABILITY = r"""
 
 # The script, or its request, was turned away.
 REFUSAL = r"""
-    \b(?: denied | forbidden | unauthori[sz]ed | refused | not\ (?:allowed|authori[sz]ed|permitted|logged\ in)
+    \b(?: denied | deny | forbidden | unauthori[sz]ed | refused | not\ (?:allowed|authori[sz]ed|permitted|logged\ in)
         | no\ (?:direct\ )?(?:\w+\ )?(?:access|permissions?) | restricted\ (?:access|area) | hacking\ attempt | go\ away
         | access\ (?:is\ )?(?:restricted|prohibited) | direct\ (?:\w+\ )?access
         | only\b.{0,40}\b(?:cli|command.line|console|shell|cron(?:job|tab)?)
@@ -57,7 +59,8 @@ FAULT = r"""
         | doesn'?t\ exist | no\ such | no\ space | disk\ (?:is\ )?full | out\ of\ memory | is\ down
         | too\ many\ connections | duplicate\ entry | ^timeout$ | (?:http|status)(?:\ code)?:?\ [45]\d\d
         | (?:connection|gateway|request|read)\ time-?out | lost\ connection | connection\ (?:lost|reset)
-        | (?<!no\ )(?:is|are)\ required | required(?=[;:.!]|$) | requires | must | needs?\ (?:an?|to\ be|root|php)
+        | (?<!no\ )(?:is|are)\ (?:required|needed) | required(?=[;:.!]|$) | requires | must
+        | needs?\ (?:an?|to\ be|root|php)
         | please\ (?!wait|note|stand|be\ |see)\w+ | dying | rolled\ back | ^usage(?=:\ *\D)
         | (?:token|key|licen[sc]e|session|certificate|password)\ (?:has\ |is\ )?expired
         | (?:no|empty)\ (?:valid\ )?(?:\w+\ )?(?:database|db|connection|config\w*|key|token|credentials
@@ -68,6 +71,9 @@ FAULT = r"""
         | not\ (?:yet\ supported|available|properly|executable|accessible|recogni[sz]ed) | does\ ?n[o']t\ support
         | (?:server|site|api|service|db|database|host)\ (?:seems\ |appears\ )?(?:down|offline)
         | ^\W*(?:unknown?|unrecogni[sz]ed|too\ (?:many|few)|oops|sorry|abort(?:ed|ing)?) | expected\b.*\bgot
+        | (?:script|job|cron|process|import|sync|backup|execution)\ aborted | is\ null | harus
+        | does\ ?n[o']t\ have\ (?:an?\ |the\ )?(?:column|field|key|permission|access)
+        | no\ hay\ conex\w+ | sem\ conex[ãa]o | pas\ de\ connexion | tidak\ ada\ (?:db|database|koneksi)
         | make\ sure | (?:quota|limit)\ exceeded | broken | crashed | ^(?:uso|utilisation|aufruf)(?=:) | necessari[oa]
         | obligatori[oa]
         | obrigat[óo]ri[oa] | requerid[oa] | requise? | erforderlich | vereist | wymagan[yae] | требуется | por\ favor
@@ -84,7 +90,7 @@ FAULT = r"""
         | vui\ lòng\ (?:nhập|chọn)
         | không\ (?:hợp\ lệ|chính\ xác|tồn\ tại) | неверн\w+ | некорректн\w+ | не\ (?:знайден|найден|указан|задан)[ао]?
         | отсутствует | нет\ (?:соединения|подключения) )\b
-    | 不正确 | 不存在 | 无效 | 未配置 | 未设置 | 请先 | 缺少 | 超时 | 見つかりません | 不正
+    | 不正确 | 不存在 | 无效 | 未配置 | 未设置 | 未找到 | 请先 | 缺少 | 超时 | 見つかりません | 不正
 """
 
 # The script stood back for a good reason, or will try again, however it words that.
@@ -95,14 +101,15 @@ STANDING_BACK = r"""
     | \bnot\ due\b
     | \b(?:trying\ again|retrying|continuing|using\ (?:the\ )?(?:default|cache)\w*|falling\ back)\b
     | \bl[äa]uft\ (?:bereits|noch) | \bd[ée]j[àa]\ en\ cours | \b(?:ya|j[áa])\ (?:est[áa]|se\ est[áa])
-    | уже\ (?:запущ|выполн)
+    | \b(?:ya|j[áa])\ (?:\w+\ ){0,3}(?:en\ ejecuci[óo]n|em\ execu[çc][ãa]o) | уже\ (?:запущ|выполн)
 """
 
 # There was no work, which is said with the words for something missing.
 NO_WORK = r"""
     \b(?:(?:new|pending|due)\ \w+|records|rows|orders|jobs|tasks|messages|e?mails|items|results|updates
         |posts|entries|users)\ (?:\w+\ )?not\ found
-    | \b(?:no|not|nothing)\b(?:\ \w+){0,3}\ (?:required|needed|missing|necessari[oa]|requise?|erforderlich)\b
+    | \b(?:no|not|nothing|nessun\w?|ningun\w?|aucune?|keine?)\b(?:\ \w+){0,3}
+        \ (?:required|needed|missing|necessari[oa]|requise?|erforderlich)\b
     | \b(?:updates?|version)\ (?:is\ |are\ )?not\ available | \b(?:as|was)\ expected\b
     | \bfind\ (?:any\ )?(?:new|pending|due|more)\b
 """

@@ -89,6 +89,7 @@ def tone(message: str) -> Tone:
         return "failure" if _JSON_FAILURE.search(text) and not is_record else "neutral"
     if _LEVEL.match(text):
         return "neutral"
+    text = re.sub(r"^[\s\[\]]*[❌⛔✗✖](?=\D*$)", "error ", text)  # Beside a number, the cross labels a count.
     return _tone_of_prose(_NAME.sub(lambda name: name[0] if _KEPT_NAME.search(name[0]) else "x", text))
 
 

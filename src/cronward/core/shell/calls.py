@@ -4,15 +4,15 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from cronward.core.shell.expansion import expand
+from cronward.core.shell.expansion import expand, quoted_text
 from cronward.core.shell.flow import Flow, Situation, Stage
 from cronward.core.shell.habits import habits_of
 from cronward.core.shell.invocation import (
     Invocation,
-    Shells,
     as_words,
     innermost,
     read_invocation,
+    shells_of,
     spliced,
     within_reach,
 )
@@ -43,28 +43,21 @@ class Splice(NamedTuple):
 Choose = Callable[[ProgramCall], Splice | None]
 
 
-def edit_calls(
-    argv: Sequence[str],
-    directory: str | None,
-    environment: Mapping[str, str],
-    choose: Choose,
-    shells: Shells | None = None,
-) -> list[str]:
+def edit_calls(argv: Sequence[str], directory: str | None, environment: Mapping[str, str], choose: Choose) -> list[str]:
     """The command line, with each program's words changed as `choose` says."""
-    shells = shells or Shells(for_flock=environment.get("SHELL", "/bin/sh"))
     words, result = as_words(argv), list(argv)
     call = _started(words, ProgramCall((), directory, environment))
-    if invocation := read_invocation(words, shells):
-        result[invocation.text.start] = _edited(invocation, call, choose, shells)
+    if invocation := read_invocation(words, shells_of(environment)):
+        result[invocation.text.start] = _edited(invocation, call, choose)
     elif words and (splice := choose(call)) and call.in_reach:
         first = innermost(words)[0].start
         result[first + splice.start : first + splice.end] = splice.words
     return result
 
 
-def _edited(invocation: Invocation, outer: ProgramCall, choose: Choose, shells: Shells) -> str:
+def _edited(invocation: Invocation, outer: ProgramCall, choose: Choose) -> str:
     known = outer._replace(environment=None) if "l" in invocation.options else outer
-    habits = habits_of(invocation, shells)
+    habits = habits_of(invocation)
     known = known._replace(in_reach=known.in_reach and habits is not None and not habits.traces)
     scopes: list[tuple[int, ProgramCall]] = []  # Where each open bracket ends, and what is known after it.
     edits = []
@@ -82,9 +75,9 @@ def _edited(invocation: Invocation, outer: ProgramCall, choose: Choose, shells: 
                 background=outer.background or fate == "background",
                 excused=outer.excused or fate not in ("exit", "lost"),
             )
-            if inner := read_invocation(node.words, shells):
-                if (text := _edited(inner, call, choose, shells)) != inner.text.value:
-                    edits.append((inner.text.start, inner.text.end, quote(text)))
+            if inner := read_invocation(node.words, invocation.shells):
+                if (text := _edited(inner, call, choose)) != inner.text.value:
+                    edits.append((inner.text.start, inner.text.end, quoted_text(text)))
             elif (splice := choose(call)) and call.in_reach:
                 edits += _edits(innermost(node.words), splice)
         if not _in_subshell(stage):

@@ -71,7 +71,7 @@ def with_findings(
     if attempt.status not in (0, *ok_exit_codes) and not only_an_answer:
         # The exit code tells of the failure, and the end of the output of its cause, unless that is silent or misleads.
         failures = [end for end in failures[-1:] if end.sensor.ends_text or _needs_explaining(end, attempt.status)]
-        http_errors = http_errors if failures else ()
+        http_errors = [error for error in http_errors if failures or error.sensor.is_piped]
     if failures and not (http_errors and (failures[0].sensor.program, failures[0].status) == ("curl", 22)):
         found = _of_command(failures[0])
         # Only a quote can take the place of what is said about a bad exit code.
@@ -111,6 +111,9 @@ def _of_command(end: CommandEnd) -> Evidence:
     for stream in streams:
         if line := error_message(stream.end):
             return Evidence(f"{ending}.", line)
+    for stream in streams if end.sensor.program == "wget" else ():
+        if not stream.is_data and (statuses := re.findall(r"(?m) ERROR (\d{3}: [A-Za-z -]{1,40})\.$", stream.end)):
+            return Evidence(f"{ending}.", f"wget got HTTP {statuses[-1].replace(':', '')}.")
     if meaning:
         return Evidence(f"{ending}.", f"{ending}.")
     for stream in streams:

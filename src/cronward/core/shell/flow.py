@@ -1,5 +1,6 @@
 """What becomes of each command's failure: whether the shell passes it on, overlooks it, or has been told to."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -75,7 +76,7 @@ class Flow(NamedTuple):
         fate = self._overlooked(outer.fate)
         if fate == "lost" and _tests_exit_code(rest) and not only_reports(item.pipelines[-1].stages[0], rest):
             return "handled"
-        return fate
+        return "condition" if fate == "lost" and _is_question(item, rest) else fate
 
     def _pipeline(self, pipeline: Pipeline, whole: Situation) -> Iterator[Stage]:
         if pipeline.negated and whole.fate != "background":
@@ -163,6 +164,17 @@ def _leaves(pipelines: tuple[Pipeline, ...]) -> bool:
     """Whether success ends the loop or the text, so that what follows is for a failure."""
     commands = [each for pipeline in pipelines for each in simple_commands(*pipeline.stages)]
     return bool(commands) and program_of(commands[-1]) in ("break", "exit")
+
+
+def _is_question(item: AndOrList, rest: Block) -> bool:
+    """Whether it is an `answer=$(program)` that may well fail, since the answer is tested later or never used."""
+    first = item.pipelines[0].stages[0]
+    if item.operators or not isinstance(first, SimpleCommand) or first.words or not first.assignments:
+        return False
+    use = rf"\$\{{?{first.assignments[0].text.partition('=')[0]}\b"
+    users = [each for each in simple_commands(rest) if any(re.search(use, word.text) for word in each.words)]
+    has_default = any(re.search(use + ":?[-=]", word.text) for each in users for word in each.words)
+    return not users or has_default or any(role_of(each) == "test" for each in users)
 
 
 def _tests_exit_code(rest: Block) -> bool:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cronward.core.shell.flow import Flow
-from cronward.core.shell.invocation import Invocation, Shells
+from cronward.core.shell.invocation import Invocation
 from cronward.core.shell.roles import program_of
 from cronward.core.shell.tree import Node, simple_commands
 
@@ -23,7 +23,7 @@ class Habits(NamedTuple):
     reads_pipestatus: bool
 
 
-def habits_of(invocation: Invocation, shells: Shells) -> Habits | None:
+def habits_of(invocation: Invocation) -> Habits | None:
     """None if the text must run as it is."""
     text, options, programs = invocation.text.value, set(invocation.options), set()
     for command in simple_commands(invocation.block):
@@ -40,7 +40,7 @@ def habits_of(invocation: Invocation, shells: Shells) -> Habits | None:
     return Habits(
         Flow(pipefail="pipefail" in options, errexit=bool(options & {"e", "errexit"})),
         traces=bool(options & {"x", "xtrace"}),
-        may_have_functions=shells.inherit_functions or "l" in options or bool(programs & {".", "source", "eval"}),
+        may_have_functions=invocation.reads_settings,
         reads_pipestatus="PIPESTATUS" in text,
     )
 

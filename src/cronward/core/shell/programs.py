@@ -24,7 +24,6 @@ _LAUNCHERS: dict[str, tuple[tuple[str, ...], int]] = {
     "time": (("-f", "-o"), 0),
     "timeout": (("-k", "-s", "--kill-after", "--signal"), 1),
 }
-_INTERPRETER = re.compile(r"(?:ea-)?(php|python|perl|ruby|node)[0-9.]*(?:-cli|-cgi)?")
 # An interpreter's options that take a value, and those after which no script follows.
 _INTERPRETER_OPTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "php": (("-d", "-c", "-z", "--define"), ("-r", "-B", "-R", "-S")),
@@ -51,8 +50,8 @@ def language(word: Word) -> str | None:
     """`php` for /usr/bin/php8.2, and so on; `sh` for any shell."""
     if word.name in SHELLS:
         return "sh"
-    match = _INTERPRETER.fullmatch(word.name)
-    return match[1] if match else None
+    name = word.name.removeprefix("ea-").removesuffix("-cli").removesuffix("-cgi").rstrip("0123456789.")
+    return name if name in _INTERPRETER_OPTIONS and name != "sh" else None
 
 
 def shell_text(words: Sequence[Word]) -> Word | None:

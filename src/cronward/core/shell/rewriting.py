@@ -15,7 +15,7 @@ from cronward.core.shell.destinations import (
     is_heard_late,
     reads_errors,
 )
-from cronward.core.shell.expansion import runs_more_than_date
+from cronward.core.shell.expansion import quoted_text, runs_more_than_date
 from cronward.core.shell.flow import Situation, Stage
 from cronward.core.shell.habits import Habits, habits_of, lists_processes, may_be_function, would_find_itself
 from cronward.core.shell.invocation import (
@@ -91,12 +91,12 @@ class _Outer(NamedTuple):
 
 def _rewritten_text(invocation: Invocation, situation: Situation, outer: _Outer) -> str:
     text = invocation.text.value
-    if not (habits := habits_of(invocation, outer.shells)):
+    if not (habits := habits_of(invocation)):
         return text
     if situation.fate in ("handled", "retried") and not any(habits.flow):
         situation = Situation()  # The fallback sees only the last exit code.
     stages = list(habits.flow.stages(invocation.block, situation))
-    rewrite = _Rewrite(text, habits, outer, stages)
+    rewrite = _Rewrite(text, habits, outer._replace(shells=invocation.shells), stages)
     for stage in stages:
         rewrite.add(stage)
     result = rewrite.result()
@@ -175,7 +175,7 @@ class _Rewrite:
         if inner := read_invocation(command.words, outer.shells):
             situation = Situation() if fate in ("exit", "lost") else Situation(fate, closing=False, subshell=fate)
             if (text := _rewritten_text(inner, situation, outer)) != inner.text.value:
-                self._edits.append((inner.text.start, inner.text.end, quote(text)))
+                self._edits.append((inner.text.start, inner.text.end, quoted_text(text)))
         elif _is_curl_in_reach(command.words, self._wiring):
             is_question = fate in ("ignored", "condition") or (fate == "handled" and stage.later)
             is_repeated = stage.situation.in_loop and fate != "retried"

@@ -106,8 +106,8 @@ def substituted_work(command: SimpleCommand) -> SimpleCommand | None:
     """The `job` of `output=$(job)`, whose exit code the assignment has."""
     if command.words or len(command.assignments) != 1:
         return None
-    found = re.fullmatch(r'\w+="?\$\(([^(].*)\)"?', command.assignments[0].text)
-    inner = list(simple_commands(parse_tree(found[1], bash=False) or ())) if found else []
+    found = re.fullmatch(r'\w+="?(?:\$\(([^(].*)\)|`([^`]+)`)"?', command.assignments[0].text)
+    inner = list(simple_commands(parse_tree(found[1] or found[2], bash=False) or ())) if found else []
     is_work = len(inner) == 1 and role_of(inner[0]) == "work" and program_of(inner[0]) not in TEXT_FILTERS
     return inner[0] if is_work else None
 

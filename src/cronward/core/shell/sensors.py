@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cronward.core.shell.destinations import destinations
 from cronward.core.shell.flow import Flow, Stage
 from cronward.core.shell.programs import flock_options, script_index
 from cronward.core.shell.roles import (
@@ -19,8 +20,8 @@ from cronward.core.shell.roles import (
     stops_reading,
     substituted_work,
 )
-from cronward.core.shell.syntax import Word
-from cronward.core.shell.tree import SimpleCommand
+from cronward.core.shell.syntax import Redirect, Word
+from cronward.core.shell.tree import SimpleCommand, simple_commands
 
 WHOLE_JOB = 0
 # The tests that may stand before a job to say that it is not due, with their "no". A backup that never runs because
@@ -30,6 +31,7 @@ _GUARDS = {
     **dict.fromkeys(("command", "type", "hash"), (1, 127)),
     "systemctl": (1, 3, 4),
 }
+_FILE_COMMANDS = ("cat", "zcat", "cp", "gzip", "bzip2", "xz", "head", "tail", "wc")
 _VANISHED_FILES = {"rsync": (24,)}
 
 
@@ -62,11 +64,11 @@ class HttpSensor(NamedTuple):
     counts: bool  # Otherwise curl's own exit code tells of an error.
     only_last: bool  # Earlier answers may have been retried, or have asked for a password.
     accepted: tuple[int, ...] = ()
+    is_piped: bool = False  # Then an error page is why a later stage fails.
 
 
 def status_sensor(stage: Stage, command: SimpleCommand, flow: Flow) -> StatusSensor | None:
-    # Alone, `x=$(program)` may well be a question whose empty answer is looked at later.
-    command = (stage.situation.is_asked and substituted_work(command)) or command
+    command = substituted_work(command) or command
     answers = _answers(stage, command, flow)
     if answers is None:
         return None
@@ -89,8 +91,8 @@ def _answers(stage: Stage, command: SimpleCommand, flow: Flow) -> tuple[int, ...
     situation, role, program = stage.situation, role_of(command), program_of(command)
     if situation.fate not in ("exit", "lost", "retried"):
         return None
-    if situation.is_guard and situation.gates_work and role in ("test", "filter"):
-        return _GUARDS.get(program)
+    if situation.is_guard and role in ("test", "filter"):
+        return None if any(map(_looks_at_mounts, simple_commands(*stage.pipeline.stages))) else _GUARDS.get(program)
     if situation.fate == "exit" and not (flow.pipefail and stage.later):
         if situation.closing and is_closing_filter(command.words):
             return (1,)
@@ -102,9 +104,24 @@ def _answers(stage: Stage, command: SimpleCommand, flow: Flow) -> tuple[int, ...
         is_lock = program == "mkdir" and not has_option(command.words, "p", "--parents")
         strays = program == "cd" and not (situation.is_asked or command.redirects)
         return () if strays or (situation.gates_work and not is_lock) else None
+    if stage.position == 0 and situation.fate == "lost" and _expects_no_files(command):
+        return None
     if role == "work" or program in (*LOGGERS, *MAILERS) or situation.fate == "exit":
         return _VANISHED_FILES.get(program, ())
     return None
+
+
+def _looks_at_mounts(command: SimpleCommand) -> bool:
+    lists_them = program_of(command) in ("mount", "findmnt")
+    return lists_them or any(word.value.endswith(("/mounts", "/mountinfo", "/mtab")) for word in command.words)
+
+
+def _expects_no_files(command: SimpleCommand) -> bool:
+    """As in `gzip *.log 2>/dev/null`, which is silenced because there are often none."""
+    output, errors = destinations(command)
+    is_silenced = isinstance(errors, Redirect) and errors.target.value == "/dev/null" and errors is not output
+    has_pattern = any("*" in word.text and not word.literal for word in command.words)
+    return is_silenced and has_pattern and program_of(command) in _FILE_COMMANDS
 
 
 def label_of(words: Sequence[Word]) -> str:
@@ -125,6 +142,7 @@ def http_sensor(words: Sequence[Word], *, is_piped: bool = False, is_repeated: b
         counts=not has_option(words, "f", "--fail"),
         only_last=asks_again or not (is_repeated or len(hosts) > 1),
         accepted=(416,) if has_option(words, "C", "--continue-at") else (),  # The file is already whole.
+        is_piped=is_piped,
     )
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
 _PLAIN = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
-_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()\n]")
-_BASH_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[;&|()\n]")
-_REDIRECT = re.compile(r"([0-9]?)(>>|>&|>\||<<<|<<-?|<&|<>|[<>])")
-_BASH_REDIRECT = re.compile(r"([0-9]*)(&>>?|>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())")
+_OPERATOR = r"&&|\|\||;;|[;&|()\n]"
+_BASH_OPERATOR = r"&&|\|[|&]|;;&?|;&|[;&|()\n]"
+_REDIRECT = r"([0-9]?)(>>|>&|>\||<<<|<<-?|<&|<>|[<>])"
+_BASH_REDIRECT = r"([0-9]*)(&>>?|>>|>&|>\||<<<|<<-?|<&|<>|[<>](?!\())"
 ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
 _CLOSERS = {"$(": ")", "${": "}", "<(": ")", ">(": ")", "`": "`", '"': '"', "(": ")"}
@@ -210,12 +210,13 @@ def _end_of_document(text: str, place: int, document: Redirect) -> int:
 
 
 def _read_token(text: str, place: int, bash: bool) -> Token:
-    if match := (_BASH_REDIRECT if bash else _REDIRECT).match(text, place):
+    if match := re.compile(_BASH_REDIRECT if bash else _REDIRECT).match(text, place):
         word = _read_word(text, _skip_blanks(text, match.end()), bash)
         if not word.text or word.text.startswith("#"):
             raise Unreadable(f"No file follows {match[2]}.", place)
-        return Redirect(match[1], match[2], word, place)
-    if match := (_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
+        is_both = bash and match[0] == ">&" and ("/" in word.value or "." in word.value)  # csh's way to write &>.
+        return Redirect(match[1], "&>" if is_both else match[2], word, place)
+    if match := re.compile(_BASH_OPERATOR if bash else _OPERATOR).match(text, place):
         return Operator(match[0], place, match.end())
     return _read_word(text, place, bash)
 

@@ -28,23 +28,8 @@ _MOST_SOURCES = 40
 _MOST_REPORTED = 4 * 1024 * 1024
 # These print nothing of their own, so a script before them still has the last word.
 _QUIET = (
-    *(
-        "cat",
-        "tee",
-        "grep",
-        "egrep",
-        "sed",
-        "awk",
-        "tr",
-        "tail",
-        "ts",
-        "gzip",
-        "logger",
-        "systemd-cat",
-        "mail",
-        "mailx",
-    ),
-    *("touch", "rm", "mv", "chmod", "chown", "cd", "sleep", "true", ":", "exit", "test", "["),
+    *("cat", "tee", "grep", "egrep", "sed", "awk", "tr", "tail", "ts", "gzip", "logger", "systemd-cat", "mail"),
+    *("mailx", "touch", "rm", "mv", "chmod", "chown", "cd", "sleep", "true", ":", "exit", "test", "["),
 )
 
 Edit = tuple[int, int, Sequence[str]]  # The words from one index to another, and what takes their place.

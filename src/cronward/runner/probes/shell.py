@@ -4,10 +4,10 @@ import contextlib
 import os
 import select
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from cronward.core.shell.findings import CommandEnd, HttpError, http_error_after, with_findings
-from cronward.core.shell.invocation import Shells, as_words, innermost
+from cronward.core.shell.invocation import as_words, innermost, shells_of
 from cronward.core.shell.rewriting import Wiring, rewritten
 from cronward.core.shell.sensors import HttpSensor, LogSensor, StatusSensor
 from cronward.core.verdict import Attempt
@@ -38,7 +38,8 @@ def start_shell_probe(job: Job, run_id: str, launch: Launch, relays: Sequence[Re
     except OSError:
         return launch, None
     try:
-        argv = rewritten(launch.argv, shells_of(environment), _wiring(pipes))
+        shells = shells_of(environment, sh_is_bash=os.path.realpath("/bin/sh").endswith("bash"))
+        argv = rewritten(launch.argv, shells, _wiring(pipes))
         pipes.check_paths()
     except Exception as error:  # Whatever it is, it must not stop the job.
         job.log.warning("not_probed", f"The command runs as it is, and only its exit code is seen: {error!r}.")
@@ -47,14 +48,6 @@ def start_shell_probe(job: Job, run_id: str, launch: Launch, relays: Sequence[Re
         pipes.close()
         return launch, None
     return launch._replace(argv=argv), ShellProbe(job, CapturedOutput(job, run_id, relays), pipes, _bare_program(argv))
-
-
-def shells_of(environment: Mapping[str, str]) -> Shells:
-    return Shells(
-        sh_is_bash=os.path.realpath("/bin/sh").endswith("bash"),
-        for_flock=environment.get("SHELL", "/bin/sh"),
-        inherit_functions=any(name == "BASH_ENV" or name.startswith("BASH_FUNC_") for name in environment),
-    )
 
 
 def _wiring(pipes: ShellPipes) -> Wiring:
@@ -93,7 +86,7 @@ class ShellProbe(Probe):
         ends = list(self._ends.values())
         if self._bare_program and attempt.status > 0:
             ends.append(CommandEnd(0, StatusSensor(self._bare_program, self._bare_program), attempt.status, None))
-        attempt = attempt._replace(streams=self._output.added_to(attempt.streams))
+        attempt = attempt._replace(streams=self._output.added_to(attempt.streams, has_failed=attempt.status != 0))
         errors = [error for error in self._http_errors.values() if error]
         return with_findings(attempt, ends, errors, self._job.settings.ok_exit_codes)
 

@@ -11,6 +11,8 @@ from cronward.records.live_output import LiveWriter
 from cronward.runner.probes.shell_logs import LogFollower
 from cronward.runner.process.relay import Relay
 
+_AT_ONCE = 0.25  # Two threads read the streams, so within this many seconds the order of their output is not certain.
+
 
 class CapturedStream:
     """It is passed on to nobody, and the job's success rules do not see it."""
@@ -75,11 +77,17 @@ class CapturedOutput:
         self.messages.finish()
         self.data.finish()
 
-    def added_to(self, streams: Sequence[Printed]) -> tuple[Printed, ...]:
+    def added_to(self, streams: Sequence[Printed], *, has_failed: bool = True) -> tuple[Printed, ...]:
         """All of the job's streams, the likeliest to hold a cause first: messages before data, late before early."""
         last_relayed = max((relay.last_output_at for relay in self._relays if not relay.is_data), default=0.0)
         messages, data = ([each.printed()] if each.last_output_at else [] for each in (self.messages, self.data))
-        if self.messages.last_output_at > last_relayed:
+        lead = self.messages.last_output_at - last_relayed
+        if has_failed and messages and abs(lead) < _AT_ONCE:
+            from cronward.core.output.reason import states_error
+
+            relayed_error = any(states_error(stream.end) for stream in streams if not stream.is_data)
+            lead = states_error(messages[0].end) - relayed_error or lead
+        if lead > 0:
             return (*messages, *streams, *data)
         return tuple(sorted((*streams, *messages, *data), key=lambda stream: stream.is_data))
 

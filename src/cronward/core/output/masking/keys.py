@@ -7,9 +7,13 @@ from cronward.core.output.masking.names import is_path, name_words
 
 _SHORTEST_VALUE = 10
 _ENOUGH_TO_JUDGE = 256
-# A whole URL, also as JSON escapes it, or the path that an HTTP client or a server's log shows alone.
+# A URL, also without its scheme or as JSON escapes it, or the path that an HTTP client or a server's log shows alone.
 _URL_PATH = re.compile(
-    r"""(?:(?:ht|f)tps?:\\?/\\?/(?P<host>[^\s/\\"'<>]*+)|(?:GET|POST|url:)\ (?=/))(?P<path>[^\s"'<>?\#]*+)""",
+    r"""
+    (?: (?:ht|f)tps?:\\?/\\?/(?P<host>[^\s/\\"'<>]*+) | (?:GET|POST|url:)\ (?=/)
+      | (?<![^\s"'=(])(?P<bare_host>localhost|[\w-]++(?:\.[\w-]++)++)(?::\d++)?(?=/)
+    )(?P<path>[^\s"'<>?\#]*+)
+    """,
     re.VERBOSE,
 )
 _SEGMENT = re.compile(r"(?:[\w+=~-]|%2[BbFf]|%3[Dd])++", re.ASCII)
@@ -32,7 +36,7 @@ _NAMES_A_PLACE = {"host", "hostname", "endpoint", "domain", "bucket", "region", 
 def url_key_spans(text: str) -> Iterator[tuple[int, int]]:
     for url in _URL_PATH.finditer(text):
         before: list[str] = []
-        is_call = (url["host"] or "").startswith(("hook", "webhook", "cron", "ping"))
+        is_call = (url["host"] or url["bare_host"] or "").startswith(("hook", "webhook", "cron", "ping"))
         for segment in _SEGMENT.finditer(text, *url.span("path")):
             is_download = _DOWNLOAD.match(text, segment.end())
             if len(segment[0]) >= 20 and not is_download and _is_url_key(segment[0], before[-2:], is_call):

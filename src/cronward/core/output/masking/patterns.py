@@ -62,9 +62,10 @@ def secret_spans(text: str) -> Iterator[Span]:
 
 
 def _may_hold_url_key(lower: str) -> bool:
-    if not any(start in lower for start in ("tp:", "tps:", "get /", "post /", "url: /")):
+    has_url = any(start in lower for start in ("tp:", "tps:", "get /", "post /", "url: /", "localhost"))
+    if not (has_url or ("/" in lower and "." in lower)):
         return False
-    words = (word for word in lower.split() if "/" in word)
+    words = (word for word in lower.split() if "/" in word and (has_url or "." in word.partition("/")[0].strip(".")))
     return any(len(segment) >= _SHORTEST_URL_KEY for word in words for segment in word.replace(".", "/").split("/"))
 
 

@@ -13,7 +13,7 @@ from cronward.core.output.reason.vocabulary import LABELLED
 from cronward.core.output.reason.wording import Found
 from cronward.core.text import printable
 
-__all__ = ["error_message", "last_meaningful_line"]
+__all__ = ["error_message", "last_meaningful_line", "states_error"]
 
 _EXCEPTIONS = (
     php.fatal_errors,
@@ -65,6 +65,11 @@ def last_meaningful_line(text: str) -> str | None:
     """The line that best states the cause, in any program's output. It may be a row of data."""
     cause = find_cause(printable(text).split("\n"))
     return _on_one_line(cause.message) if cause else None
+
+
+def states_error(text: str) -> bool:
+    cause = find_cause(printable(text).split("\n"))
+    return cause is not None and cause.line.role is Role.ERROR
 
 
 def _outranks(cause: Cause, known: Found, ordinary: Sequence[int]) -> bool:

@@ -76,7 +76,7 @@ def _was_survived(error: OutputLine, after: Sequence[OutputLine]) -> bool:
 
 
 def _best_guess(lines: Sequence[OutputLine]) -> OutputLine:
-    """With no error stated: what was said just before a stack trace, or before the summary, or else last."""
+    """With no error stated: what was said just before a stack trace, or next to the summary, or else last."""
     thrown = [line for line, below in pairwise(lines) if line.role is Role.PLAIN and _is_called_from(below)]
     if thrown:
         return thrown[-1]
@@ -85,7 +85,8 @@ def _best_guess(lines: Sequence[OutputLine]) -> OutputLine:
         first = summaries.pop()
         while summaries and not any(line.role in _ORDINARY for line in lines[summaries[-1] : first]):
             first = summaries.pop()
-        return _before_summary(lines[:first], lines[first])
+        explanation = [line for line in lines[first + 1 : first + 2] if line.role is Role.REMARK and line.weight]
+        return explanation[0] if explanation else _before_summary(lines[:first], lines[first])
     said = [line for line in lines if line.role not in _ASIDES]
     closing = [line for line in said[-_WIDEST_GAP - 1 :] if line.role is not Role.PROGRESS]
     hints = [line for line in lines if line.role is Role.HINT and (not said or line.number > said[-1].number)]

@@ -48,6 +48,7 @@ FAULT = _any_word(r"""
     | denied | refused | rejected | forbidden | unauthori[sz]ed | unavailable | unreachable | unreadable | timeout
     | required | requires | must | is\ (?:empty|full|down) | duplicate | violates | conflicts? | syntax\ error
     | (?:http\S*+|status|code|error|returned|response):?\ [45]\d\d | insufficient | killed | untrusted
+    | could\ not\ find
 """)
 # The C library's error texts and their kin. These are the root of whatever is reported after them.
 SYSTEM_FAULT = _any_word(r"""
@@ -75,7 +76,7 @@ SUMMARY = _any_word(r"""
       \d++\ (?:\w++\ )?(?:errors?|failures?|failed|problems?) | (?:errors|failures|failed)[:=]\ *+\d++
     | command(?:\ .*)?\ failed | (?:not|un)\ ?recoverable
     | (?<![\w\ ])\ ?(?:\w++\ ){1,3}(?:has\ )?failed(?=[.!]*+$|\ (?:in|after)\ \d\S*+$)
-    | (?:with|had|were|some)\ (?:errors|failures)
+    | (?:with|had|were|some)\ (?:errors|failures) | error\ occurr?ed\ at
 """)
 GIVES_UP = _any_word(r"aborted | aborting | giving\ up")
 # What follows from an earlier error, or points back to it.
