@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -42,6 +43,12 @@ class Shop(_Application):
         """PHP that uses `$schedule`. In it, `$work('name')` is a closure that obeys the switch of that name."""
         work = "$work = fn ($name) => fn () => App\\Kernel::work($name) === 0;"
         (self.folder / "schedule.php").write_text(f"<?php\n{work}\n{code}\n")
+
+    def pretend_version(self, version):
+        source = Path("/usr/share/php/Illuminate/Foundation/Application.php").read_text()
+        (self.folder / "vendor/Application.php").write_text(re.sub("VERSION = '.*'", f"VERSION = '{version}'", source))
+        with open(self.folder / "vendor/autoload.php", "a") as autoload:
+            autoload.write("require __DIR__ . '/Application.php';\n")
 
     def artisan(self, *arguments):
         subprocess.run([self.php, "artisan", *arguments], cwd=self.folder, check=True, capture_output=True)

@@ -277,6 +277,24 @@ def test_advice(text, advice):
     assert [each.rule.name for each in findings(text)] == advice
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("cd /srv && php artisan schedule:run", [("no-timeout", "--task-timeout")]),
+        ("timeout 50 php /srv/artisan schedule:run", [("dispatcher-timeout", "--task-timeout")]),
+        (f"{RUN} a -- sh -c 'cd /srv && php artisan schedule:run'", [("no-timeout", "--task-timeout")]),
+        (f"{RUN} a -- wp cron event run --due-now", [("no-timeout", "--task-timeout")]),
+        (f"{RUN} a --timeout 1h -- php artisan schedule:run", [("dispatcher-timeout", "--task-timeout")]),
+        (f"{RUN} a --task-timeout 1h -- php artisan schedule:run", []),
+        (f"{RUN} a --timeout 1h -- php wp-cron.php", []),
+        (f"{RUN} a -- php bin/magento cron:run", [("no-timeout", "--timeout")]),
+    ],
+)
+def test_a_dispatcher_is_advised_to_limit_its_tasks(line, advice):
+    found = [each for each in findings(f"* * * * * {line}") if "timeout" in each.rule.name]
+    assert [(each.rule.name, *re.findall(r"--[\w-]+", each.fix)) for each in found] == advice
+
+
 def test_a_comment_silences_a_rule_for_the_next_line_only():
     text = "# cronward: ignore either-day, no-lock\n# Why.\n0 3 1 * 1 /bin/a\n0 3 1 * 1 /bin/b"
     assert [

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from cronward.core.php.dispatchers import WATCHED, dispatcher_in, dispatcher_of
 from cronward.core.settings.options import Settings
+from cronward.core.times import NEVER
 from cronward.crontab.analysis import job_traits
 from cronward.crontab.analysis.steps import Step
 from cronward.crontab.analysis.wrapped_jobs import cronward_arguments
@@ -22,9 +24,18 @@ def tells_somebody(settings: Settings) -> bool:
     return bool(settings.has_channels or settings.monitor or settings.heartbeat)
 
 
+def time_limit_advice(settings: Settings) -> rules.Rule | None:
+    framework = None if settings.trust_exit_code else dispatcher_in(settings.argv)
+    own_timeout = settings.timeout not in (None, NEVER) and not settings.has_default_timeout
+    if framework == "Laravel" and own_timeout and not settings.task_timeout:
+        return rules.DISPATCHER_TIMEOUT
+    if settings.timeout or settings.task_timeout or settings.warn_after:
+        return None
+    return rules.NO_TASK_TIMEOUT if framework in WATCHED else rules.NO_TIMEOUT
+
+
 def _for_wrapped(job: CheckedLine) -> Iterator[rules.Rule]:
-    if any(not (run.settings.timeout or run.settings.warn_after) for run in job.runs):
-        yield rules.NO_TIMEOUT
+    yield from dict.fromkeys(filter(None, (time_limit_advice(run.settings) for run in job.runs)))
     if any(run.complete and not tells_somebody(run.settings) for run in job.runs):
         yield rules.NOBODY_TOLD
 
@@ -36,8 +47,12 @@ def _for_bare(job: CheckedLine) -> Iterator[rules.Rule]:
     once = job.entry.schedule == "@reboot"
     if not (once or job_traits.has_own_lock(steps) or job_traits.is_dispatcher(steps)):
         yield rules.NO_LOCK
-    if not (once or job_traits.is_worker(steps, hourly=False) or any(step.program == "timeout" for step in steps)):
-        yield rules.NO_TIMEOUT
+    frameworks = {dispatcher_of([word.value for word in step.words]) for step in steps}
+    if any(step.program == "timeout" for step in steps):
+        if "Laravel" in frameworks:
+            yield rules.DISPATCHER_TIMEOUT
+    elif not (once or job_traits.is_worker(steps, hourly=False)):
+        yield rules.NO_TASK_TIMEOUT if frameworks & {*WATCHED} else rules.NO_TIMEOUT
     errors = {_where_errors_go(step) for step in steps if step.shell and step.redirects} or {_MAIL}
     mailed = job.environment.get("MAILTO") != "" and (job.scope.static or has_mailer())
     if "/dev/null" in errors or (_MAIL in errors and not mailed):

@@ -163,6 +163,11 @@ NO_LOCK = _rule("advice", "no-lock", "Nothing keeps a slow run from overlapping 
     "Wrap the job: cronward adopt.")
 NO_TIMEOUT = _rule("advice", "no-timeout", "Nothing ends a run that hangs.",
     "Give cronward run a --timeout.")
+NO_TASK_TIMEOUT = NO_TIMEOUT._replace(summary="Nothing ends a task that hangs.",
+    fix='Give cronward run a --task-timeout, or set timeout for one task under [jobs."JOB/TASK"].')
+DISPATCHER_TIMEOUT = _rule("advice", "dispatcher-timeout",
+    "A time limit on the whole of schedule:run loses the tasks that wait, and can strand a task's mutex for 24 hours.",
+    "Limit each task instead: give cronward run a --task-timeout.")
 OUTPUT_DISCARDED = _rule("advice", "output-discarded", "The job's error messages are thrown away.",
     "Wrap the job with cronward adopt: alerts and cronward logs then have the output.")
 NOBODY_TOLD = _rule("advice", "nobody-told", "A failure reaches nobody.",

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from cronward.core.text import plural
 from cronward.crontab.analysis.wrapped_jobs import cronward_arguments, wrapped_jobs
-from cronward.crontab.checks.advice import tells_somebody
+from cronward.crontab.checks import rules
+from cronward.crontab.checks.advice import tells_somebody, time_limit_advice
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
 from cronward.crontab.machine.sources import CrontabSource, readable_crontabs
@@ -34,7 +35,11 @@ def missing_safeguards(change: CrontabChange, caller: Mapping[str, str]) -> Iter
         program = first.command.words[-len(first.words) - 1].text
         user = f"{first.user} " if crontab.system else ""
         yield f"Something to notice a job that stops firing. Set a monitor, or add: */5 * * * * {user}{program} watch"
-    if unlimited := sum(not (settings.timeout or settings.warn_after) for _, settings in jobs):
+    advice = [time_limit_advice(settings) for _, settings in jobs]
+    if unlimited := advice.count(rules.NO_TASK_TIMEOUT):
+        whose = plural(unlimited, "dispatcher")
+        yield f"A time limit for the tasks of {whose}: a hung task is reported, but not ended. Add --task-timeout."
+    if unlimited := advice.count(rules.NO_TIMEOUT):
         yield f"A time limit for {plural(unlimited, 'job')}: a hung run is reported, but not ended. Add --timeout."
 
 
