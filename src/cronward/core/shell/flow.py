@@ -28,6 +28,7 @@ class Situation(NamedTuple):
     is_asked: bool = False  # && or || follows it.
     ends_text: bool = False  # Its failure is passed to a handler that exits with an error.
     in_loop: bool = False
+    in_closing_loop: bool = False  # The text ends with the exit code of the loop's last round.
     in_pipeline: bool = False
     subshell: Fate = "exit"  # The fate of an `exit` here.
 
@@ -99,7 +100,8 @@ class Flow(NamedTuple):
     def _compound(self, node: CompoundCommand, here: Situation) -> Iterator[Stage]:
         asking = here._replace(fate="background" if here.fate == "background" else "condition", closing=False)
         if node.is_loop:
-            here = here._replace(fate=self._overlooked(here.fate), closing=False, in_loop=True)
+            closes = here.closing and all(program_of(each) != "exit" for each in simple_commands(node))
+            here = here._replace(fate=self._overlooked(here.fate), closing=False, in_loop=True, in_closing_loop=closes)
         blocks = [*((block, asking) for block in node.conditions), *((block, here) for block in node.bodies)]
         for block, situation in sorted(blocks, key=lambda pair: _start(pair[0])):
             yield from self.stages(block, situation)
@@ -127,7 +129,7 @@ def _in_list(item: AndOrList, position: int, whole: Situation, rest: Block) -> S
     if _leaves(left_out) and rest and not only_reports(failed, rest):
         return here._replace(fate="handled")
     stands_first = not any(_does_work(*each.stages) for each in item.pipelines[: position + 1])
-    return here._replace(is_guard=whole.closing and stands_first)
+    return here._replace(is_guard=stands_first and (whole.closing or (whole.in_closing_loop and not rest)))
 
 
 def _fate_under(handler: Pipeline, failed: Node) -> Fate:
