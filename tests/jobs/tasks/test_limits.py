@@ -43,6 +43,7 @@ def test_a_timeout_ends_no_process_outside_the_run(shop, cronward):
     start = line("start", task="liar", pid=outsider.job_pid, mark="PATH=/nowhere")
     shop(f"{start}sleep 1.5; {line('end', task='liar')}", "--task-timeout", "0.1s")
     assert Process.find(outsider.job_pid)
+    assert cronward.last("shop/liar")["outcome"] == "success"
 
 
 def test_a_task_inside_the_dispatcher_ends_it_and_the_stranded_mutex_is_never_green(shop, cronward, webhook):

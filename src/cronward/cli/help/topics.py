@@ -39,6 +39,7 @@ TOPICS = [
             " the minute in which it started.",
             "CRONWARD_ATTEMPT": "1, and one more with each retry.",
             "CRONWARD_FENCE": "Under a shared lock: a number that is greater for each new holder.",
+            "CRONWARD_TASKS": "The file in which a scheduler can report its tasks. Unset under `--trust-exit-code`.",
             "CRONWARD_TZ": "With `--tz`: the zone. `TZ` is set too, and `PHP_INI_SCAN_DIR` gains a folder.",
             "CRONWARD_CHECKS": "With a monitor: lets a job that this one starts avoid reporting to the same check.",
         },

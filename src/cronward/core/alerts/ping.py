@@ -13,7 +13,7 @@ from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.core.routing import LONGEST_WINDOW
 from cronward.core.settings.options import OPTIONS, Option
-from cronward.core.settings.values import MOST_TAGS, job_name, tags
+from cronward.core.settings.values import MOST_TAGS, job_or_task_name, tags
 from cronward.core.text import one_line, printable
 from cronward.core.times import LONGEST_DURATION, NEVER
 
@@ -21,8 +21,10 @@ BODY_LIMIT = 10_000
 SLUG_LIMIT = 100
 # What a skipped run says of the lock's holder: it is within its time, it is a worker that has stayed up, or it hangs.
 SKIPS = ("skip", "alive", "blocked")
+# What a dispatcher says of a task: it was missed, with an alert or without, or it is rightly held back after all.
+TASK_EVENTS = ("missed", "covered", "excused")
 # The last two mark an end ping: of a run that was stopped, and of a success while another run of the job hangs.
-EVENTS = ("register", "pause", "resume", *SKIPS, "stop", "overlap")
+EVENTS = ("register", "retire", "pause", "resume", *SKIPS, *TASK_EVENTS, "stop", "overlap")
 PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
 QUESTION = "told"  # and its value when a host asks what the monitor's channels have heard
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -249,7 +251,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "limit": _duration_or_never,
     "slot": lambda text: _number(text, _LAST_TIME),
     "host": lambda text: _text(text)[:255],
-    "job": job_name,
+    "job": job_or_task_name,
     "tags": lambda text: tags(_text(text))[:MOST_TAGS] if text else (),
     "maintenance": lambda text: _number(text, LONGEST_WINDOW),
     "told": _text,

@@ -13,7 +13,10 @@ OTHERS = "(other tasks)"  # Tasks past those limits share this name, so that the
 _MOST_NEWS = 3000  # The oldest are dropped while a monitor stays away.
 _FORMAT = 1
 
-NewsKind = Literal["register", "start", "success", "failure", "stop", "missed", "covered", "excused", "retire"]
+# "overlap" is a success while another run of the task hangs. "covered" is a miss that needs no alert of its own.
+NewsKind = Literal[
+    "register", "start", "success", "overlap", "failure", "stop", "missed", "covered", "excused", "retire"
+]
 
 
 class Task(NamedTuple):
@@ -99,7 +102,7 @@ class Board:
         self.heard_at = 0.0  # the time of the latest line, by the dispatcher's clock
         self.settled_at = 0.0  # when a run of the dispatcher last ended
         self.settings_checksum = 0  # of the dispatcher's settings that the tasks' rows hold
-        self.registered = 0  # a checksum of the settings with which the tasks' checks were made
+        self.registered = 0  # a checksum of the settings that the tasks' checks have; 0 if those may be behind
         self.monitor_takes_tasks = False
 
     def admit(self, name: str, *, occasional: bool) -> str:
@@ -124,7 +127,9 @@ class Board:
 
     def add_news(self, task: str, kind: NewsKind, at: float, **fields: Any) -> None:
         self.news.append(TaskNews(self.next_number(), task, kind, at, **fields))
-        del self.news[:-_MOST_NEWS]
+        if len(self.news) > _MOST_NEWS:
+            del self.news[0]
+            self.registered = 0
 
     def to_json(self) -> str:
         return json.dumps({"format": _FORMAT, **vars(self)}, separators=(",", ":"))

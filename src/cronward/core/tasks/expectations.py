@@ -28,7 +28,8 @@ def declared(task: Task, listed: ListedTask, run: str, now: float, *, catches_up
     """The task after a run of the dispatcher has listed it."""
     owed, owed_by, since = task.owed, task.owed_by, task.held_since
     if catches_up:
-        owed, since = listed.due, task.held_since if listed.due == task.owed else now
+        if listed.due != owed:
+            task, owed, since = no_longer_missed(task), listed.due, now
     else:
         if (listed.schedule, listed.zone) != (task.schedule, task.zone):
             owed = None

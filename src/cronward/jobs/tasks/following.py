@@ -20,6 +20,7 @@ _PATIENCE = 30.0
 _TIME_TO_READ = 1.0
 _LOOK_AGAIN = 10.0
 _LOOK_FOR_PROCESSES = 2.0
+_LOOK_TO_END = 0.5
 _TIME_TO_REPORT = 5.0  # for a background task's end to follow its last process
 
 
@@ -39,6 +40,7 @@ class Follower:
             recorder = Recorder(self.dispatcher, board, self.run)
             if recorder.stream.backlog():
                 recorder.read(_TIME_TO_READ)
+                recorder.stream.erase_read_lines(may_have_writers=True)
             recorder.stream.move_away()
             own = self.own(board)
             for memory in (self._copies, self._hang_at, self._sought_at, self._found_at):
@@ -58,9 +60,26 @@ class Follower:
             self._report_hang(task)
         if not task.ending and task.timeout and uptime() >= task.started + task.timeout:
             task = task._replace(ending="timeout")
-        if task.ending:
+        if task.ending_since is not None:
             self._end(task, recorder)
-        elif task.start.background and self._has_vanished(task) and not recorder.stream.backlog():
+        elif task.ending or task.start.background:
+            self._seek(task, recorder)
+
+    def _seek(self, task: OpenTask, recorder: Recorder) -> None:
+        """A task whose processes cannot be found is never said to have been ended: it hangs, or has vanished."""
+        now = uptime()
+        found_at = self._found_at.setdefault(task.run_id, now)
+        if now < self._sought_at.get(task.run_id, 0) + (_LOOK_TO_END if task.ending else _LOOK_FOR_PROCESSES):
+            return
+        self._sought_at[task.run_id] = now
+        if processes_of(task):
+            self._found_at[task.run_id] = now
+            if task.ending:
+                self._end(task, recorder)
+            return
+        # With neither a pid nor a mark, nothing shows whether it is alive. After a day it has long been overdue.
+        patience = _TIME_TO_REPORT if task.start.pid or task.start.mark else DAY
+        if task.start.background and now - found_at >= patience and not recorder.stream.backlog():
             recorder.close(task, verdicts.VANISHED, read_output(self.dispatcher.job, task))
 
     def _copy_output(self, task: OpenTask) -> None:
@@ -92,17 +111,6 @@ class Follower:
         elif not (task.processes or task.is_recorded) and task.start.background and not recorder.stream.backlog():
             verdict = verdicts.ended_by_us(task) or verdicts.VANISHED
             recorder.close(task, verdict, read_output(self.dispatcher.job, task))
-
-    def _has_vanished(self, task: OpenTask) -> bool:
-        now = uptime()
-        if not (task.start.pid or task.start.mark):
-            return now - task.started > DAY  # Nothing shows whether it is alive, and it has long been overdue.
-        if now < self._sought_at.get(task.run_id, 0) + _LOOK_FOR_PROCESSES:
-            return False
-        self._sought_at[task.run_id] = now
-        if task.run_id not in self._found_at or processes_of(task):
-            self._found_at[task.run_id] = now
-        return now - self._found_at[task.run_id] >= _TIME_TO_REPORT
 
     def _hold_dispatchers_clock(self, board: Board) -> None:
         """A dispatcher hangs only by the time that it spends outside its tasks. Theirs is their own trouble."""

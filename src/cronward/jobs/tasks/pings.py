@@ -21,7 +21,8 @@ from cronward.records import job_rows
 from cronward.records.task_board import locked
 
 _PATIENCE = 5.0
-_ENDS = ("success", "failure", "stop")
+_TROUBLES = ("failure", "missed")
+_ENDS = ("success", "overlap", "failure", "stop")
 
 
 def troubled_tasks(job: Job) -> list[job_rows.JobRow]:
@@ -81,10 +82,22 @@ class NewsSender:
             return
         tables = [table for config in self._dispatcher.configs for name, table in config.tables.items() if "/" in name]
         checksum = zlib.crc32(ascii((details_of(settings, ""), settings.monitor, tables)).encode())
-        if checksum != board.registered:
-            board.registered = checksum
+        if takes_tasks and checksum != board.registered:
             for name in board.tasks:
                 self._dispatcher.tell(board, name, "register")
+            for row in troubled_tasks(self._job) if not board.registered else ():
+                self._repeat_trouble(board, row)
+            board.registered = checksum
+
+    def _repeat_trouble(self, board: Board, row: job_rows.JobRow) -> None:
+        """It may have begun before the monitor kept checks for tasks, or its news may have been dropped."""
+        name, reason = row.job.partition("/")[2], row.alerts.reason
+        if name not in board.tasks or any(item.task == name and item.kind in _TROUBLES for item in board.news):
+            return
+        if row.alerts.trouble == "missed":
+            self._dispatcher.tell(board, name, "missed", slot=board.tasks[name].missed_slot, reason=reason)
+        elif row.alerts.failures:
+            self._dispatcher.tell(board, name, "failure", reason=reason)
 
     def _has_base_url(self) -> bool:
         """A check's own URL, or one whose key depends on the job, has no place for the tasks' checks."""
@@ -122,8 +135,8 @@ class NewsSender:
         return ping.end_ping(
             check,
             item.run_id,
-            details._replace(event="stop" if item.kind == "stop" else None),
-            succeeded=item.kind == "success",
+            details._replace(event=item.kind if item.kind in ("stop", "overlap") else None),
+            succeeded=item.kind in ("success", "overlap"),
             exit_code=item.exit_code,
             reason=item.reason,
             output=item.output,

@@ -4,7 +4,7 @@ import zlib
 from functools import cached_property, partial
 from time import time
 
-from cronward.core.alerts.policy import Event
+from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.health import overdue_after
 from cronward.core.output.excerpt import Output
 from cronward.core.run import Run, Verdict
@@ -78,12 +78,15 @@ class Recorder:
             return
         board.tasks[name] = board.tasks[name]._replace(stranded=ended_at is None)
         if ending and not run.trial:
-            kind: NewsKind = (
-                "success" if verdict.outcome == "success" else "stop" if verdict.cause == "stopped" else "failure"
-            )
+            kind = self._news_of(name, verdict)
             facts = {"exit_code": verdict.exit_code, "reason": ending.reason}
             text = ending.output[-_OUTPUT_IN_NEWS:]
             self.dispatcher.tell(board, name, kind, task.started_at + duration, run_id=run.id, output=text, **facts)
+
+    def _news_of(self, name: str, verdict: Verdict) -> NewsKind:
+        if verdict.outcome != "success":
+            return "stop" if verdict.cause == "stopped" else "failure"
+        return "overlap" if self.board.running(name) and self._alerts_of(name).trouble == "hang" else "success"
 
     def note(self, dispatcher_run: str, **changes: object) -> None:
         if notes := self.board.runs.get(dispatcher_run):
@@ -151,7 +154,10 @@ class Recorder:
                 if before.one_server != listed.one_server and listed.name not in self._new_tasks:
                     self.dispatcher.tell(board, listed.name, "retire")  # Its check has another address from now on.
                     self._new_tasks.append(listed.name)
-                board.tasks[listed.name] = expectations.declared(before, listed, of, at, catches_up=line.catches_up)
+                task = expectations.declared(before, listed, of, at, catches_up=line.catches_up)
+                board.tasks[listed.name] = task
+                if before.missed and not task.missed:
+                    self._excuse(listed.name, "It is no longer due, so it has run elsewhere.")
         notes = board.runs.get(of, RunNotes())
         complete_at = notes.complete_at or (at if line.complete else None)
         self.note(of, complete_at=complete_at, gap=max(notes.gap, at - (board.declared_at or at)))
@@ -227,11 +233,18 @@ class Recorder:
             run = self._new_run(name, self._new_id(), of, time())
             record_end(self.dispatcher.task(name), run, verdict, Output(), duration=0.0)
         if before.missed and not task.missed:
-            row = self._job.history.read(lambda db: job_rows.find(db, f"{self._job.name}/{name}"))
-            reason = f"Its dispatcher came to it again, and {expectations.SKIP_WORDS[task.held]}"
-            if row and row.alerts.trouble == "missed" and not row.alerts.failures:
-                self.dispatcher.observe(name, Event("success", reason))
-            self.dispatcher.tell(board, name, "excused", reason=reason)
+            self._excuse(name, f"Its dispatcher came to it again, and {expectations.SKIP_WORDS[task.held]}")
+
+    def _excuse(self, name: str, reason: str) -> None:
+        """It is no longer missed, although it has not run here. A failure from before still waits for a success."""
+        alerts = self._alerts_of(name)
+        if alerts.trouble == "missed" and not alerts.failures:
+            self.dispatcher.observe(name, Event("success", reason))
+        self.dispatcher.tell(self.board, name, "excused", reason=reason)
+
+    def _alerts_of(self, name: str) -> AlertState:
+        row = self._job.history.read(lambda db: job_rows.find(db, f"{self._job.name}/{name}"))
+        return row.alerts if row else AlertState()
 
     def _new_run(self, name: str, run_id: str, of: str, started_at: float) -> Run:
         task, parent = self.dispatcher.task(name), self._parent(of or self.run.id) or self.run

@@ -22,13 +22,13 @@ def for_check(check: Check, base_url: str) -> dict[str, str]:
     return {
         "Ping URL": url,
         "From PHP, as its last line": f"@file_get_contents('{php_url}', false, {php_timeout});",
-        "With cronward": f"cronward run {_job_name(check)} {options} -- php job.php",
+        "With cronward": f"cronward run {_job_name(check).partition('/')[0]} {options} -- php job.php",
         "With curl, after the job": f"php job.php; code=$?; {curl} {shlex.quote(url)}/$code; (exit $code)",
     }
 
 
 def logs(check: Check, run_id: str | None) -> str:
-    return f"cronward logs {_job_name(check)}" + (f" --run {run_id[:8]}" if run_id else "")
+    return f"cronward logs {shlex.quote(_job_name(check))}" + (f" --run {run_id[:8]}" if run_id else "")
 
 
 def _job_name(check: Check) -> str:

@@ -72,7 +72,7 @@ def expectation(check: Check) -> str:
     if check.schedule is not None:
         return _explained(check.schedule)
     if check.period is None:
-        return "No known period"
+        return "Set by its dispatcher" if check.is_task else "No known period"
     count, unit = next(((check.period / size, unit) for size, unit in _UNITS if check.period % size == 0), (0, ""))
     if count == 1:
         return f"Every {unit}"

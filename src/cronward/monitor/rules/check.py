@@ -110,6 +110,11 @@ class Check:
         return self.name or self.slug or f"unnamed-{self.unique_key[:8]}"
 
     @property
+    def is_task(self) -> bool:
+        """Its dispatcher then says when a run is missed."""
+        return "/" in self.job
+
+    @property
     def why(self) -> str:
         """Why it is paused or down, or else what blocks its runs."""
         if self.paused_by:

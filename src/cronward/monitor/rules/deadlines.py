@@ -14,6 +14,8 @@ ROUNDING = 0.001  # More than a time loses as a float.
 
 
 def due_at(check: Check) -> float:
+    if check.is_task and not check.period_known:
+        return NEVER  # If its dispatcher goes silent, that is one alert, about the dispatcher.
     if check.schedule is None:
         return check.counted_from + (check.period or ASSUMED_PERIOD)
     return parse_any(check.schedule).next_slot(check.counted_from, load_zone(check.tz)) or NEVER

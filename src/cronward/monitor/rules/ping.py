@@ -8,7 +8,7 @@ from cronward.core.output.masking import Masker
 from cronward.core.output.reason import error_message, last_meaningful_line
 from cronward.core.settings.options import Settings
 from cronward.core.text import one_line, printable
-from cronward.monitor.limits import OUTPUT_KEPT
+from cronward.monitor.limits import LONGEST_TEXT, OUTPUT_KEPT
 from cronward.monitor.rules.check import Check
 
 NO_DETAILS = Details()
@@ -52,6 +52,8 @@ def first_settings(ping: Ping) -> dict[str, object]:
     if not ping.is_from_cronward:
         return {"name": slug, "slug": slug}
     name = slug.rpartition("--")[2] if slug.count("--") == 2 else slug  # Its own slug is HOST--USER--JOB.
+    if "/" in (ping.details.job or ""):
+        name = one_line(ping.details.job or "", LONGEST_TEXT["name"])
     return {"name": name, "slug": slug, "grace": Settings.grace.default}
 
 

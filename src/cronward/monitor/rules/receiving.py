@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from cronward.core.alerts.ping import SKIPS, Details
+from cronward.core.alerts.ping import SKIPS, TASK_EVENTS, Details
 from cronward.core.alerts.policy import Event
 from cronward.core.alerts.wording import OUTPUT_LIMIT
 from cronward.core.schedule.arithmetic import REBOOT
@@ -17,6 +17,7 @@ from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check, OpenRun
 from cronward.monitor.rules.passing_time import UNSEEN_END, pass_time, report_hang
 from cronward.monitor.rules.ping import NO_DETAILS, Ping, explain_failure, judge_kind
+from cronward.monitor.rules.tasks import apply_task_event
 
 ENDED_RUNS_KEPT = 10
 RETRY_WINDOW = 5 * MINUTE
@@ -53,6 +54,8 @@ def receive(change: Change, ping: Ping) -> PingResult:
         _start(change, ping)
     elif kind == "log" and ping.details.event in SKIPS:
         entry = _skip(change, ping)
+    elif kind == "log" and ping.details.event in TASK_EVENTS:
+        entry = PingResult(kind, reason=apply_task_event(change, ping))
     elif kind == "log":
         _apply_pause_event(change, ping)
     elif ping.details.event == "stop":

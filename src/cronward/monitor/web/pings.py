@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl
 from starlette.types import Receive, Scope, Send
 
 from cronward.core.alerts.ping import PROBE, UUID, decode_details
+from cronward.core.alerts.receipt import TAKES_TASKS
+from cronward.core.tasks import batch
 from cronward.core.text import one_line
 from cronward.monitor.limits import BODY_KEPT, LARGEST_PING, LONGEST_TEXT
 from cronward.monitor.rules.ping import NO_DETAILS, Ping, PingAddress, found_in, keywords
@@ -30,6 +32,7 @@ _HEADERS = [
     (b"cache-control", b"no-cache, no-store"),
     (b"access-control-allow-origin", b"*"),
     (b"ping-body-limit", b"%d" % BODY_KEPT),
+    (TAKES_TASKS.encode(), b"1"),
 ]
 _PREFLIGHT = [*_HEADERS, (b"access-control-allow-methods", b"*"), (b"access-control-allow-headers", b"*")]
 
@@ -44,7 +47,14 @@ async def serve_ping(monitor: Monitor, scope: Scope, receive: Receive, send: Sen
         await send({"type": "http.response.body"})
         return
     try:
-        status, text = (await monitor.writer.submit(await _read_ping(monitor, scope, receive))).value
+        address, suffix = parse_path(scope["path"])
+        if suffix == batch.SUFFIX and address.key:
+            from cronward.monitor.web.task_pings import take_batch
+
+            status, text = (await take_batch(monitor, address, scope, receive)).value
+        else:
+            ping = await _read_ping(monitor, address, suffix, scope, receive)
+            status, text = (await monitor.writer.submit(ping)).value
     except Refused as refusal:
         status, text = refusal.args
     except Unavailable:
@@ -54,8 +64,7 @@ async def serve_ping(monitor: Monitor, scope: Scope, receive: Receive, send: Sen
     await send({"type": "http.response.body", "body": text.encode()})
 
 
-async def _read_ping(monitor: Monitor, scope: Scope, receive: Receive) -> Ping:
-    address, suffix = parse_path(scope["path"])
+async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope: Scope, receive: Receive) -> Ping:
     kind, exit_code, signal_name = parse_suffix(suffix)
     query = dict(parse_qsl(scope["query_string"].decode("latin-1"), True)) if scope["query_string"] else {}
     rid = query["rid"].lower() if "rid" in query else None
