@@ -14,7 +14,7 @@ _FAULT = (
     rb": (?:Permission denied|No such file or|No space left|Input/output error|Operation not permitted|Read-only file"
     rb"|Disk quota exceeded|Connection (?:refused|reset|timed out)|File (?:name )?too l|Stale file handle)"
 )
-_SEARCHED = 32 * 1024 * 1024
+_SEARCHED = 8 * 1024 * 1024  # A flood is not to be slowed for long.
 _MOST_FAULTS = 3
 _LONGEST_FAULT = 1024
 
