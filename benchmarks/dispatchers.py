@@ -18,6 +18,7 @@ from tests.support.frameworks import Blog, Shop
 from tests.support.servers import MariaDB
 
 BAR = 1.10
+STOCK_LINE = "cd . && php artisan schedule:run >> /dev/null 2>&1"
 
 
 def timed_run(cronward: Cronward, *arguments: object) -> tuple[float, float]:
@@ -27,10 +28,10 @@ def timed_run(cronward: Cronward, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
 
 
-def measure(title: str, app: Shop | Blog, script: list[str], tasks: int, pairs: int) -> float:
+def measure(title: str, app: Shop | Blog, command: list[str], tasks: int, pairs: int) -> float:
     cronward = Cronward(app.folder / "cronward")
-    command = ["--no-lock", "--cwd", app.folder, "--", app.php, *script]
-    cases = {"seen": ["seen", *command], "bare": ["bare", "--trust-exit-code", *command]}
+    line = ["--no-lock", "--cwd", app.folder, "--", *command]
+    cases = {"seen": ["seen", *line], "bare": ["bare", "--trust-exit-code", *line]}
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in cases}
     for number in range(pairs + 1):
         for name in sorted(cases, reverse=number % 2 == 1):
@@ -54,13 +55,14 @@ def main() -> None:
                 f"$schedule->command('job:{n}')->cron('{n % 60} {n // 60} * {other_month} *');" for n in range(count)
             ]
             shop = Shop(Path(name, f"shop{count}"), "\n".join(lines))
-            ratios.append(measure(f"Laravel, {count} tasks", shop, ["artisan", "schedule:run"], count, pairs))
+            ratios.append(measure(f"Laravel, {count} tasks", shop, ["php", "artisan", "schedule:run"], count, pairs))
+            ratios.append(measure("  in its stock line", shop, ["sh", "-c", STOCK_LINE], count, pairs))
 
             blog = Blog(Path(name, f"blog{count}"), mariadb)
             actions = "".join(f"add_action('blog_{n}', '__return_null');" for n in range(count))
             (blog.folder / "content/mu-plugins/many.php").write_text(f"<?php {actions}")
             blog.set_events(*((f"blog_{n}", int(time.time()) + 86400 + n, "daily") for n in range(count)))
-            ratios.append(measure(f"WordPress, {count} hooks", blog, ["wp-cron.php"], count, pairs))
+            ratios.append(measure(f"WordPress, {count} hooks", blog, ["php", "wp-cron.php"], count, pairs))
     sys.exit(max(ratios) > BAR)
 
 

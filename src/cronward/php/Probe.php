@@ -107,6 +107,7 @@ final class Probe
         }
         return [
             'memory' => self::memory(),
+            'tasks' => setting('dispatcher') !== '' && Tasks\Stream::$hasDeclared ? 'yes' : '',
             'early' => $reachedEnd ? '' : 'yes',
             'handled' => self::$handled,
             'handler' => self::handlerPlace(),

@@ -11,6 +11,7 @@ class ScriptEnd(NamedTuple):
     handler: str = ""  # the exception handler's first line, last line and file, if the script set one
     files: tuple[str, ...] = ()  # the script and what it included, without libraries
     memory: tuple[int, int] | None = None  # the most bytes that it held, and its memory_limit, if it has one
+    has_tasks: bool = False  # It is a dispatcher, and got as far as declaring them.
 
 
 def read_records(data: bytes) -> Iterator[tuple[int, str, dict[str, str]]]:
@@ -32,6 +33,7 @@ def ending_of(fields: dict[str, str]) -> ScriptEnd:
         fields.get("handler", ""),
         tuple(filter(None, fields.get("files", "").split("\0"))),
         _memory(fields.get("memory", "")),
+        bool(fields.get("tasks")),
     )
 
 

@@ -129,14 +129,18 @@ class _Fields:
 
     def time(self, key: str) -> float | None:
         value = self.given.get(key)
-        number = value if isinstance(value, float) else self.whole(key)
+        number = value if value is None or type(value) in (int, float) else self.whole(key)
         return float(number) if number and 0 < number < _LAST_TIME else None
 
 
 def _content(fields: _Fields) -> Content | None:
     event, task = fields.word("event").lower(), fields.name("task")
     if event == "declare" and isinstance(listed := fields.given.get("tasks"), list):
-        tasks = [_listed(_Fields(item if isinstance(item, dict) else {}, fields.mask)) for item in listed]
+        items = [item if isinstance(item, dict) else {} for item in listed]
+        # One search of all their text is much quicker than one for each field, and seldom finds a secret.
+        text = "\n".join(value for item in items for value in item.values() if isinstance(value, str))
+        mask = str if text.isascii() and fields.mask(text) == text else fields.mask
+        tasks = [_listed(_Fields(item, mask)) for item in items]
         named = [each for each in tasks if each.name]
         # A list with an item that cannot be read must retire nothing.
         complete = fields.is_on("complete") and len(named) == len(tasks)

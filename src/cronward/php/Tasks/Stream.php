@@ -9,6 +9,8 @@ final class Stream
 {
     private const LONGEST_NAME = 100;
 
+    public static bool $hasDeclared = false;
+
     private string $path;
     private string $run;
 
@@ -47,7 +49,9 @@ final class Stream
     {
         $line = ['v' => 1, 'event' => $event, 'time' => microtime(true), 'run' => $this->run ?: null] + $fields;
         $json = json_encode(self::given($line), JSON_INVALID_UTF8_SUBSTITUTE | JSON_UNESCAPED_SLASHES);
-        file_put_contents($this->path, "$json\n", FILE_APPEND);
+        if (file_put_contents($this->path, "$json\n", FILE_APPEND) && $event === 'declare') {
+            self::$hasDeclared = true;
+        }
     }
 
     /**

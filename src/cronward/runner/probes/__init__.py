@@ -20,6 +20,9 @@ class Probe:
     def start(self, wake: Callable[[], None]) -> None:
         """Called after the fork and before the command runs: the place to start a thread."""
 
+    def meanwhile(self) -> None:
+        """Called once the command runs: the place for brief work that would otherwise delay the run's end."""
+
     def finish(self, attempt: Attempt) -> Attempt:
         """Once the command has ended: add what the probe saw."""
         return attempt

@@ -46,6 +46,7 @@ class PhpProbe(Probe):
         self._masker = masker
         self._scripts: list[_Started] = []  # A script's place here is its number in the reports.
         self._reports: int | None = None
+        self._has_adapter = False
 
     def load_into(self, launch: Launch) -> Launch:
         argv, directory = list(launch.argv), launch.cwd or "."
@@ -57,6 +58,10 @@ class PhpProbe(Probe):
 
             argv = edit_calls(argv, directory, launch.environment, self._choose)
         return launch._replace(argv=argv)
+
+    def meanwhile(self) -> None:
+        if self._has_adapter:
+            import cronward.jobs.tasks.settling  # noqa: F401
 
     def finish(self, attempt: Attempt) -> Attempt:
         endings = self._read_endings()
@@ -129,6 +134,7 @@ class PhpProbe(Probe):
         # WP-CLI is one archive of many programs, so a word in it says nothing of its cron command.
         if not dispatcher and command.would_notice_probe(_read(path)):
             return None
+        self._has_adapter |= bool(dispatcher)
         options = self._options(dispatcher)
         if not interpreter:
             return call.options_end, call.options_end, options
@@ -161,7 +167,8 @@ def _deserves_a_look(path: str, ending: ScriptEnd | None, streams: Sequence[Prin
     """Spares the usual run the cost of loading the rules."""
     if ending and ending.handled:
         return True
-    if not any(stream.end for stream in streams):
+    # What a dispatcher prints is the words of its tasks, which are judged on their own.
+    if (ending and ending.has_tasks) or not any(stream.end for stream in streams):
         return False
     if not ending or ending.early or ending.handler or any(word in _read(path) for word in ("catch", "return")):
         return True

@@ -84,6 +84,8 @@ class Supervisor:
         if not self._loop.cut_short:
             self._loop.start_clock()
             leader.go()
+            for probe in probes:
+                probe.meanwhile()
         self._loop.wait(lambda: self._loop.status is not None)
         duration = uptime() - started
         self._handle_leftovers()
