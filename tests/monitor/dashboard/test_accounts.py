@@ -174,3 +174,16 @@ def test_each_role_in_a_browser(site, browser, name):
         page.clock.fast_forward(11_000)
         expect(page.get_by_text("Your session has ended")).to_be_visible()
         expect(page.get_by_text("acme-backup")).to_have_count(0)
+
+
+def test_an_open_page_does_not_outlast_a_login_as_someone_else(site, open_page):
+    check = site.create(name="backup")
+    page = open_page(site, site.reader.page_of("backup"))
+    assert check["uuid"] in page.content()
+    with logged_in(site, "vera") as vera:
+        page.context.add_cookies(
+            [{"name": name, "value": value, "url": site.url} for name, value in vera.cookies.items()]
+        )
+    page.clock.fast_forward(11_000)
+    expect(page.locator("#account")).to_have_text("vera")
+    assert check["uuid"] not in page.content()

@@ -131,6 +131,16 @@ def test_other_checks_change_no_page_of_one_who_is_limited_to_tags(monitor, name
         assert stored(monitor) == before
 
 
+def test_a_search_neither_spells_out_a_secret_nor_confirms_one(site):
+    foreign, unknown = site.create(name="other")["uuid"], str(uuid.uuid4())
+    failing_check(site, "backup", "acme", f"Refused {site.api_key} at once")
+    assert site.reader.names(q=site.api_key[:9]) == ["backup"]
+    with logged_in(site, "acme-viewer") as reader:
+        assert (reader.names(q="refused once backup"), reader.names(q=site.api_key[:9])) == (["backup"], [])
+        first, second = (whole(reader.get("/", params={"q": word}))[2].replace(word, "") for word in (foreign, unknown))
+        assert first == second
+
+
 def test_no_page_of_a_limited_account_names_a_channel_or_numbers_a_row(site):
     check = failing_check(site, "backup", "acme")
     channel = site.api("GET", "channels/").json()["channels"][0]

@@ -1,9 +1,9 @@
 """Takes ping URLs and keys out of a finished page. Jobs print them, and people paste them into descriptions."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from cronward.core.alerts.ping import UUID
 from cronward.monitor.rules.account import Account
@@ -20,9 +20,12 @@ _IN_PING_URL = re.compile(r"(?:://[\w.:\[\]-]+(?:/[\w.~-]+){0,9}?/ping/|hc-ping\
 _MIDDLE_OF_UUID = re.compile(r"[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}")
 
 
-def conceal(connection: Connection, account: Account, text: str) -> str:
-    """The text without any key, and without the UUID of any check that the account may not change."""
-    words = {word: set(UUID.findall(word.lower())) for word in set(_WORD.findall(text))}
+def conceal(connection: Connection, account: Account, text: str, asked: str = "") -> str:
+    """The text without any key, and without the UUID of any check that the account may not change.
+
+    Words that the reader has `asked` for stay. Hiding one in the search box would confirm that it is a secret.
+    """
+    words = {word: set(UUID.findall(word.lower())) for word in set(_WORD.findall(text)) - set(_WORD.findall(asked))}
     uuids = set().union(*words.values())
     own = _of_checks(connection, uuids, account) if account.may_change else set()
     secret_uuids = _of_checks(connection, uuids) - own
@@ -36,6 +39,23 @@ def conceal(connection: Connection, account: Account, text: str) -> str:
     }
     text = _IN_PING_URL.sub(lambda url: url[0] if url[1] in own else url[0].removesuffix(url[1]) + HIDDEN, text)
     return _WORD.sub(lambda word: HIDDEN if word[0] in secrets else word[0], text) if secrets else text
+
+
+def found_by_secrets(
+    connection: Connection, account: Account, matching: Sequence[ColumnElement[bool]], words: Sequence[str]
+) -> list[int]:
+    """The checks that a search finds only by the hidden part of a reason, which could be spelled out that way."""
+    query = select(checks.c.id, checks.c.reason, checks.c.search_text).where(*matching, checks.c.reason != "")
+    rows = connection.execute(query).all()
+    reasons = list({row.reason for row in rows})
+    shown = dict(zip(reasons, conceal(connection, account, "\0".join(reasons)).split("\0"), strict=False))
+    ids = []
+    for row in (row for row in rows if shown[row.reason] != row.reason):
+        # The reason is the last line of what is searched.
+        readable = row.search_text.rpartition("\n")[0] + "\n" + shown[row.reason].casefold()
+        if not all(word in readable for word in words):
+            ids.append(row.id)
+    return ids
 
 
 def _of_checks(connection: Connection, uuids: Collection[str], account: Account | None = None) -> set[str]:

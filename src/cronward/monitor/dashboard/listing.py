@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urlencode
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, func, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, select
 from starlette.datastructures import QueryParams
 
 from cronward.core.text import one_line
+from cronward.monitor.dashboard.concealment import found_by_secrets
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.account import Account
 from cronward.monitor.rules.check import RANKS, Check
@@ -46,6 +47,10 @@ class Filter:
             page=whole_number(query.get("page", "")) or 1,
         )
 
+    @property
+    def words(self) -> list[str]:
+        return self.search.casefold().split()[:MOST_TERMS]
+
     def link(self, page: int = 1, **changes: Any) -> str:
         """The address of a page of this list, with some changes. It follows the monitor's root."""
         wanted = replace(self, **changes)
@@ -79,6 +84,9 @@ class Listing:
 def load(connection: Connection, account: Account, wanted: Filter, now: float) -> Listing:
     states = _state_conditions(connection, now)
     in_sight, asked = visible(account), _matching(wanted)
+    if wanted.words and not account.may_do_all:
+        unfound = found_by_secrets(connection, account, in_sight + asked, wanted.words)
+        asked.append(checks.c.id.not_in(bindparam(None, unfound, expanding=True, literal_execute=True)))
     overall = _count_matching(connection, states, in_sight) if in_sight else _count_all(connection, states)
     matching = _narrow(connection, in_sight + asked)
     counts = _count_matching(connection, states, matching) if asked else overall
@@ -103,9 +111,8 @@ def _state_conditions(connection: Connection, now: float) -> dict[str, Condition
 
 
 def _matching(wanted: Filter) -> list[Condition]:
-    words = wanted.search.casefold().split()[:MOST_TERMS]
     return [
-        *(checks.c.search_text.contains(word, autoescape=True) for word in words),
+        *(checks.c.search_text.contains(word, autoescape=True) for word in wanted.words),
         *(checks.c.id.in_(select(check_tags.c.check_id).where(check_tags.c.tag == tag)) for tag in wanted.tags),
         *([(checks.c.host == wanted.host) & ~checks.c.shared] if wanted.host else []),
     ]

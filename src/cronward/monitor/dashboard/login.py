@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote_plus, urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -54,8 +54,10 @@ def required(page: Page) -> Callable[[Request], Awaitable[Response]]:
                 raise HTTPException(403, "The form was out of date, so nothing changed. Reload its page and try again.")
         response = await page.handler(Visit(request, monitor, session.account, session.csrf_token, form, now))
         if not session.account.may_do_all:
-            text = bytes(response.body).decode()
-            concealed = await monitor.database.read(lambda connection: conceal(connection, session.account, text))
+            text, asked = bytes(response.body).decode(), unquote_plus(request.url.query)
+            concealed = await monitor.database.read(
+                lambda connection: conceal(connection, session.account, text, asked)
+            )
             response.body = concealed.encode()
             response.headers["Content-Length"] = str(len(response.body))
         return response

@@ -106,6 +106,9 @@ function clearPage() {
   document.title = "Logged out · cronward";
 }
 
+// Another tab may have logged in as someone else, who must not find this user's page.
+const accountOf = (page) => page.getElementById("account")?.title;
+
 let timer;
 let latest = 0;
 
@@ -118,7 +121,7 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (mine !== latest) return;
     if (page.getElementById("login")) trouble = "login";
-    else if (response.ok && !byId("content")) return location.replace(location.pathname + location.search);
+    else if (response.ok && (!byId("content") || accountOf(page) !== accountOf(document))) return location.replace(location.pathname + location.search);
     else if (response.status === 404) trouble = "gone";
     else if (response.ok) {
       show(page);
