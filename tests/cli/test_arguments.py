@@ -14,7 +14,8 @@ WITH_PLACES = [name for name in PARSED if "--config" in (argument.flag for argum
 
 
 def read(name, *flags):
-    required = ["j" for argument in declared(name).arguments if not (argument.flag or argument.is_optional)]
+    needed = [argument for argument in declared(name).arguments if not (argument.flag or argument.is_optional)]
+    required = [next(iter(argument.choices), "j") for argument in needed]
     return importlib.import_module(f"cronward.cli.{COMMANDS[name][0]}").parser().read([*required, *flags])
 
 

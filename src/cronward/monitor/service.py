@@ -129,7 +129,8 @@ class Monitor:
         def work(transaction: CheckTransaction) -> Check:
             change = transaction.load_one(uuid)
             pauses.pause(change, time.time(), "operator", until, mute=mute, who=who)
-            change.actions.append(Action(time.time(), who, "paused", pause_length(until)))
+            length = pause_length(until) if change.check.muted or change.check.manual_resume else "until its next run"
+            change.actions.append(Action(time.time(), who, "paused", length))
             return change.check
 
         return await self.writer.change(work)

@@ -48,9 +48,8 @@ def stored(monitor):
     return [monitor.sql(select(table)) for table in tables]
 
 
-def test_a_page_that_names_no_audience_is_closed():
-    audience = Page("GET", "/new", None).audience
-    assert audience is UNLIMITED_ADMINS
+def test_a_page_that_is_not_opened_to_others_is_closed():
+    assert Page("GET", "/new", None).open_to is UNLIMITED_ADMINS
 
 
 @pytest.mark.parametrize("name", USERS)
@@ -66,7 +65,7 @@ def test_each_role_is_let_into_its_own_pages_only(site, name):
             elif changes:
                 assert status in ((200, 303, 422) if role == "admin" and "{key}" in page.path else (403,)), page
             else:
-                assert status == (403 if page.audience is UNLIMITED_ADMINS else 200), page
+                assert status == (403 if page.open_to is UNLIMITED_ADMINS else 200), page
         assert reader.get("/api/v3/checks/").status_code == reader.get("/metrics").status_code == 401
 
 
@@ -186,7 +185,7 @@ def test_changes_say_who_made_them(monitor):
     assert [(what, detail.strip()) for what, detail in lines] == [
         ("deleted by ada", ""),
         ("paused by dana on web1", "With no end"),
-        ("edited by cronward on web1", "Grace"),
+        ("edited by the job on web1", "Grace"),
         ("edited by the API from 127.0.0.1", "Grace"),
         ("resumed by admin", ""),
         ("paused by ada", "With no end"),

@@ -10,7 +10,7 @@ from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.rules.account import Account
 
 
-class Audience(Enum):
+class OpenTo(Enum):
     """A page for more than UNLIMITED_ADMINS may read only `Visit.check`, or the checks that `visible` leaves."""
 
     EVERYONE = "everyone"
@@ -21,7 +21,7 @@ class Audience(Enum):
         return self is EVERYONE or (account.may_change if self is ADMINS else account.may_do_all)
 
 
-EVERYONE, ADMINS, UNLIMITED_ADMINS = Audience
+EVERYONE, ADMINS, UNLIMITED_ADMINS = OpenTo
 
 
 class Page(NamedTuple):
@@ -30,4 +30,4 @@ class Page(NamedTuple):
     method: str
     path: str
     handler: Callable[[Visit], Awaitable[Response]]
-    audience: Audience = UNLIMITED_ADMINS
+    open_to: OpenTo = UNLIMITED_ADMINS

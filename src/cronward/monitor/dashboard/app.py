@@ -27,7 +27,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-# A page that names no audience is only for admins who are not limited to tags.
+# Unless it says otherwise, a page is only for admins who are not limited to tags.
 PAGES = [
     Page("GET", "/", pages.list_checks, EVERYONE),
     Page("GET", "/alerts", pages.list_alerts, EVERYONE),

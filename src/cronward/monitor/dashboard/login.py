@@ -34,7 +34,7 @@ _LOCAL_PAGE = re.compile(r"/(?!/)[\w/.~%+=&?*-]*", re.ASCII)
 
 
 def required(page: Page) -> Callable[[Request], Awaitable[Response]]:
-    """Lets in only a live session of the page's audience, and a POST only from one of that session's own forms."""
+    """Lets in only a live session that the page is open to, and a POST only from one of that session's own forms."""
 
     async def endpoint(request: Request) -> Response:
         monitor: Monitor = request.app.state.monitor
@@ -43,9 +43,9 @@ def required(page: Page) -> Callable[[Request], Awaitable[Response]]:
         if session is None:
             return redirect(_login_page(request))
         # Before any check is looked up, so that the answer is the same whether or not there is one.
-        if not page.audience.admits(session.account):
+        if not page.open_to.admits(session.account):
             raise HTTPException(
-                403, f"This is only for {page.audience.value}. You are logged in as {session.account.name}."
+                403, f"This is only for {page.open_to.value}. You are logged in as {session.account.name}."
             )
         form = Form()
         if request.method == "POST":

@@ -1,6 +1,5 @@
 """When a check is due, and when the passing of time next changes something for it."""
 
-from cronward.core.alerts.ping import UUID
 from cronward.core.alerts.policy import PAUSE_RECALL, AlertState, Policy, next_tick
 from cronward.core.health import WORKER_IS_WELL_AFTER
 from cronward.core.schedule.arithmetic import parse_any
@@ -92,9 +91,8 @@ def refresh(check: Check) -> None:
     """Bring the fields that follow from the others up to date."""
     check.rank = RANKS[check.status]
     check.sort_name = check.title.casefold()
-    # Viewers search too, and could spell out a ping URL that a reason quotes, one character at a time.
-    reason = UUID.sub("", check.reason.casefold()) if check.reason else ""
-    searched = "\n".join((check.name, check.slug, check.tags, check.host, reason))
+    # The reason goes last, and the UUID is left out: see `dashboard.concealment.found_by_secrets`.
+    searched = "\n".join((check.name, check.slug, check.tags, check.host, check.reason))
     check.search_text = searched.casefold().replace(check.uuid, "")
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
     times = [

@@ -112,7 +112,7 @@ def _adopt_settings(change: Change, ping: Ping) -> None:
 
 
 def _sender(ping: Ping) -> str:
-    return f"{ping.details.by or 'cronward'} on {ping.details.host or ping.remote_addr}"
+    return f"{ping.details.by or 'the job'} on {ping.details.host or ping.remote_addr}"
 
 
 def _without_timetable(news: dict[str, Any]) -> dict[str, Any]:
