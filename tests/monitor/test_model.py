@@ -18,7 +18,7 @@ from cronward.monitor.storage.outbox import Outbox
 from cronward.monitor.storage.schema import alerts, checks, deliveries
 from cronward.monitor.storage.setup import set_up
 from cronward.notify.channels import Channel
-from tests.support.alert_model import JOBS, Killed, World
+from tests.support.alert_model import JOBS, TAGS, Killed, World
 
 
 class Monitor(World):
@@ -29,7 +29,9 @@ class Monitor(World):
         self._uuids = {job: self._change(lambda transaction, job=job: self._create(transaction, job)) for job in JOBS}
 
     def start(self):
-        self._outbox = Outbox([NamedChannel.of(Channel(url)) for url in self.channels], "http://monitor")
+        self._outbox = Outbox(
+            [NamedChannel.of(Channel(url, tags=self.tags_of.get(url, ()))) for url in self.channels], "http://monitor"
+        )
         self._database.write_now(lambda connection: self._outbox.open(connection, alone=True))
         self._workers = [channel_worker.ChannelWorker(self._database, named, UTC) for named in self._outbox.channels]
 
@@ -58,7 +60,7 @@ class Monitor(World):
                     self.sleep(wait + 0.01 if wait else 0)
 
     def _create(self, transaction, job):
-        check = transaction.create({"name": job}, self.now).check
+        check = transaction.create({"name": job, "tags": " ".join(TAGS[job])}, self.now).check
         check.alert_after, check.remind_every = self.alert_after, self.remind_every
         return check.uuid
 

@@ -1,7 +1,8 @@
 """A seeded story of jobs and channels, which the runner and the monitor must both tell truly.
 
 Only the clock and the last step of a send are stood in for. The story has spells of health, failure and flapping,
-bursts, outages, kills, alerts that a channel always refuses, late answers, and channels that are added later.
+bursts, outages, kills, alerts that a channel always refuses, late answers, channels that are added later, and one
+that is given a tag while other jobs' alerts wait for it.
 """
 
 import itertools
@@ -12,13 +13,15 @@ from cronward.core.alerts.policy import Event
 from cronward.core.alerts.receipt import Receipt
 from cronward.core.times import DAY, HOUR, MINUTE
 
-STEADY, PAGER, SHAKY, LATE, NO_RECOVERIES, NO_POISON, ADDED = CHANNELS = tuple(
-    f"json://127.0.0.1/{name}" for name in ("steady", "pager", "shaky", "late", "no-recoveries", "no-poison", "added")
+STEADY, PAGER, SHAKY, LATE, NO_RECOVERIES, NO_POISON, ADDED, CLIENT = CHANNELS = tuple(
+    f"json://127.0.0.1/{name}"
+    for name in ("steady", "pager", "shaky", "late", "no-recoveries", "no-poison", "added", "client")
 )
 ONE_FOR_EACH = (PAGER, NO_RECOVERIES)  # as an incident service or a command
 PROMPT = (STEADY, PAGER, NO_RECOVERIES)
 BUSY_JOBS = ("a", "b", "poison")
 JOBS = (*BUSY_JOBS, *(f"job{number}" for number in range(12)))
+TAGS = {job: ("client",) if job in ("a", "job1", "job2", "job3") else ("other",) for job in JOBS}
 STEPS = 240
 
 
@@ -34,6 +37,7 @@ class World:
         self.alert_after, self.remind_every = alert_after, remind_every
         self.now = 1e9
         self.channels = ()
+        self.tags_of = {}  # for each channel that has any
         self.is_down = self.is_late = False
         self.kill_rate = 0.1
         self.arrived = defaultdict(list)  # for each channel and job
@@ -47,6 +51,7 @@ class World:
 
     def send(self, channel, alerts, *_):
         target = channel.target
+        assert target not in self.tags_of or all(TAGS[alert.job] == self.tags_of[target] for alert in alerts)
         if target == SHAKY and self.random.random() < self.kill_rate:
             raise Killed
         self.now += 0.01
@@ -79,7 +84,7 @@ class World:
             return "refused"
         if target == NO_POISON and any(alert.job == "poison" for alert in alerts):
             return "refused"
-        if target == SHAKY and self.is_down:
+        if target in (SHAKY, CLIENT) and self.is_down:
             return "down"
         return "unknown" if target == LATE and self.is_late else "sent"
 
@@ -92,6 +97,7 @@ class World:
             self.is_down = 40 <= step < 200 or self.random.random() < 0.3
             self.is_late = step % 80 < 50
             if step == 120:
+                self.tags_of = {CLIENT: ("client",)}
                 self._set_channels(CHANNELS)
             if step % 60 == 55:
                 self._burst(
@@ -162,9 +168,14 @@ class World:
         for _ in range(10):
             self.deliver("")
             self.now += 15 * MINUTE
+        self._check_the_whole_story()
 
+    def _check_the_whole_story(self):
         for channel, job in itertools.product(CHANNELS, JOBS):
             heard = self.arrived[channel, job]
+            if channel == CLIENT and TAGS[job] != self.tags_of[CLIENT]:
+                assert self.count_waiting(channel, job) == 0
+                continue
             if (channel, job) == (NO_POISON, "poison"):
                 assert not heard
             elif job in self._in_trouble:

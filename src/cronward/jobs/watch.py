@@ -84,6 +84,8 @@ def watch_once(catalog: Catalog, all_users: Sequence[CronEvidence] = ()) -> Iter
             yield Concern(status.records.ping_problem, job.name)
     for history in catalog.histories:
         yield from _send_what_waits(history, catalog, watched)
+    for job, _ in sightings:  # After the alerts, so that the monitor does not repeat them.
+        _ping_crashes(job)
 
 
 def _send_what_waits(history: History, catalog: Catalog, watched: Mapping[str, Job]) -> Iterator[Concern]:
@@ -105,6 +107,9 @@ def _report(job: Job, status: JobStatus) -> None:
         job.history.write(partial(_observe, job=job, status=status, events=events))
     if status.finding and status.finding.key not in status.records.alerts.keys:
         job.log.error("overdue" if status.finding.kind == "hang" else "missed", status.finding.reason)
+
+
+def _ping_crashes(job: Job) -> None:
     if job.history.read(lambda db: waiting_pings.of_job(db, job.name)) and (monitor := monitor_client(job, {})):
         monitor.crashes(uptime() + 10)
 

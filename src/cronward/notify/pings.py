@@ -23,6 +23,7 @@ from cronward.notify.causes import describe_error, describe_status
 _PAUSES = (0.25, 0.75, 2.0)  # between tries
 _SILENCE = 5.0  # seconds without a byte before we try a new connection
 _REDIRECTS = 3
+_LONGEST_ANSWER = 2000
 # The hosted Healthchecks answers 200 to a ping that it drops.
 _DROPPED = {b"OK (not found)": 404, b"OK (rate limited)": 429}
 
@@ -34,7 +35,16 @@ def send_ping(ping: PingRequest, timeout: float) -> Receipt:
     """
     if problem := ping_url_problem(ping.url):
         return Receipt("malformed", f"the URL is malformed: {problem}")
-    delivery = _Delivery(ping, timeout)
+    return _deliver(_Delivery(ping, timeout), timeout)
+
+
+def ask(question: PingRequest, timeout: float) -> str | None:
+    """The start of the monitor's answer, or None if it gave none."""
+    delivery = _Delivery(question, timeout, wants_answer=True)
+    return delivery.answer if _deliver(delivery, timeout).arrived else None
+
+
+def _deliver(delivery: "_Delivery", timeout: float) -> Receipt:
     # A socket's timeout restarts with each byte, and a name lookup has none.
     thread = threading.Thread(target=delivery.run, name="ping", daemon=True)
     try:
@@ -47,7 +57,9 @@ def send_ping(ping: PingRequest, timeout: float) -> Receipt:
 
 
 class _Delivery:
-    def __init__(self, ping: PingRequest, timeout: float) -> None:
+    def __init__(self, ping: PingRequest, timeout: float, *, wants_answer: bool = False) -> None:
+        self.answer = ""
+        self._wants_answer = wants_answer
         self.receipt = Receipt("down", f"it did not answer within {format_duration(timeout)}")
         self._ping = ping
         self._deadline = time.monotonic() + timeout
@@ -61,7 +73,12 @@ class _Delivery:
             if self._abandoned.is_set():
                 return
             self.receipt = receipt
-            if receipt.fate != "down" or pause is None or time.monotonic() + pause >= self._deadline:
+            if (
+                receipt.fate != "down"
+                or pause is None
+                or self._wants_answer
+                or time.monotonic() + pause >= self._deadline
+            ):
                 return
             time.sleep(pause)
 
@@ -106,7 +123,9 @@ class _Delivery:
             opener.add_handler(handler)
         with opener.open(_build_request(url, self._ping.body), timeout=_SILENCE) as response:
             self._takes_tasks = TAKES_TASKS in response.headers
-            if response.status == 200 and response.length in map(len, _DROPPED):
+            if response.status == 200 and self._wants_answer:
+                self.answer = response.read(_LONGEST_ANSWER).decode(errors="replace")
+            elif response.status == 200 and response.length in map(len, _DROPPED):
                 return _DROPPED.get(response.read(), 200), None
             return response.status, response.headers["Location"]
 

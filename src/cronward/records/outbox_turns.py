@@ -15,7 +15,7 @@ from cronward.core.delivery.outcomes import Overtaken, reached_as_digest, settle
 from cronward.core.delivery.pace import Pace
 from cronward.core.delivery.pending import Pending, Progress
 from cronward.core.delivery.turns import Caller, Turn, next_turn
-from cronward.records import job_rows, outbox, runs
+from cronward.records import job_rows, last_words, outbox, runs
 from cronward.records.outbox import Delivery
 
 _PROGRESS = ", ".join(Progress._fields)
@@ -71,6 +71,8 @@ def record(db: Connection, claimed: Claim, receipts: Sequence[Receipt], now: flo
         _fold(db, overtaken)
     db.executemany("UPDATE outbox SET claimed_at = 0, kind = ? WHERE position = ?", [(a.kind, a.id) for a in ours])
     for position, receipt, progress in settled.tried:
+        if receipt.fate == "sent":
+            last_words.note(db, claimed.channel, _read(db, position))
         if receipt.arrived:
             _mark_sent(db, position)
         else:
@@ -80,6 +82,14 @@ def record(db: Connection, claimed: Claim, receipts: Sequence[Receipt], now: flo
         outbox.drop_finished(db, job)
     pace = _pace(db, claimed.channel).end(claimed.pace, was_digest=reached_as_digest(receipts))
     _store_pace(db, claimed.channel, pace)
+
+
+def note_sent(db: Connection, deliveries: Sequence[Delivery]) -> None:
+    """These alerts have reached their channel by another way."""
+    for delivery in deliveries:
+        last_words.note(db, delivery.channel, delivery.read())
+        _mark_sent(db, delivery.position)
+        outbox.drop_finished(db, delivery.job)
 
 
 def note_answers(db: Connection, channels: Iterable[str], now: float) -> None:

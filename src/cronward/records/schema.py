@@ -76,6 +76,13 @@ MIGRATIONS = (
         problem TEXT NOT NULL,
         PRIMARY KEY (job, checksum)
     );
+    CREATE TABLE last_words (
+        job TEXT NOT NULL,
+        checksum TEXT NOT NULL,
+        sort TEXT NOT NULL,
+        raised_at REAL NOT NULL,
+        PRIMARY KEY (job, checksum)
+    );
     CREATE TABLE ping_users (
         checksum TEXT PRIMARY KEY,
         job TEXT NOT NULL

@@ -66,7 +66,7 @@ class Notifier:
     def send_alerts(self) -> None:
         if self._alerts_wait():
             self._early = [task for task in self._early if not task.done]
-            self._early.append(self._begin(partial(self._deliver, uptime() + AFTER_THE_END)))
+            self._early.append(self._begin(partial(self._deliver_early, uptime() + AFTER_THE_END)))
 
     def follow_tasks(self, run: Run) -> None:
         from cronward.runner.probes.tasks import TaskWatch
@@ -173,6 +173,11 @@ class Notifier:
 
         if review_urls(self._job, pings_monitor=bool(self._monitor)):
             self._deliver(deadline)
+
+    def _deliver_early(self, deadline: float) -> None:
+        self._deliver(deadline)
+        if self._monitor:
+            self._monitor.hang(deadline)
 
     def _deliver(self, deadline: float) -> None:
         from cronward.jobs.reporting.delivery import deliver_for_run

@@ -7,14 +7,15 @@ import time
 import pytest
 
 from cronward.core.output.masking import Masker
-from cronward.core.settings.options import Settings
+from cronward.core.routing import ChannelTable, Routing
+from cronward.core.settings.options import ROUTING, Settings
 from cronward.core.times import DAY, HOUR, NEVER
 from cronward.jobs.job import Job
 from cronward.jobs.reporting import delivery
 from cronward.jobs.reporting.alerts import observe
 from cronward.records import outbox
 from cronward.records.state_dir import StateDir
-from tests.support.alert_model import Killed, World
+from tests.support.alert_model import TAGS, Killed, World
 
 
 class Runner(World):
@@ -42,8 +43,9 @@ class Runner(World):
         return sum(each.channel == f"url:{channel}" for each in self._history.read(lambda db: outbox.waiting(db, name)))
 
     def _settings(self, name):
-        given = {"alert": self.channels, "alert_after": self.alert_after, "remind_every": self.remind_every}
-        return Settings(name, given)
+        routing = Routing([ChannelTable(url, url, tags=self.tags_of.get(url, ())) for url in self.channels])
+        given = {"tag": TAGS.get(name), "alert_after": self.alert_after, "remind_every": self.remind_every}
+        return Settings(name, {ROUTING: routing, **given})
 
     def _job(self, name):
         return Job.open(self._settings(name), self._state, Masker({}))._replace(history=self._history)

@@ -24,7 +24,7 @@ SKIPS = ("skip", "alive", "blocked")
 # What a dispatcher says of a task: it was missed, with an alert or without, or it is rightly held back after all.
 TASK_EVENTS = ("missed", "covered", "excused")
 # The last two mark an end ping: of a run that was stopped, and of a success while another run of the job hangs.
-EVENTS = ("register", "retire", "pause", "resume", *SKIPS, *TASK_EVENTS, "stop", "overlap")
+EVENTS = ("register", "retire", "pause", "resume", "told", *SKIPS, *TASK_EVENTS, "stop", "overlap")
 PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
 QUESTION = "told"  # and its value when a host asks what the monitor's channels have heard
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

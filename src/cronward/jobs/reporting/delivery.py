@@ -1,5 +1,6 @@
 """Sends the alerts that wait in the outbox, whichever job they are about. `core.delivery` decides what goes when."""
 
+import contextlib
 import threading
 import time
 from collections import defaultdict
@@ -13,6 +14,7 @@ from cronward.core.alerts.receipt import Receipt
 from cronward.core.delivery.outcomes import what_follows
 from cronward.core.delivery.pace import RUNNER
 from cronward.core.delivery.turns import Caller
+from cronward.core.errors import CronwardError
 from cronward.core.settings.options import Settings
 from cronward.core.text import one_line, plural
 from cronward.host.config_files import load_configs
@@ -32,6 +34,7 @@ _LONGEST_SEND = 15.0  # below outbox.CLAIM_LASTS
 _SHORTEST_SEND = 3.0  # A send that is cut off may have arrived all the same, so none starts with less time.
 _LONGEST_WAIT = 5.0  # for the pause after a digest, or for a channel that asks us to slow down
 _POLL = 0.2
+_TO_ASK = 1.5  # for all monitors together, so that a dead one leaves the time to send
 _SENDERS_AT_ONCE = 16
 
 
@@ -80,7 +83,7 @@ class _Round:
     def go(self) -> None:
         own = self._channels_of(self._caller.job) if self._caller.job else []
         outlooks = self._history.read(self._look_at_all)
-        if self._follow_config(outlooks, own):
+        if self._follow_config(outlooks, own) | self._ask_monitors(outlooks):
             outlooks = self._history.read(self._look_at_all)
         threads = [
             Background(partial(self._serve, channel, outlooks[channel]))
@@ -122,6 +125,23 @@ class _Round:
         if channels:
             self._history.write(readdress)
         return bool(channels)
+
+    def _ask_monitors(self, outlooks: dict[str, Outlook]) -> bool:
+        """Drop the alerts that are due, if their job's monitor has sent them already. True if one was asked."""
+        due = {alert.job for waiting, turn in outlooks.values() if turn.alerts and not turn.wait for alert in waiting}
+        if not (monitored := [settings for settings in map(self._settings_of, sorted(due)) if settings.monitor]):
+            return False
+        from cronward.jobs.reporting.pings import check_url_of
+        from cronward.jobs.reporting.shared_channels import drop_old_news, may_be_old_news
+
+        deadline, silent = uptime() + _TO_ASK, set()
+        for settings in monitored:
+            waiting = self._history.read(partial(outbox.waiting, job=settings.job))
+            if settings.monitor not in silent and any(may_be_old_news(delivery, settings) for delivery in waiting):
+                with contextlib.suppress(CronwardError):  # The job's own run reports a malformed URL.
+                    if not drop_old_news(self._history, settings, check_url_of(settings), deadline):
+                        silent.add(settings.monitor)
+        return True
 
     def _may_wait_for(self, job: str, channel: str) -> bool:
         current = self._channels_of(job)

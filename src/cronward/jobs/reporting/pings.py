@@ -18,6 +18,7 @@ from cronward.core.times import NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
+from cronward.jobs.reporting.addressing import maintenance_of
 from cronward.jobs.reporting.alerts import open_hang
 from cronward.jobs.reporting.ping_trouble import forget_other_urls, notice_sharing, record_ping
 from cronward.notify.pings import send_ping
@@ -49,6 +50,7 @@ class MonitorClient:
         details = self._details(run)._replace(event=event, peak_memory=run.peak_memory, cpu_time=run.cpu_time)
         if ending.notice and not self._job.settings.has_channels:
             details = details._replace(notice=ending.notice)
+        details = details._replace(told=self._told(deadline))
         request = ping.end_ping(
             self._url,
             run.id,
@@ -75,6 +77,11 @@ class MonitorClient:
             event = "alive"
         self._send("skip", ping.skip_ping(self._url, event, details, reason), deadline)
 
+    def hang(self, deadline: float) -> None:
+        """Name the channels that have heard of a hang from here, before the monitor finds it too."""
+        if told := self._told(0, only="hang"):
+            self._send("hang", ping.event_ping(self._url, "told", self._details(None)._replace(told=told)), deadline)
+
     def crashes(self, deadline: float, *, is_last_chance: bool = False) -> None:
         """Send the stored pings of crashed runs. Once a newer run has reported, they would be false alarms."""
         history = self._job.history
@@ -86,18 +93,28 @@ class MonitorClient:
         details = self._details(None)._replace(by=os.environ.get("SUDO_USER") or user_name())
         return self._send(event, ping.event_ping(self._url, event, details, until), deadline)
 
+    def _told(self, deadline: float, only: str | None = None) -> str | None:
+        if not self._job.settings.has_channels:
+            return None
+        from cronward.jobs.reporting.shared_channels import told_here, wait_for_alerts
+
+        wait_for_alerts(self._job.history, [self._job.name], deadline)
+        return told_here(self._job, self._url, only)
+
     def _details(self, run: Run | None) -> ping.Details:
         job, settings = self._job, self._job.settings
         details = details_of(settings, settings.monitor or "")
         if not (settings.schedule or settings.jitter or "grace" in settings.given):
             details = details._replace(grace=None)  # It says nothing of its timing, so the monitor's grace stays.
+        if not settings.tag and (settings.force or started_by_hand()):
+            details = details._replace(tags=None)  # A run by hand seldom repeats the crontab line's options.
         with contextlib.suppress(CronwardError):  # An unknown zone is the very failure that is being reported.
             if timetable := job.timetable():
                 details = details._replace(schedule=settings.schedule, tz=timetable.zone_name)
         if run:
             limit = settings.timeout or settings.warn_after or run.overdue_after
             details = details._replace(limit=limit, slot=run.slot)
-        return details
+        return with_maintenance(details, settings)
 
     def _send(self, what: str, request: ping.PingRequest, deadline: float) -> bool:
         receipt = send_logged(self._job, f"{what} ping", request, deadline)
@@ -112,9 +129,17 @@ def details_of(settings: Settings, monitor: str) -> ping.Details:
         grace=settings.grace + settings.jitter,
         host=host_name(),
         job=settings.job,
+        tags=settings.tag,
         shared=bool(settings.shared_key) and "{host}" not in monitor,
         options={name: value for name, value in settings.given.items() if name in ping.MONITOR_OPTIONS},
     )
+
+
+def with_maintenance(details: ping.Details, settings: Settings) -> ping.Details:
+    """One host's window must not quiet a check that other hosts share."""
+    now = time.time()
+    opening = None if details.shared else maintenance_of(settings, now)
+    return details._replace(maintenance=opening.until - now) if opening else details
 
 
 def check_url_of(settings: Settings) -> str:

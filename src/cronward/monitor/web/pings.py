@@ -6,20 +6,24 @@ import re
 import signal
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import parse_qsl
 
+from sqlalchemy import Connection
 from starlette.types import Receive, Scope, Send
 
-from cronward.core.alerts.ping import PROBE, UUID, decode_details
+from cronward.core.alerts.heard import write_words
+from cronward.core.alerts.ping import PROBE, QUESTION, UUID, decode_details
 from cronward.core.alerts.receipt import TAKES_TASKS
 from cronward.core.tasks import batch
 from cronward.core.text import one_line
 from cronward.monitor.limits import BODY_KEPT, LARGEST_PING, LONGEST_TEXT
 from cronward.monitor.rules.ping import NO_DETAILS, Ping, PingAddress, found_in, keywords
 from cronward.monitor.service import Monitor
-from cronward.monitor.storage import intake
+from cronward.monitor.storage import addressing, intake
 from cronward.monitor.storage.database import Unavailable
 from cronward.monitor.storage.intake import PingReply
+from cronward.notify.channel_marks import mark_of
 
 PREFIX = "/ping/"
 BODY_PATIENCE = 30.0
@@ -70,6 +74,8 @@ async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope:
     rid = query["rid"].lower() if "rid" in query else None
     if rid is not None and not UUID.fullmatch(rid):
         raise Refused(400, "invalid uuid format")
+    if kind == "log" and query.get(PROBE) == QUESTION:
+        raise Refused(200, await monitor.database.read(partial(_last_words, monitor, address)))
     if kind == "log" and PROBE in query:  # `test-alert` asks, and nothing is stored.
         is_known = await monitor.database.read(lambda connection: intake.would_take(connection, address))
         raise Refused(*(PingReply.STORED if is_known else PingReply.NOT_FOUND).value)
@@ -98,6 +104,13 @@ async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope:
         remote_addr=one_line(scope["client"][0], 64) if scope.get("client") else "",
         user_agent=one_line(agent.decode(errors="replace"), 200) if agent else "",
     )
+
+
+def _last_words(monitor: Monitor, address: PingAddress, connection: Connection) -> str:
+    check = intake.find(connection, address)
+    marks = {named.id: mark_of(named.channel, address.key or address.uuid) for named in monitor.channels}
+    words = [word for word in addressing.last_words(connection, check) if word.channel in marks] if check else []
+    return f"OK {write_words((word._replace(channel=marks[word.channel]) for word in words), time.time())}"
 
 
 def parse_path(path: str) -> tuple[PingAddress, str]:

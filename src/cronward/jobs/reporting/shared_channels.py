@@ -1,0 +1,97 @@
+"""A channel that both this host and its monitor have hears of a trouble once: from whichever can send first."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from sqlite3 import Connection
+
+from cronward.core.alerts import ping
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.heard import LastWord, read_words, says_the_same, sort_of, write_words
+from cronward.core.settings.options import Settings
+from cronward.core.times import DAY
+from cronward.host.processes import uptime
+from cronward.jobs.job import Job
+from cronward.jobs.reporting.addressing import channels_of
+from cronward.notify.channel_marks import mark_of
+from cronward.notify.pings import ask
+from cronward.records import last_words, outbox, outbox_turns
+from cronward.records.history import History
+
+_POLL = 0.05
+_SHARE_FOR_ALERTS = 0.6
+
+
+def wait_for_alerts(history: History, jobs: Iterable[str], deadline: float) -> None:
+    """Let these jobs' alerts go before their pings, within a part of the time that the pings have."""
+    give_up_at = uptime() + _SHARE_FOR_ALERTS * (deadline - uptime())
+    for job in jobs:
+        while history.read(partial(_is_sending, job=job)) and uptime() < give_up_at:
+            time.sleep(_POLL)
+
+
+def told_here(job: Job, check: str, only: str | None = None) -> str | None:
+    """For a ping: what the job's channels last heard from this host, or `only` where that was of this sort."""
+    marks, now = _marks(job.settings, check), time.time()
+
+    def read(db: Connection) -> list[LastWord]:
+        behind = {delivery.channel for delivery in _about_health(db, job.name)}
+        return last_words.of_job(db, job.name, [channel for channel in marks if channel not in behind])
+
+    words = [word for word in job.history.read(read) if word.sort != "recovered" or now - word.raised_at < DAY]
+    words = [word for word in words if only in (None, word.sort)]
+    return write_words((word._replace(channel=marks[word.channel]) for word in words), now) or None
+
+
+def may_be_old_news(delivery: outbox.Delivery, settings: Settings) -> bool:
+    """Whether the monitor can have sent it first. It cannot for a run that has just ended, whose ping waits."""
+    alert = delivery.read()
+    if alert.reminder or not sort_of(alert.kind):
+        return False
+    is_fresh = alert.kind == "recovered" or (bool(alert.run_id) and alert.failures <= settings.alert_after)
+    return delivery.tries > 0 or not is_fresh
+
+
+def drop_old_news(history: History, settings: Settings, check: str, deadline: float) -> bool:
+    """Ask the monitor, and drop the job's alerts that it has delivered. False if it gave no answer."""
+    if uptime() >= deadline or (answer := ask(ping.question_ping(check), deadline - uptime())) is None:
+        return False
+    channels = {mark: channel for channel, mark in _marks(settings, check).items()}
+    words = [word for word in read_words(answer.removeprefix("OK"), time.time()) if word.channel in channels]
+
+    def drop(db: Connection) -> None:
+        waiting = _about_health(db, settings.job)
+        for word in words:
+            lane = [delivery for delivery in waiting if delivery.channel == channels[word.channel]]
+            if not any(outbox.is_claimed(delivery.claimed_at, time.time()) for delivery in lane):
+                outbox_turns.note_sent(db, lane[: _count_heard(word, [delivery.read() for delivery in lane])])
+
+    if words:
+        history.write(drop)
+    return True
+
+
+def _count_heard(word: LastWord, lane: Sequence[Alert]) -> int:
+    """How many of the oldest need no sending: sent now, those before the channel's last word would take it back."""
+    same = [at for at, alert in enumerate(lane) if not alert.reminder and says_the_same(word, alert, alert.raised_at)]
+    return same[-1] + 1 if same else 0
+
+
+def _marks(settings: Settings, check: str) -> dict[str, str]:
+    return {channel.stored: mark_of(channel, ping.credential_of(check)) for channel in channels_of(settings)}
+
+
+def _about_health(db: Connection, job: str) -> list[outbox.Delivery]:
+    return [delivery for delivery in outbox.waiting(db, job) if sort_of(delivery.read().kind)]
+
+
+def _is_sending(db: Connection, job: str) -> bool:
+    """Whether some channel is being sent the job's alerts, or has yet to be tried with them."""
+    lanes = defaultdict(list)
+    for delivery in _about_health(db, job):
+        lanes[delivery.channel].append(delivery)
+    return any(
+        not any(each.tried_at for each in lane) or any(outbox.is_claimed(each.claimed_at, time.time()) for each in lane)
+        for lane in lanes.values()
+    )
