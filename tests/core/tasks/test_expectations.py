@@ -38,6 +38,12 @@ def test_a_run_that_began_in_the_minute_before_misses_nothing():
     assert not miss(listed(before, NOON + 0.2, next=NOON), NOON + 1)
 
 
+def test_a_run_that_a_later_one_has_overtaken_misses_nothing():
+    ran = expectations.started(listed(Task(0), NOON, due=NOON, next=NOON + DAY), NOON)
+    overtaken = listed(ran, NOON + 5, next=NOON)
+    assert not miss(listed(overtaken, NOON + 60, next=NOON + DAY), NOON + 60)
+
+
 def test_a_due_task_that_the_run_never_came_to():
     assert "ended before it came" in miss(listed(Task(0), NOON, due=NOON, next=NOON + DAY), NOON + 1).reason
 

@@ -1,7 +1,9 @@
 """Tasks that hang, run past their limit, or outlive their dispatcher."""
 
+import contextlib
 import os
 import signal
+import sqlite3
 
 from cronward.host.processes import Process
 from tests.support.schedulers import declare, line
@@ -91,3 +93,26 @@ def test_a_background_task_that_is_killed_has_crashed(shop, cronward, webhook):
     os.kill(cronward.pid_in("pid"), signal.SIGKILL)
     wait_for(lambda: webhook.alerts)
     assert shop.subjects() == ["shop/report crashed"]
+
+
+def test_the_next_run_takes_over_from_a_follower_that_was_killed(shop, cronward, webhook):
+    shop(f"background report '{UNTIL_GO}; exit 2'")
+    with contextlib.closing(sqlite3.connect(cronward.state / "history.db")) as db:
+        [(follower,)] = db.execute("SELECT guard FROM runs WHERE job = 'shop/report'")
+    Process.named(follower).send(signal.SIGKILL)
+    wait_for(lambda: not Process.named(follower))
+    assert shop.states()["shop/report"] == "running"
+    shop("true")
+    (cronward.folder / "go").touch()
+    webhook.wait()
+    assert shop.subjects() == ["shop/report failed"]
+
+
+def test_overlapping_runs_of_the_dispatcher_keep_their_tasks_apart(shop, cronward):
+    first = shop.start(f"task slow 'echo $$ > pid; {UNTIL_GO}'", "--no-lock")
+    cronward.pid_in("pid")
+    shop("task quick true", "--no-lock")
+    assert shop.states() == {"shop": "running", "shop/quick": "ok", "shop/slow": "running"}
+    (cronward.folder / "go").touch()
+    assert first.wait(30) == 0
+    assert (set(shop.states().values()), shop.subjects()) == ({"ok"}, [])

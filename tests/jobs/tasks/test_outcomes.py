@@ -94,7 +94,8 @@ def test_status_says_when_tasks_are_not_seen(shop):
     shop(line("unseen", reason="Laravel 14 is too new"))
     assert shop.status()["shop"]["tasks_note"].endswith("only the dispatcher is watched: Laravel 14 is too new.")
     assert shop('echo "[$CRONWARD_TASKS]"', "--trust-exit-code").stdout == "[]\n"
-    assert "not seen" in shop.status()["shop"]["tasks_note"]
+    [only] = shop.status().values()
+    assert "not seen" in only["tasks_note"]
     shop(BOTH)
     assert shop.status()["shop"]["tasks_note"] is None
 

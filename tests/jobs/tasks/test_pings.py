@@ -5,6 +5,7 @@ import pytest
 from tests.support.command import Cronward
 from tests.support.monitor import Monitor
 from tests.support.schedulers import NOON, Shop, declare, line
+from tests.support.system import wait_for
 
 BOTH = declare("feed:import", "prune")
 FAILS = "task feed:import 'echo Error: the feed is empty; exit 3'"
@@ -49,6 +50,16 @@ def test_trouble_from_before_the_monitor_reaches_it(shop, monitor):
     shop(BOTH + FAILS)
     shop(BOTH, "--monitor", monitor.base)
     assert statuses(monitor) == {"shop": "up", "shop/feed:import": "down", "shop/prune": "new"}
+
+
+def test_a_hung_task_is_the_only_hang_at_the_monitor(shop, monitor, cronward):
+    limits = ("--warn-after", "3s", "--grace", "3s")
+    run = shop.start("task slow 'until [ -e go ]; do sleep 0.1; done'", "--monitor", monitor.base, *limits)
+    wait_for(lambda: statuses(monitor).get("shop/slow") == "down")
+    assert monitor.raised(by_name(monitor)["shop"]) == []
+    (cronward.folder / "go").touch()
+    assert run.wait(30) == 0
+    assert statuses(monitor) == {"shop": "up", "shop/slow": "up"}
 
 
 def test_a_missed_task_reaches_the_monitor(shop, monitor):

@@ -8,7 +8,7 @@ from cronward.core.tasks.protocol import StartLine
 
 MOST_TASKS = 1000
 MOST_OCCASIONAL = 100
-MOST_OPEN_TASKS = 1000
+MOST_OPEN_TASKS = 500
 OTHERS = "(other tasks)"  # Tasks past those limits share this name, so that their failures are still heard of.
 _MOST_NEWS = 3000  # The oldest are dropped while a monitor stays away.
 _FORMAT = 1
@@ -57,6 +57,11 @@ class OpenTask(NamedTuple):
     ending_since: float | None = None  # when they got SIGTERM
     is_recorded: bool = False
     followed_by: str = ""  # a later run of the dispatcher, if the follower of its own has died
+
+    @property
+    def owner(self) -> str:
+        """The dispatcher's run whose follower looks after it. If empty, all of them do."""
+        return self.followed_by or self.dispatcher_run
 
 
 class RunNotes(NamedTuple):

@@ -26,6 +26,8 @@ class Miss(NamedTuple):
 
 def declared(task: Task, listed: ListedTask, run: str, now: float, *, catches_up: bool) -> Task:
     """The task after a run of the dispatcher has listed it."""
+    if listed.next is not None and listed.next <= now < (task.next or 0):
+        listed = listed._replace(next=task.next)  # This run was slow to boot, and a later one has overtaken it.
     owed, owed_by, since = task.owed, task.owed_by, task.held_since
     if catches_up:
         if listed.due != owed:

@@ -2,7 +2,7 @@
 
 from cronward.core.output.masking import Masker
 from cronward.core.output.matching import Matcher
-from cronward.core.run import Verdict
+from cronward.core.run import OWN_FAILURE, Verdict
 from cronward.core.settings.options import Settings
 from cronward.core.tasks.board import OpenTask, RunNotes
 from cronward.core.tasks.protocol import EndLine
@@ -51,7 +51,8 @@ def cut_off(task: OpenTask, dispatcher: Verdict) -> Verdict:
 
 def is_to_blame(task: OpenTask, dispatcher: Verdict) -> bool:
     """Whether the dispatcher's bad end is the fault of this task, which it was waiting for."""
-    return dispatcher.outcome == "timeout" or (dispatcher.outcome == "failed" and task.start.in_process)
+    has_died = dispatcher.outcome == "failed" and dispatcher.exit_code != OWN_FAILURE
+    return dispatcher.outcome == "timeout" or (has_died and task.start.in_process)
 
 
 def dispatchers_verdict(verdict: Verdict, notes: RunNotes, name: str) -> Verdict:

@@ -8,7 +8,7 @@ from cronward.core.run import Run
 from cronward.core.tasks import verdicts
 from cronward.core.tasks.board import Board, OpenTask
 from cronward.core.times import DAY, LONGEST_DURATION
-from cronward.host.processes import uptime
+from cronward.host.processes import Process, uptime
 from cronward.jobs.reporting.alerts import observe
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.jobs.tasks.output import LiveCopy, read_output
@@ -34,6 +34,8 @@ class Follower:
         self._hang_at: dict[str, float] = {}
         self._sought_at: dict[str, float] = {}
         self._found_at: dict[str, float] = {}
+        self._found: dict[str, str] = {}  # the identity of one process of each task
+        self._seek_until = 0.0  # Searching all processes is slow, so with many tasks some wait for a later look.
 
     def look(self) -> Board:
         with self.dispatcher.board_file.change(_PATIENCE) as board:
@@ -43,16 +45,17 @@ class Follower:
                 recorder.stream.erase_read_lines(may_have_writers=True)
             recorder.stream.move_away()
             own = self.own(board)
-            for memory in (self._copies, self._hang_at, self._sought_at, self._found_at):
+            for memory in (self._copies, self._hang_at, self._sought_at, self._found_at, self._found):
                 for run_id in memory.keys() - {task.run_id for task in own}:
                     del memory[run_id]
+            self._seek_until = uptime() + _TIME_TO_READ
             for task in own:
                 self._look_after(task, recorder)
             self._hold_dispatchers_clock(board)
             return board
 
     def own(self, board: Board) -> list[OpenTask]:
-        return [task for task in board.open.values() if (task.followed_by or task.dispatcher_run) in (self.run.id, "")]
+        return [task for task in board.open.values() if task.owner in (self.run.id, "")]
 
     def _look_after(self, task: OpenTask, recorder: Recorder) -> None:
         if not task.is_recorded:
@@ -69,11 +72,13 @@ class Follower:
         """A task whose processes cannot be found is never said to have been ended: it hangs, or has vanished."""
         now = uptime()
         found_at = self._found_at.setdefault(task.run_id, now)
-        if now < self._sought_at.get(task.run_id, 0) + (_LOOK_TO_END if task.ending else _LOOK_FOR_PROCESSES):
+        pause = _LOOK_TO_END if task.ending else _LOOK_FOR_PROCESSES
+        if now < self._sought_at.get(task.run_id, task.started) + pause or now > self._seek_until:
             return
         self._sought_at[task.run_id] = now
-        if processes_of(task):
-            self._found_at[task.run_id] = now
+        known = Process.named(self._found.get(task.run_id, ""))
+        if found := [known] if known else processes_of(task):
+            self._found[task.run_id], self._found_at[task.run_id] = found[0].identity, now
             if task.ending:
                 self._end(task, recorder)
             return

@@ -7,7 +7,7 @@ from time import time
 from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.health import overdue_after
 from cronward.core.output.excerpt import Output
-from cronward.core.run import Run, Verdict
+from cronward.core.run import Ending, Run, Verdict
 from cronward.core.tasks import expectations
 from cronward.core.tasks.board import MOST_OPEN_TASKS, OTHERS, Board, NewsKind, OpenTask, RunNotes, Task
 from cronward.core.tasks.protocol import DeclareLine, EndLine, SkipLine, StartLine, StreamLine, read_line
@@ -32,28 +32,34 @@ class Recorder:
         self.stream = TaskStream(dispatcher.job.state, dispatcher.job.name, board.offsets)
         self._job = dispatcher.job
         self._parents: dict[str, Run | None] = {}
+        self._has_overflowed = False
         self._new_tasks: list[str] = []
         self._unstored: dict[str, Run] = {}  # A run that ends within the same reading is stored only once.
 
-    def read(self, seconds: float, *, is_final: bool = False) -> bool:
-        """Returns whether all of the stream was read in that time."""
+    def read(self, seconds: float, *, is_final: bool = False, at_least: int = 0) -> bool:
+        """Returns whether all of the stream was read in that time, or within `at_least` lines."""
         if self.stream.backlog() > LARGEST_BACKLOG:
             self.drop_backlog()
         deadline, is_complete = uptime() + seconds, True
-        for data in self.stream.lines(is_final=is_final):
+        for count, data in enumerate(self.stream.lines(is_final=is_final)):
             if b"{" in data and (line := read_line(data, time(), self._job.mask)):
                 self._apply(line)
-            if uptime() >= deadline:
+            if uptime() >= deadline and count >= at_least:
                 is_complete = False
                 break
         self._introduce()
         for run in self._unstored.values():
             self._job.history.write(partial(runs.store, run=run))
         self._unstored.clear()
+        if self._has_overflowed:
+            self._tell_of_excess()
         return is_complete
 
     def drop_backlog(self) -> None:
         self.stream.drop_backlog()
+        self._tell_of_excess()
+
+    def _tell_of_excess(self) -> None:
         reason = "It wrote more to CRONWARD_TASKS than can be read, so some runs of its tasks may not be recorded."
         self.dispatcher.notice(f"{reason} Look for a loop in the code that reports them.", "task stream")
 
@@ -77,7 +83,8 @@ class Recorder:
         if name not in board.tasks:  # It has been forgotten meanwhile.
             return
         board.tasks[name] = board.tasks[name]._replace(stranded=ended_at is None)
-        if ending and not run.trial:
+        if not run.trial:
+            ending = ending or Ending(run, verdict.reason, "")  # `status` or `watch` has recorded its crash.
             kind = self._news_of(name, verdict)
             facts = {"exit_code": verdict.exit_code, "reason": ending.reason}
             text = ending.output[-_OUTPUT_IN_NEWS:]
@@ -171,6 +178,7 @@ class Recorder:
         board, now = self.board, time()
         board.runs.setdefault(of, RunNotes())
         if len(board.open) >= MOST_OPEN_TASKS:
+            self._has_overflowed = True
             return
         name = self._admit(line.task, at, occasional=line.occasional)
         before, parent = board.tasks[name], self._parent(of or self.run.id) or self.run

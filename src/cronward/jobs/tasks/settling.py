@@ -3,16 +3,18 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from cronward.core.alerts.policy import Event, default_warn_after
 from cronward.core.run import Run, Verdict
 from cronward.core.tasks import expectations
-from cronward.core.tasks.board import MOST_TASKS, RunNotes
+from cronward.core.tasks.board import MOST_TASKS, OpenTask, RunNotes, Task
 from cronward.core.tasks.expectations import Miss
 from cronward.core.text import plural, sentence
-from cronward.core.times import DAY, format_duration
+from cronward.core.times import DAY, MINUTE, format_duration
 from cronward.host.processes import uptime
+from cronward.host.users import started_by_hand
 from cronward.jobs.job import Job
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.jobs.tasks.recording import Recorder, may_be_alive
@@ -20,7 +22,8 @@ from cronward.records import job_rows, runs
 from cronward.records.marks import read_pause
 
 _PATIENCE = 30.0
-_TIME_TO_READ = 8.0
+_TIME_TO_READ = 5.0
+_LINES_ALWAYS_READ = 2 * MOST_TASKS + 100  # So that a slow machine drops nothing of an honest run.
 _RETIRED_STAY = 30 * DAY
 _NAMES_SHOWN = 10
 _NOTHING_REPORTED = "its last run reported none"
@@ -36,8 +39,8 @@ def settle(job: Job, run: Run, verdict: Verdict) -> Verdict:
 def time_outside_tasks(job: Job, run: Run) -> float | None:
     """For how long the dispatcher has been in no task. None if its tasks are not seen, or it has not started one."""
     dispatcher = Dispatcher(job)
-    with dispatcher.board_file.change(2 * _TIME_TO_READ) as board:
-        Recorder(dispatcher, board, run).read(_TIME_TO_READ / 8)
+    with dispatcher.board_file.change(_PATIENCE / 2) as board:
+        Recorder(dispatcher, board, run).read(1.0)
         if board.awaited_by(run.id):
             return 0.0
         since = board.runs.get(run.id, RunNotes()).idle_since
@@ -57,9 +60,9 @@ class _Settling:
         # Moved first: a run that starts after the others have been counted then writes to a new file.
         recorder.stream.move_away(even_if_small=True)
         is_alone = not recorder.live_runs().keys() - {self._run.id}
-        if not recorder.read(_TIME_TO_READ, is_final=is_alone):
+        if not recorder.read(_TIME_TO_READ, is_final=is_alone, at_least=_LINES_ALWAYS_READ):
             recorder.drop_backlog()
-        others = recorder.live_runs().keys() - {self._run.id}
+        others = {run_id: run for run_id, run in recorder.live_runs().items() if run_id != self._run.id}
         self._close_cut_off(verdict, others)
         recorder.stream.erase_read_lines(may_have_writers=not is_alone or bool(board.running()))
         notes = board.runs.get(self._run.id)
@@ -70,49 +73,46 @@ class _Settling:
             verdict = dispatchers_verdict(verdict, notes, self._job.name)
         if self._run.trial or not (verdict.outcome == "success" or verdict.cause == "task"):
             return verdict  # Its own alert is the one. What it failed to start is judged when it works again.
-        if (notes and notes.unseen) or (not notes and board.declared_at):
+        if self._job.settings.trust_exit_code and not started_by_hand():
+            board.unseen = "it has --trust-exit-code"
+            self._retire(lambda _: True)  # Or one that was failing would withhold the job's heartbeat for good.
+        elif (notes and notes.unseen) or (not notes and board.declared_at):
             board.unseen = notes.unseen if notes else _NOTHING_REPORTED
             board.tasks = {name: expectations.unexpected(task) for name, task in board.tasks.items()}
         elif notes:
             board.unseen = ""
-            self._retire(notes)
+            self._retire(lambda task: expectations.has_left(task, notes.complete_at, board.heard_at))
             if covered := self._find_misses(notes, others):
                 verdict = verdict._replace(reason=f"{verdict.reason or 'It succeeded.'} {covered}")
         board.settled_at = time.time()
         return verdict
 
-    def _close_cut_off(self, verdict: Verdict, others: set[str]) -> None:
+    def _close_cut_off(self, verdict: Verdict, others: Mapping[str, Run]) -> None:
         """This run's tasks that have no end, and those of runs whose cronward has died."""
         for task in list(self._board.open.values()):
             from cronward.core.tasks import verdicts
             from cronward.jobs.tasks.output import read_output
 
-            if task.dispatcher_run in others or (others and not task.dispatcher_run):
+            is_own = task.owner == self._run.id or not (task.owner or others)
+            if not is_own and (not task.owner or task.owner in others or self._is_followed(task)):
                 continue
-            if task.dispatcher_run in (self._run.id, ""):
-                if task.start.background or task.is_recorded:
-                    continue
-                if verdicts.is_to_blame(task, verdict):
-                    self._recorder.note(self._run.id, ended_by=task.start.task)
-                own = verdicts.cut_off(task, verdict)
-            elif self._is_followed(task.run_id, task.start.task):
-                continue
-            elif task.start.background or task.is_recorded:  # Its follower has died, so this run takes it over.
+            if task.start.background or task.is_recorded:  # It goes on, and this run's follower looks after it.
                 self._board.open[task.run_id] = task._replace(followed_by=self._run.id)
                 continue
-            else:
-                own = verdicts.ABANDONED
+            if is_own and verdicts.is_to_blame(task, verdict):
+                self._recorder.note(self._run.id, ended_by=task.start.task)
+            own = verdicts.cut_off(task, verdict) if is_own else verdicts.ABANDONED
             self._recorder.close(task, own, read_output(self._job, task))
 
-    def _is_followed(self, run_id: str, name: str) -> bool:
-        run = self._dispatcher.recorded(f"{self._job.name}/{name}", run_id)
+    def _is_followed(self, task: OpenTask) -> bool:
+        run = self._dispatcher.recorded(f"{self._job.name}/{task.start.task}", task.run_id)
         return bool(run and may_be_alive(run))
 
-    def _retire(self, notes: RunNotes) -> None:
+    def _retire(self, has_left: Callable[[Task], bool]) -> None:
         """A retired task's history stays for a while, in case it comes back or someone asks."""
         board, now, history = self._board, time.time(), self._job.history
         for name, task in list(board.tasks.items()):
-            if expectations.has_left(task, notes.complete_at, board.heard_at) and not board.running(name):
+            if has_left(task) and not board.running(name):
                 self._dispatcher.tell(board, name, "retire")
                 self._dispatcher.task(name).log.info("retired", "Its dispatcher no longer has it, so it is retired.")
                 history.write(partial(job_rows.retire, job=f"{self._job.name}/{name}", now=now))
@@ -137,7 +137,7 @@ class _Settling:
                 if is_output and file.path not in in_use and now - file.stat().st_mtime > DAY:
                     os.unlink(file.path)
 
-    def _find_misses(self, notes: RunNotes, others: set[str]) -> str:
+    def _find_misses(self, notes: RunNotes, others: Mapping[str, Run]) -> str:
         """Returns a sentence for the dispatcher's recovery, if its own alert stood for missed tasks."""
         board = self._board
         misses = {name: miss for name in list(board.tasks) if (miss := self._miss_of(name, others))}
@@ -168,14 +168,17 @@ class _Settling:
             self._dispatcher.notice(reason, f"tasks missed by {self._run.id}")
         return listing
 
-    def _miss_of(self, name: str, others: set[str]) -> Miss | None:
+    def _miss_of(self, name: str, others: Mapping[str, Run]) -> Miss | None:
         task, now = self._board.tasks[name], self._board.heard_at
         if not expectations.may_be_missed(task, now) or task.owed_by in others:
             return None
         job = self._dispatcher.task(name)
         longest = max(job.history.read(lambda db: runs.success_durations(db, job.name)), default=None)
         patience = expectations.patience_of(job.settings, default_warn_after(longest))
-        return expectations.find_miss(task, now, job.settings, patience)
+        miss = expectations.find_miss(task, now, job.settings, patience)
+        # The run of that minute may be slow to boot, and still to come to it.
+        booting = [run for run in others.values() if run.id not in self._board.runs]
+        return None if miss and any(0 <= run.started_at - miss.slot < MINUTE for run in booting) else miss
 
     def _may_have_been_meant(self, row: job_rows.JobRow | None) -> bool:
         """Whether the dispatcher has been paused since its last run, or takes turns with other hosts."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from cronward.core.run import Run, own_failure
 from cronward.core.tasks.board import Board, OpenTask
+from cronward.core.times import MINUTE, NEVER
 from cronward.host.processes import identity_of, uptime
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _LOOK_EVERY = 0.25
 _SEND_EVERY = 15.0  # so that many tasks share a request
+_SEND_URGENT_EVERY = 5.0
 _SEND_WHILE_WAITING = 60.0
 _RETRY_ALERTS_EVERY = 10.0
 _PATIENCE = 2.0
@@ -89,13 +91,23 @@ class TaskWatch:
             time.sleep(_LOOK_EVERY)
 
     def _send(self, board: Board) -> None:
-        waited = uptime() - self._sent_at
-        is_urgent = any(item.kind in ("failure", "register") for item in board.news) and waited >= _SEND_EVERY / 3
-        is_waiting = board.monitor_takes_tasks and bool(board.awaited_by(self._run.id))
-        if is_urgent or (board.news and waited >= _SEND_EVERY) or (is_waiting and waited >= _SEND_WHILE_WAITING):
+        if uptime() >= self._sent_at + self._pause_between_batches(board):
             self._sent_at = uptime()
             self._notifier.send_task_news(self._run)
         newest = self._job.history.read(outbox.newest_alert)
         if newest and (newest != self._delivered[0] or uptime() >= self._delivered[1] + _RETRY_ALERTS_EVERY):
             self._delivered = (newest, uptime())
             self._notifier.send_alerts()
+
+    def _pause_between_batches(self, board: Board) -> float:
+        """Short enough that the monitor does not take a dispatcher that waits for a task to be hanging."""
+        settings, pauses = self._job.settings, [NEVER]
+        if board.news:
+            is_urgent = any(
+                item.kind in ("failure", "register") or (item.limit or NEVER) < MINUTE for item in board.news
+            )
+            pauses.append(_SEND_URGENT_EVERY if is_urgent else _SEND_EVERY)
+        if board.monitor_takes_tasks and board.awaited_by(self._run.id):
+            limit = min(settings.timeout or NEVER, self._run.overdue_after) + settings.grace
+            pauses.append(min(_SEND_WHILE_WAITING, limit / 3))
+        return min(pauses)
