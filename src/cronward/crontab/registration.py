@@ -158,7 +158,9 @@ def _registration(job: ScheduledJob, monitor: str | None) -> Registration | Left
     load_zone(zone)
     url = ping.check_url(monitor, host=host_name(), user=job.user, job=job.name, lock_key=settings.shared_key)
     limit = settings.timeout or settings.warn_after
-    return Registration(job, url, details_of(settings, monitor)._replace(schedule=schedule, tz=zone, limit=limit))
+    return Registration(
+        job, url, details_of(settings, monitor)._replace(schedule=schedule, tz=zone, limit=limit, user=job.user)
+    )
 
 
 def register(planned: list[Registration]) -> Iterator[Registered | NotRegistered]:

@@ -20,6 +20,7 @@ AUDIT_KEPT = 400 * DAY  # Who changed a check.
 BODY_KEPT = 100_000
 LARGEST_PING = 100_000_000  # Reading stops here; the ping is still recorded.
 LARGEST_REQUEST = 100_000
+LARGEST_HEADERS = 32_768  # With the request's first line.
 
 SHORTEST_PERIOD = 1
 LONGEST_PERIOD = 366 * DAY

@@ -18,6 +18,7 @@ from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.errors import CronwardError
 from cronward.monitor.app import create_app
 from cronward.monitor.channels import flaw_notices, refuse_unusable
+from cronward.monitor.connections import Doorkeeper
 from cronward.monitor.service import Monitor, Options
 from cronward.monitor.storage.database import Database
 from cronward.monitor.storage.setup import set_up, sole_use
@@ -77,9 +78,10 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _serve(monitor: Monitor, listener: socket.socket) -> None:
     _log_to_stderr()
+    keeper = Doorkeeper(monitor.writer.note_room)
     config = uvicorn.Config(
         create_app(monitor),
-        http="httptools",
+        http=keeper.protocol(),
         ws="none",
         lifespan="off",
         access_log=False,  # A ping's address is its credential.
@@ -98,15 +100,17 @@ def _serve(monitor: Monitor, listener: socket.socket) -> None:
         log.warning("There is no channel, so nobody would be told of any trouble. Give one with --alert URL.")
     gc.collect()
     gc.freeze()  # Imported modules are never freed, so the collector need not scan them again.
-    uvloop.run(_run(monitor, _WebServer(config), listener))
+    uvloop.run(_run(monitor, _WebServer(config), keeper, listener))
     log.info("Stopped.")
 
 
-async def _run(monitor: Monitor, web: _WebServer, listener: socket.socket) -> None:
+async def _run(monitor: Monitor, web: _WebServer, keeper: Doorkeeper, listener: socket.socket) -> None:
     async with asyncio.TaskGroup() as group:
         group.create_task(monitor.run())
         await monitor.writer.started.wait()
+        sweeping = group.create_task(keeper.run())
         await web.serve([listener])
+        sweeping.cancel()
         monitor.stop()
 
 

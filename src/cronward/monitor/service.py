@@ -60,6 +60,7 @@ class Monitor:
         self.outbox = outbox.Outbox(self.channels, self.public_url, options.windows)
         self._workers = [ChannelWorker(database, channel, options.zone) for channel in self.channels]
         self.writer = WriterLoop(database, self.outbox, self._wake_workers)
+        self.now = self.writer.clock.now
         self._watchers: list[asyncio.Task[None]] = []
 
     async def run(self) -> None:
@@ -89,7 +90,7 @@ class Monitor:
             transaction.lock_creation()
             refuse_taken_slug(transaction.connection, valid.get("slug", ""), valid["uuid"])
             found = transaction.load(LOCKING.where(checks.c.uuid == valid["uuid"]))
-            return (found[0] if found else _create(transaction, valid, who)).check
+            return (found[0] if found else _create(transaction, valid, who, self.now())).check
 
         return await self.writer.change(work)
 
@@ -103,11 +104,11 @@ class Monitor:
             transaction.lock_creation()
             equal = [checks.c[field] == valid[field] for field in unique]
             if equal and (found := transaction.load(LOCKING.where(*equal).limit(1))):
-                _edit(found[0], {k: v for k, v in valid.items() if k != "uuid"}, who)
+                _edit(found[0], {k: v for k, v in valid.items() if k != "uuid"}, who, self.now())
                 return found[0].check, False
             if "uuid" in valid and transaction.load(LOCKING.where(checks.c.uuid == valid["uuid"])):
                 raise InvalidSetting("uuid", "is taken", "Another check has this UUID.")
-            return _create(transaction, valid, who).check, True
+            return _create(transaction, valid, who, self.now()).check, True
 
         return await self.writer.change(work)
 
@@ -116,21 +117,21 @@ class Monitor:
 
         def work(transaction: CheckTransaction) -> Check:
             change = transaction.load_one(uuid)
-            _edit(change, valid, who)
+            _edit(change, valid, who, self.now())
             return change.check
 
         return await self.writer.change(work)
 
     async def pause_check(self, uuid: str, who: str, until: float | None = None, *, mute: bool = False) -> Check:
-        if until is not None and not time.time() < until <= time.time() + LONGEST_DURATION:
+        if until is not None and not self.now() < until <= self.now() + LONGEST_DURATION:
             problem = "is not within the next ten years"
             raise InvalidSetting("until", problem, f"The end of the pause {problem}.")
 
         def work(transaction: CheckTransaction) -> Check:
             change = transaction.load_one(uuid)
-            pauses.pause(change, time.time(), "operator", until, mute=mute, who=who)
+            pauses.pause(change, self.now(), "operator", until, mute=mute, who=who)
             length = pause_length(until) if change.check.muted or change.check.manual_resume else "until its next run"
-            change.actions.append(Action(time.time(), who, "paused", length))
+            change.actions.append(Action(self.now(), who, "paused", length))
             return change.check
 
         return await self.writer.change(work)
@@ -142,8 +143,8 @@ class Monitor:
                 raise NotPaused
             if not change.check.muted:
                 change.check.runs = []
-            pauses.resume(change, time.time())
-            change.actions.append(Action(time.time(), who, "resumed"))
+            pauses.resume(change, self.now())
+            change.actions.append(Action(self.now(), who, "resumed"))
             return change.check
 
         return await self.writer.change(work)
@@ -151,7 +152,7 @@ class Monitor:
     async def delete_check(self, uuid: str, who: str) -> Check:
         def work(transaction: CheckTransaction) -> Check:
             check = transaction.load_one(uuid).check
-            transaction.delete(check, who, time.time())
+            transaction.delete(check, who, self.now())
             return check
 
         return await self.writer.change(work)
@@ -162,7 +163,7 @@ class Monitor:
         def work(transaction: CheckTransaction) -> None:
             check = transaction.load_one(uuid).check if uuid else None
             job, scope = (check.title, check.unique_key) if check else ("The monitor", "monitor")
-            alert = Alert("test", job, host_name(), "", time.time(), scope=scope)
+            alert = Alert("test", job, host_name(), "", self.now(), scope=scope)
             self.outbox.add_test(transaction.connection, check, alert)
 
         await self.writer.change(work)
@@ -173,18 +174,18 @@ class Monitor:
             worker.wake()
 
     async def _report_outages(self) -> None:
-        """Tell each channel once that the database is down. The outbox is in it, so the alert is sent directly."""
+        """Tell each channel once that pings are refused. The database may be the cause, so it is told directly."""
         untagged = [
             worker for worker, named in zip(self._workers, self.channels, strict=True) if not named.channel.tags
         ]
         untold, worked_at = untagged, time.monotonic()
         while True:
             await asyncio.sleep(OUTAGE_REPORTED_AFTER / 5)
-            if (problem := self.writer.problem) is None:
+            if (problem := self.writer.outage) is None:
                 untold, worked_at = untagged, time.monotonic()
             elif time.monotonic() - worked_at >= OUTAGE_REPORTED_AFTER:
                 reason = f"It is refusing pings, and watches no job. {problem}"
-                alert = Alert("notice", "The monitor", host_name(), reason, time.time(), scope="monitor")
+                alert = Alert("notice", "The monitor", host_name(), reason, self.now(), scope="monitor")
                 receipts = await asyncio.gather(*(worker.send([alert]) for worker in untold))
                 untold = [worker for worker, (got,) in zip(untold, receipts, strict=True) if not got.arrived]
                 await asyncio.sleep(OUTAGE_RETRY if untold else 0)
@@ -199,13 +200,13 @@ class Monitor:
             await asyncio.sleep(self.options.heartbeat_every)
 
 
-def _create(transaction: CheckTransaction, valid: Mapping[str, Any], who: str) -> Change:
-    change = transaction.create(valid, time.time())
-    change.actions.append(Action(time.time(), who, "created"))
+def _create(transaction: CheckTransaction, valid: Mapping[str, Any], who: str, now: float) -> Change:
+    change = transaction.create(valid, now)
+    change.actions.append(Action(now, who, "created"))
     return change
 
 
-def _edit(change: Change, valid: Mapping[str, Any], who: str) -> None:
+def _edit(change: Change, valid: Mapping[str, Any], who: str, now: float) -> None:
     if fields := edited_fields(change.check, valid):
-        change.actions.append(Action(time.time(), who, "edited", fields))
-    settings.apply(change.check, valid, time.time())
+        change.actions.append(Action(now, who, "edited", fields))
+    settings.apply(change.check, valid, now)

@@ -6,7 +6,6 @@ Being one loop, it never judges a deadline while a ping that arrived in time sti
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -14,10 +13,11 @@ from sqlalchemy import Connection
 
 from cronward.core.times import HOUR, format_duration
 from cronward.host.users import host_name
+from cronward.monitor.clock import SteadyClock
 from cronward.monitor.limits import MOST_WAITING_BYTES, MOST_WAITING_PINGS
 from cronward.monitor.rules.downtime import NEVER_RAN
 from cronward.monitor.rules.ping import Ping
-from cronward.monitor.storage import intake, upkeep
+from cronward.monitor.storage import intake, silent_hosts, upkeep
 from cronward.monitor.storage.check_transaction import CheckTransaction
 from cronward.monitor.storage.database import Database, Unavailable
 from cronward.monitor.storage.intake import PingReply
@@ -32,6 +32,7 @@ GAP = 5.0  # A longer silence from every instance is downtime, and not merely a 
 GAP_AT_START_SHARED = 3 * TICK
 STUCK = 8.0  # Less than the ten seconds that most clients wait.
 STALLED = 10.0
+NO_ROOM = "It has no room for more connections. Find what holds them open, or raise its limit of open files."
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +48,27 @@ class WriterLoop:
         self._beat_at = self._pruned_at = 0.0
         self._worked_at: float | None = None
         self._refused_since: float | None = None
-        self.problem: str | None = None
+        self._is_full = False
+        self._clock_steps = 0
+        self.clock = SteadyClock()
+        self.problem: str | None = None  # With the database.
         self.started = asyncio.Event()
 
     @property
     def is_healthy(self) -> bool:
-        return self.problem is None and self._worked_at is not None and time.time() < self._worked_at + STALLED
+        return self.outage is None and self._worked_at is not None and self.clock.now() < self._worked_at + STALLED
+
+    @property
+    def outage(self) -> str | None:
+        """Why pings are being refused."""
+        return self.problem or (NO_ROOM if self._is_full else None)
+
+    def note_room(self, is_full: bool) -> None:
+        """While connections are turned away no deadline is judged, and afterwards that time counts as downtime."""
+        if is_full and not self._is_full:
+            log.error(NO_ROOM)
+            self._refused_since = self._refused_since or self.clock.now() - 1
+        self._is_full = is_full
 
     async def submit(self, ping: Ping) -> PingReply:
         """Returns once the ping is committed, or cannot be."""
@@ -86,13 +102,13 @@ class WriterLoop:
             await self._step()
             self.started.set()
             if not self._waiting:
-                delay = TICK if self.problem else min(max(self._wake_at - time.time(), 0.005), TICK)
+                delay = TICK if self.outage else min(max(self._wake_at - self.clock.now(), 0.005), TICK)
                 alarm = asyncio.get_running_loop().call_later(delay, self._woken.set)
                 await self._woken.wait()
                 alarm.cancel()
         if self.is_healthy:
             with contextlib.suppress(Unavailable):
-                await self._database.write(lambda connection: upkeep.beat(connection, time.time()))
+                await self._database.write(lambda connection: upkeep.beat(connection, self.clock.now()))
 
     def stop(self) -> None:
         self._stopping = True
@@ -100,13 +116,14 @@ class WriterLoop:
 
     async def _step(self) -> None:
         batch, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        now = time.time()
+        now = self.clock.now()
         watchdog = asyncio.get_running_loop().call_later(STUCK, self._on_stuck, batch)
         try:
-            await self._account_for_time(now)
+            if not self._is_full:
+                await self._account_for_time(now)
             if batch:
                 self._answer(batch, await self._record([ping for ping, _ in batch]))
-            if now >= self._wake_at:
+            if now >= self._wake_at and not self._refused_since:
                 await self._pass_deadlines(now)
             if abs(now - self._pruned_at) >= HOUR:
                 await self.change(lambda transaction: upkeep.prune(transaction, now))
@@ -153,29 +170,39 @@ class WriterLoop:
         return bool(unanswered)
 
     async def _pass_deadlines(self, now: float) -> None:
-        await self.change(lambda transaction: upkeep.pass_deadlines(transaction, now))
+        def judge(transaction: CheckTransaction) -> None:
+            upkeep.pass_deadlines(transaction, now)
+            silent_hosts.review(transaction, now)
+
+        await self.change(judge)
         # Read by the writer, so that no change can slip in between the reading and the remembering.
         self._wake_at = await self._database.write(upkeep.earliest_wake)
 
     async def _account_for_time(self, now: float) -> None:
         """Store the monitor's heartbeat. If there is a gap before it, excuse the checks before any is judged."""
         shared, worked_at, refused_since = self._database.is_shared, self._worked_at, self._refused_since
-        in_doubt = worked_at is None or now - worked_at > GAP or refused_since or self.problem
+        clock_steps = self.clock.steps
+        has_stepped = clock_steps != self._clock_steps
+        in_doubt = worked_at is None or now - worked_at > GAP or refused_since or self.problem or has_stepped
         if not in_doubt and abs(now - self._beat_at) < (0.9 * TICK if shared else BEAT_ALONE):
             self._worked_at = now
             return
         tolerated = GAP if worked_at else GAP_AT_START_SHARED if shared else 0.0
 
         def account(transaction: CheckTransaction) -> tuple[float, float]:
-            end = time.time()
+            end = self.clock.now()
             start = max(upkeep.beat(transaction.connection, end), worked_at or 0.0)
+            if has_stepped or start > end + GAP:
+                log.warning("The clock has stepped. Stored times that are now in the future are brought back.")
+                upkeep.rewind(transaction, end)
             if refused_since or end - start > tolerated:
-                start = min(start, refused_since or start)
+                start = min(start, refused_since or start, end)
                 if (excused := upkeep.excuse_gap(transaction, start, end, host_name())) and start != NEVER_RAN:
                     log.warning("Down for %s; checks excused: %d.", format_duration(end - start), excused)
-                end = time.time()  # Excusing very many takes a while, which is not another gap.
+                end = self.clock.now()  # Excusing very many takes a while, which is not another gap.
                 upkeep.beat(transaction.connection, end)
             return end, upkeep.earliest_wake(transaction.connection)
 
         self._worked_at, self._wake_at = await self.change(account)
-        self._beat_at, self._refused_since = now, None
+        self._beat_at, self._clock_steps = now, clock_steps
+        self._refused_since = self._refused_since if self._is_full or not refused_since else None

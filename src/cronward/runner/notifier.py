@@ -63,6 +63,15 @@ class Notifier:
             self._start = self._begin(partial(self._ping_start, self._monitor, run))
         self.send_alerts()
 
+    def sign_every(self, run: Run) -> float | None:
+        return self._monitor.sign_every(run) if self._monitor else None
+
+    def send_sign_of_life(self, run: Run) -> None:
+        """Nothing waits for it: the monitor ignores one that comes after the run's end."""
+        if self._monitor:
+            self._begin(partial(self._monitor.sign_of_life, run, uptime() + _FOR_THE_START))
+            self.send_alerts()
+
     def send_alerts(self) -> None:
         if self._alerts_wait():
             self._early = [task for task in self._early if not task.done]

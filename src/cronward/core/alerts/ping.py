@@ -23,8 +23,9 @@ SLUG_LIMIT = 100
 SKIPS = ("skip", "alive", "blocked")
 # What a dispatcher says of a task: it was missed, with an alert or without, or it is rightly held back after all.
 TASK_EVENTS = ("missed", "covered", "excused")
+SIGN_OF_LIFE = "life"  # from a worker, while it runs
 # The last two mark an end ping: of a run that was stopped, and of a success while another run of the job hangs.
-EVENTS = ("register", "retire", "pause", "resume", "told", *SKIPS, *TASK_EVENTS, "stop", "overlap")
+EVENTS = ("register", "retire", "pause", "resume", "told", *SKIPS, *TASK_EVENTS, SIGN_OF_LIFE, "stop", "overlap")
 PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
 QUESTION = "told"  # and its value when a host asks what the monitor's channels have heard
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -53,6 +54,8 @@ class Details(NamedTuple):
     tags: tuple[str, ...] | None = None  # Empty says that it has none.
     maintenance: float | None = None  # For how much longer a window on its host covers it.
     told: str | None = None  # What its host's channels last heard of it: see `core.alerts.heard`.
+    user: str | None = None
+    sign_every: float | None = None  # A worker's promise: the next sign of life comes within this time.
     options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
@@ -125,6 +128,11 @@ def event_ping(check: str, event: str, details: Details, until: float | None = N
 def skip_ping(check: str, event: str, details: Details, reason: str) -> PingRequest:
     """Tell the monitor that a run was skipped. `event` is one of SKIPS. Healthchecks only logs such a ping."""
     return PingRequest(_url(check, "log", "", details._replace(event=event)), one_line(reason).encode())
+
+
+def life_ping(check: str, run_id: str, details: Details) -> PingRequest:
+    """Tell the monitor that a worker still runs. Healthchecks only logs such a ping."""
+    return PingRequest(_url(check, "log", run_id, details._replace(event=SIGN_OF_LIFE)), b"cronward: still running")
 
 
 def probe_ping(check: str, *, create: bool) -> PingRequest:
@@ -259,6 +267,8 @@ _READERS: dict[str, Callable[[str], object]] = {
     "peak_memory": lambda text: int(_number(text, 2**60)),
     "cpu_time": lambda text: _number(text, 2**40),
     "notice": _text,
+    "user": lambda text: _text(text)[:255],
+    "sign_every": lambda text: _number(text, LONGEST_DURATION),
     "shared": _switch,
     **{name: partial(check_option, option) for name, option in MONITOR_OPTIONS.items()},
     "event": lambda text: EVENTS[EVENTS.index(text)],

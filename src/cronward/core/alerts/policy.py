@@ -99,7 +99,7 @@ Step = tuple[AlertState, Decision | None]
 
 def decide(state: AlertState, event: Event, now: float, policy: Policy) -> Step:
     """The job's next state, and the alert that is due, if any. Store both in one transaction."""
-    state = _forget_old(_not_after(state, now), now, policy)
+    state = _forget_old(not_after(state, now), now, policy)
     match event.kind:
         case "success":
             return _succeed(state, event.reason, now, policy)
@@ -232,7 +232,7 @@ def _end_spell(state: AlertState) -> AlertState:
     return state._replace(reason="", since=None, troubled_at=None, told=(), told_at=None, repeats=0, flapping=False)
 
 
-def _not_after(state: AlertState, now: float) -> AlertState:
+def not_after(state: AlertState, now: float) -> AlertState:
     """After the clock stepped back, waits start again from now. Otherwise they would last as long as the step."""
 
     def clamp(at: float | None) -> float | None:

@@ -30,8 +30,8 @@ class Silence(NamedTuple):
     host: str
     heard_at: float  # The host's last sign of life.
     user: str = ""  # Set by `watch`, which knows one user's jobs.
-    told: Mapping[str, float | None] = {}  # When each channel last heard of it. None: only of a job that has joined.
-    closes: Sequence[str] = ()  # The incidents of jobs that were reported by themselves before they joined.
+    told: Mapping[str, float] = {}  # When each channel last heard of it.
+    closes: Mapping[str, Sequence[str]] = {}  # For each channel, the incidents that jobs had before they joined.
 
     def to_json(self) -> str:
         return json.dumps({"format": _FORMAT, **self._asdict()})
@@ -45,7 +45,8 @@ class Silence(NamedTuple):
 
     def owing(self, incident: str, channels: Iterable[str]) -> Self:
         """Its recovery now also ends this incident of a job, on the channels that heard of it."""
-        return self._replace(told={**dict.fromkeys(channels), **self.told}, closes=[*self.closes, incident])
+        more = {channel: [*self.closes.get(channel, ()), incident] for channel in channels}
+        return self._replace(closes={**self.closes, **more})
 
 
 def take_over(state: AlertState, policy: Policy) -> tuple[AlertState, bool]:
@@ -53,9 +54,9 @@ def take_over(state: AlertState, policy: Policy) -> tuple[AlertState, bool]:
 
     A job that was failing before keeps its own incident, since its host's return does not end that.
     """
-    if state.flapping or state.failures >= policy.alert_after:
+    if state.failures >= policy.alert_after:
         told = tuple(sort for sort in state.told if sort == "failed")
-        return state._replace(trouble="failed" if state.failures else None, told=told, keys=()), False
+        return state._replace(trouble="failed", told=told, keys=()), False
     kept = HEALTHY._replace(recoveries=state.recoveries, notices=state.notices, recalled_at=state.recalled_at)
     if state.failures:
         kept = kept._replace(trouble="failed", reason=state.reason, failures=state.failures, since=state.since)
@@ -65,7 +66,7 @@ def take_over(state: AlertState, policy: Policy) -> tuple[AlertState, bool]:
 def tell(silence: Silence, jobs: Sequence[HostJob], advice: str, now: float) -> tuple[Silence, Messages]:
     """The first alert, or a reminder, for each channel that is due one. It counts the jobs that it may hear of."""
     reason = f"Nothing has been heard from {silence.host} since {stamp(silence.heard_at)} UTC. {advice}"
-    told = {channel: at and min(at, now) for channel, at in silence.told.items()}
+    told = {channel: min(at, now) for channel, at in silence.told.items()}
     messages: Messages = {}
     for channel, heard in _by_channel(job for job in jobs if job.quiet_until <= now).items():
         told_at = told.get(channel)
@@ -94,9 +95,10 @@ def end(silence: Silence, jobs: Sequence[HostJob], back_at: float | None, now: f
             "A job that is still missed will be reported by itself."
         )
     heard, messages = _by_channel(jobs), dict[Alert, list[str]]()
-    for channel in silence.told:
+    for channel in {**silence.told, **silence.closes}:
         alert = _alert(silence, heard.get(channel, []), reason, now)
-        messages.setdefault(alert._replace(kind="recovered", closes=tuple(silence.closes)), []).append(channel)
+        closes = tuple(silence.closes.get(channel, ()))
+        messages.setdefault(alert._replace(kind="recovered", closes=closes), []).append(channel)
     return messages
 
 

@@ -14,7 +14,7 @@ from cronward.core.errors import CronwardError
 from cronward.core.health import WORKER_IS_WELL_AFTER, hang
 from cronward.core.run import Ending, Run
 from cronward.core.settings.options import Settings
-from cronward.core.times import NEVER
+from cronward.core.times import MINUTE, NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
@@ -39,7 +39,16 @@ class MonitorClient:
         self.checksum = f"{zlib.crc32(url.partition('?')[0].encode(errors='replace')):08x}"
 
     def start(self, run: Run, deadline: float) -> None:
-        self._send("start", ping.start_ping(self._url, run.id, self._details(run)), deadline)
+        details = self._details(run)._replace(sign_every=self.sign_every(run))
+        self._send("start", ping.start_ping(self._url, run.id, details), deadline)
+
+    def sign_every(self, run: Run) -> float | None:
+        """How often a worker sends a sign of life: so often that losing one does no harm."""
+        return min(max(self._job.settings.grace / 2, 1.0), MINUTE) if run.overdue_after == NEVER else None
+
+    def sign_of_life(self, run: Run, deadline: float) -> None:
+        details = self._details(run)._replace(sign_every=self.sign_every(run))
+        self._send("worker's", ping.life_ping(self._url, run.id, details), deadline)
 
     def end(self, ending: Ending, deadline: float) -> bool:
         run = ending.run
@@ -129,6 +138,7 @@ def details_of(settings: Settings, monitor: str) -> ping.Details:
         grace=settings.grace + settings.jitter,
         host=host_name(),
         job=settings.job,
+        user=user_name(),
         tags=settings.tag,
         shared=bool(settings.shared_key) and "{host}" not in monitor,
         options={name: value for name, value in settings.given.items() if name in ping.MONITOR_OPTIONS},

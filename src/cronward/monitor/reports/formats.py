@@ -27,6 +27,7 @@ def as_items(report: MonthReport) -> list[dict[str, Any]]:
         {
             "job": job.name,
             "host": job.host or None,
+            "user": job.user or None,
             "month": f"{report.month:%Y-%m}",
             "schedule": job.schedule,
             "tz": job.zone,
@@ -61,12 +62,12 @@ def _as_csv(report: MonthReport) -> str:
     """One row for each job and day, so that a column's sum is the month's."""
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerow(["job", "host", "date", "tz", *_figures(Totals()), "reasons", "notes"])
+    writer.writerow(["job", "host", "user", "date", "tz", *_figures(Totals()), "reasons", "notes"])
     for job in report.jobs:
-        name, host, notes = map(_text_cell, (job.name, job.host, " ".join(job.notes)))
+        name, host, user, notes = map(_text_cell, (job.name, job.host, job.user, " ".join(job.notes)))
         for day in job.days:
             reasons = _text_cell(" | ".join(_reason_lines(day)))
-            writer.writerow([name, host, day.date, job.zone, *_figures(day.totals).values(), reasons, notes])
+            writer.writerow([name, host, user, day.date, job.zone, *_figures(day.totals).values(), reasons, notes])
     return file.getvalue()
 
 

@@ -100,6 +100,7 @@ def _job(check: Check, recorded: dict[int, Day], month: date, now: datetime) -> 
     return JobReport(
         name=_without_ping_urls(check.title, check),
         host="" if check.shared else check.host,
+        user="" if check.shared else check.user,
         key=check.unique_key,
         schedule=expectation(check),
         zone=check.tz,

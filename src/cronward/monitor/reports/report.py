@@ -69,10 +69,15 @@ class JobReport:
     days: list[Day]  # From the first on which the check existed, to the month's last or today.
     totals: Totals
     partial_until: date | None  # The totals up to this day may be too low.
+    user: str = ""
 
     @property
     def title(self) -> str:
-        return f"{self.name} on {self.host}" if self.host else self.name
+        return f"{self.name} {self.place}".rstrip()
+
+    @property
+    def place(self) -> str:
+        return f"on {self.host}{self.user and f' as {self.user}'}" if self.host else ""
 
     @property
     def notes(self) -> list[str]:

@@ -27,6 +27,14 @@ class AbandonedRun(NamedTuple):
     duration: float | None
 
 
+class Lapse(NamedTuple):
+    """A ping has not come. If the check's host turns out to be silent, the check's own alert is taken back."""
+
+    due_at: float
+    alert_state: str  # From before.
+    alerts_before: int
+
+
 class Change:
     def __init__(self, check: Check, audience: Audience | None = None) -> None:
         self.check = check
@@ -36,6 +44,7 @@ class Change:
         self.alerts: list[Alert] = []
         self.actions: list[Action] = []
         self.abandoned: list[AbandonedRun] = []
+        self.lapse: Lapse | None = None
         self.ledger = Ledger(check)
 
     def flip(self, status: str, at: float, reason: str = "") -> None:
@@ -51,6 +60,7 @@ class Change:
         """Record a run's outcome, and go up or down by it. A muted check, or one that its job paused, stays paused."""
         check, succeeded = self.check, outcome == "success"
         self.note(outcome)
+        check.in_silence &= outcome in ("missed", "hung")
         check.trouble, check.reason, check.blocked_by = None if succeeded else outcome, reason, ""
         if check.muted:
             check.muted_troubles = 0 if succeeded else check.muted_troubles + 1
@@ -58,6 +68,9 @@ class Change:
             self.flip("up" if succeeded else "down", at, reason)
         if outcome == "missed":
             self.flips.append(Flip(at, "missed", reason))
+
+    def note_lapse(self, due_at: float) -> None:
+        self.lapse = self.lapse or Lapse(due_at, self.check.alert_state, len(self.alerts))
 
     def mark_worker_up(self, now: float) -> None:
         """Count a worker that has stayed up as a success, since it never ends with one."""
@@ -90,7 +103,7 @@ class Change:
                 state, decision = as_told_before(state, before), None
         check.alert_state = state.to_json() if state else ""
         if decision:
-            alert = Alert.of(decision, check.title, "" if check.shared else check.host)
+            alert = Alert.of(decision, check.title, *(("", "") if check.shared else (check.host, check.user)))
             self.alerts.append(alert._replace(scope=check.unique_key, last_success=check.last_success, **facts))
             if told := told_by_host(check, self.alerts[-1], before):
                 self.told[self.alerts[-1]] = told

@@ -26,6 +26,8 @@ class OpenRun(NamedTuple):
     host: str
     unseen: bool = False  # The monitor was down while it ran, so its end may have been lost.
     skipped_for: bool = False  # Another run was skipped while it ran, so cron keeps calling the job.
+    sign_every: float | None = None  # How often it sends a sign of life, if it has promised any.
+    signed_at: float = 0.0  # The next one is counted from here.
 
     @property
     def is_worker(self) -> bool:
@@ -104,6 +106,10 @@ class Check:
     host_told: str = ""  # JSON: for channels that its job's host has too, what they last heard from there.
     host_window_until: float = 0.0  # The end of a maintenance window that its job's host has announced.
     quiet_until: float = 0.0  # A maintenance window holds back an alert until then.
+    user: str = ""  # Whose job it is on its host.
+    heard_at: float = 0.0  # Its latest ping of any kind.
+    counted_before_gap: float = 0.0  # `counted_from` before the latest downtime, in case that was only a wrong clock.
+    in_silence: bool = False  # Its host's incident stands for its miss or hang, which has had no alert of its own.
 
     @property
     def title(self) -> str:
@@ -120,6 +126,10 @@ class Check:
         if self.paused_by:
             return _PAUSE_REASONS[self.paused_by].format(by=f" by {self.pauser}" if self.pauser else "")
         return self.reason or self.blocked_by
+
+    @property
+    def host_is_silent(self) -> bool:
+        return self.in_silence and not self.resumed_down
 
     @property
     def awaits_success(self) -> bool:

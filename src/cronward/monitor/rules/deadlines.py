@@ -69,9 +69,14 @@ def hang_at(check: Check, run: OpenRun) -> float:
     return run.timed_from + (run.limit or 0.0) + check.grace
 
 
+def lost_at(check: Check, run: OpenRun) -> float:
+    """When a worker that has promised signs of life is given up."""
+    return run.signed_at + run.sign_every + check.grace if run.sign_every else NEVER
+
+
 def worker_up_at(check: Check, run: OpenRun) -> float:
-    """When a running worker counts as up, if no skipped run will report that it is alive."""
-    has_to_prove = run.is_worker and check.awaits_success and check.waits_for(run)
+    """When a running worker counts as up, if neither it nor a skipped run will report that it is alive."""
+    has_to_prove = run.is_worker and not run.sign_every and check.awaits_success and check.waits_for(run)
     return run.started_at + WORKER_IS_WELL_AFTER if has_to_prove else NEVER
 
 
@@ -92,7 +97,7 @@ def refresh(check: Check) -> None:
     check.rank = RANKS[check.status]
     check.sort_name = check.title.casefold()
     # The reason goes last, and the UUID is left out: see `dashboard.concealment.found_by_secrets`.
-    searched = "\n".join((check.name, check.slug, check.tags, check.host, check.reason))
+    searched = "\n".join((check.name, check.slug, check.tags, check.host, check.user, check.reason))
     check.search_text = searched.casefold().replace(check.uuid, "")
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
     times = [
@@ -102,7 +107,7 @@ def refresh(check: Check) -> None:
         check.paused_until,
         check.doubt_at,
     ]
-    times += [min(hang_at(check, run), worker_up_at(check, run)) for run in check.runs]
+    times += [min(hang_at(check, run), lost_at(check, run), worker_up_at(check, run)) for run in check.runs]
     check.wake_at = _unless_never(min([at for at in times if at is not None]))
 
 

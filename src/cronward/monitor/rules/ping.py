@@ -10,6 +10,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.text import one_line, printable
 from cronward.monitor.limits import LONGEST_TEXT, OUTPUT_KEPT
 from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.naming import name_in
 
 NO_DETAILS = Details()
 _MASKER = Masker({})
@@ -51,7 +52,7 @@ def first_settings(ping: Ping) -> dict[str, object]:
     slug = ping.address.slug
     if not ping.is_from_cronward:
         return {"name": slug, "slug": slug}
-    name = slug.rpartition("--")[2] if slug.count("--") == 2 else slug  # Its own slug is HOST--USER--JOB.
+    name = name_in(slug)
     if "/" in (ping.details.job or ""):
         name = one_line(ping.details.job or "", LONGEST_TEXT["name"])
     return {"name": name, "slug": slug, "grace": Settings.grace.default}

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from cronward.core.alerts.ping import SKIPS, TASK_EVENTS, Details
+from cronward.core.alerts.ping import SIGN_OF_LIFE, SKIPS, TASK_EVENTS, Details
 from cronward.core.alerts.policy import Event
 from cronward.core.alerts.wording import OUTPUT_LIMIT
 from cronward.core.schedule.arithmetic import REBOOT
@@ -10,7 +10,7 @@ from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import MOST_OPEN_RUNS, SHORTEST_PERIOD
-from cronward.monitor.rules import counting, deadlines, pauses, settings
+from cronward.monitor.rules import counting, deadlines, naming, pauses, settings, workers
 from cronward.monitor.rules.action import Action, edited_fields, pause_length
 from cronward.monitor.rules.audience import with_tags_of_job
 from cronward.monitor.rules.change import Change
@@ -32,11 +32,14 @@ class PingResult(NamedTuple):
     reason: str | None = None
 
 
-def receive(change: Change, ping: Ping) -> PingResult:
-    """Apply a ping to its check. Afterwards `n_pings` is this ping's number."""
+def receive(change: Change, ping: Ping) -> PingResult | None:
+    """Apply a ping to its check. Afterwards `n_pings` is this ping's number, unless it is not worth keeping."""
     check = change.check
     if check.wake_at is not None and ping.at >= check.wake_at:
         pass_time(change, ping.at)  # A late ping must not erase the miss.
+    check.heard_at = ping.at
+    if ping.kind == "log" and ping.details.event == SIGN_OF_LIFE and ping.rid:
+        return _sign_of_life(change, ping)
     check.n_pings += 1
     kind = judge_kind(check, ping)
     if kind == "ign" or _is_stale_retry(check, ping, kind):
@@ -49,6 +52,12 @@ def receive(change: Change, ping: Ping) -> PingResult:
         change.audience.note_host(check, ping)
     if ping.details.notice:
         change.report(Event("notice", ping.details.notice, f"notice-{ping.rid}"), ping.at)
+    entry = _apply(change, ping, kind)
+    deadlines.refresh(check)
+    return entry
+
+
+def _apply(change: Change, ping: Ping, kind: str) -> PingResult:
     entry = PingResult(kind)
     if kind == "start":
         _start(change, ping)
@@ -62,8 +71,18 @@ def receive(change: Change, ping: Ping) -> PingResult:
         entry = _stop(change, ping)
     else:
         entry = _end(change, ping, kind)
-    deadlines.refresh(check)
     return entry
+
+
+def _sign_of_life(change: Change, ping: Ping) -> PingResult | None:
+    """These would push the check's runs out of its log, so one is kept only if it stands for a start."""
+    if _is_stale_retry(change.check, ping, "start"):
+        return None
+    if not change.check.host:  # Later runs know better: a worker keeps the settings that it started with.
+        _adopt_settings(change, ping)
+    has_opened = workers.take_sign(change, ping)
+    deadlines.refresh(change.check)
+    return PingResult("start") if has_opened else None
 
 
 def _is_stale_retry(check: Check, ping: Ping, kind: str) -> bool:
@@ -95,6 +114,8 @@ def _adopt_settings(change: Change, ping: Ping) -> None:
     if ping.details.tags is not None:
         said |= with_tags_of_job(check, ping.details.tags)
     news = {field: value for field, value in said.items() if getattr(check, field) != value}
+    if ping.is_from_cronward:
+        news |= naming.news_of(check, ping.details)
     if news.get("schedule") == REBOOT and check.period_known:  # The job also has a timed line, whose schedule stays.
         news = _without_timetable(news)
     try:
@@ -156,6 +177,7 @@ def _start(change: Change, ping: Ping) -> None:
     # With no id, one run cannot be told from the next. Starts that never end must still run out of time.
     timed_from = same.timed_from if same and same.limit != NEVER else ping.at
     run = OpenRun(ping.rid, check.n_pings, ping.at, timed_from, check.run_limit, ping.details.host or "")
+    run = run._replace(sign_every=ping.details.sign_every, signed_at=ping.at)
     check.runs = runs = [*(other for other in check.runs if other != same), run]
     if run.is_worker:
         _take_slot(check, ping)

@@ -14,7 +14,7 @@ from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.ping import Ping, PingAddress, first_settings
 from cronward.monitor.rules.receiving import PingResult, receive
-from cronward.monitor.storage import credentials
+from cronward.monitor.storage import credentials, silent_hosts
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, pings
 
@@ -45,16 +45,19 @@ def record(transaction: CheckTransaction, batch: Sequence[Ping]) -> list[PingRep
     if missing := {p.address for p in batch if p.create and p.address in addresses and not found[p.address]}:
         transaction.lock_creation()
         found.update(_load(transaction, missing))
-    replies, rows = [], []
+    replies, rows, hosts = [], [], set()
     for ping in batch:
         reply = PingReply.NOT_FOUND
         if ping.address in addresses:
             reply = _find_or_create(transaction, ping, found[ping.address])
         if reply in (PingReply.STORED, PingReply.CREATED):
             [change] = found[ping.address]
-            entry = receive(change, _with_sharing(transaction.connection, change.check, ping))
-            rows.append(_row(change.check, ping, entry))
+            if entry := receive(change, _with_sharing(transaction.connection, change.check, ping)):
+                rows.append(_row(change.check, ping, entry))
+            hosts.add(ping.details.host or change.check.host)
         replies.append(reply)
+    if named := hosts - {""}:
+        silent_hosts.hear_from(transaction, named, batch[-1].at)
     if rows:
         transaction.connection.execute(_INSERT, rows)
     full = [row for row in rows if row["n"] % PRUNE_EVERY == 0 and row["n"] > PINGS_KEPT]

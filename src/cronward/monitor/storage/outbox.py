@@ -30,17 +30,7 @@ class Outbox:
         told: Mapping[Alert, set[str]] | None = None,
     ) -> None:
         """`told` has the ids of the channels to which the job's host has sent an alert already."""
-        rows = [
-            {
-                "check_id": check and check.id,
-                "tags": check.tags if check else "",
-                "at": alert.raised_at,
-                "kind": alert.kind,
-                "summary": one_line(alert.reason),
-                "payload": alert._replace(more=self._page_of(check)).to_json(),
-            }
-            for check, alert in raised
-        ]
+        rows = [self._row(check, alert) for check, alert in raised]
         ids = connection.scalars(insert(alerts).returning(alerts.c.id, sort_by_parameter_order=True), rows).all()
         addressed = []
         for alert_id, (check, alert) in zip(ids, raised, strict=True):
@@ -56,6 +46,15 @@ class Outbox:
         if news := {check.id for check, alert in raised if check and alert.kind not in ASIDES}:
             of_these = exists().where(alerts.c.id == deliveries.c.alert_id, alerts.c.check_id.in_(news))
             _end_backoff(connection, of_these)
+
+    def add_for(self, connection: Connection, alert: Alert, channel_ids: Collection[str]) -> None:
+        """An alert with no check, for these channels only. It is stored with their tags, so that they keep it."""
+        channels = [named for named in self.channels if named.id in channel_ids]
+        for tags in dict.fromkeys(named.channel.tags for named in channels) or [()]:
+            row = self._row(None, alert) | {"tags": " ".join(tags)}
+            alert_id = connection.execute(insert(alerts).returning(alerts.c.id), row).scalar_one()
+            if rows := [delivery_row(alert_id, named) for named in channels if named.channel.tags == tags]:
+                connection.execute(insert(deliveries), rows)
 
     def add_test(self, connection: Connection, check: Check | None, alert: Alert) -> None:
         """It takes the place of the tests that have failed, and of the same test if that still waits."""
@@ -92,6 +91,16 @@ class Outbox:
         if check:
             return chosen(self.channels, check.channels, check.tags)
         return self.channels if alert.kind == "test" else chosen(self.channels, "", "")
+
+    def _row(self, check: Check | None, alert: Alert) -> dict[str, object]:
+        return {
+            "check_id": check and check.id,
+            "tags": check.tags if check else "",
+            "at": alert.raised_at,
+            "kind": alert.kind,
+            "summary": one_line(alert.reason),
+            "payload": alert._replace(more=self._page_of(check)).to_json(),
+        }
 
     def _page_of(self, check: Check | None) -> str:
         return f"{self._base_url}/checks/{check.unique_key}" if check else f"{self._base_url}/"

@@ -50,6 +50,7 @@ checks = Table(
     Index("checks_by_badge_key", "badge_key"),
     Index("checks_by_slug", "slug"),
     Index("checks_by_name", "name"),
+    Index("checks_by_host", "host"),
     Index("checks_by_wake_at", "wake_at"),
     Index("checks_trouble_first", "rank", "sort_name", "id"),
     sqlite_autoincrement=True,
@@ -175,6 +176,15 @@ channel_turns = Table(
     Column("channel_id", Text, primary_key=True),
     Column("holder", Text),
     _required("free_at", Double),  # When the holder's claim lapses.
+)
+
+# The open incidents. `state` is a `core.alerts.silence.Silence`.
+silent_hosts = Table(
+    "silent_hosts",
+    metadata,
+    Column("host", Text, primary_key=True),
+    _required("state", Text),
+    _required("wake_at", Double),
 )
 
 # One row.

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 import signal
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import parse_qsl
@@ -26,7 +25,7 @@ from cronward.monitor.storage.intake import PingReply
 from cronward.notify.channel_marks import mark_of
 
 PREFIX = "/ping/"
-BODY_PATIENCE = 30.0
+BODY_PATIENCE = 25.0  # Less than the time after which its connection is closed.
 KEYWORD_REACH = 4 * LONGEST_TEXT["failure_kw"]  # The most bytes that a keyword can have.
 
 _PATH = re.compile(rf"{PREFIX}(?:({UUID.pattern})(?:/([\w+-]*))?|([\w-]+)/([\w-]+)(?:/([\w+-]+))?)", re.ASCII)
@@ -90,7 +89,7 @@ async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope:
     agent = next((value for name, value in scope["headers"] if name == b"user-agent"), b"")
     return Ping(
         address,
-        time.time(),
+        monitor.now(),
         kind,
         exit_code,
         signal_name,
@@ -110,7 +109,7 @@ def _last_words(monitor: Monitor, address: PingAddress, connection: Connection) 
     check = intake.find(connection, address)
     marks = {named.id: mark_of(named.channel, address.key or address.uuid) for named in monitor.channels}
     words = [word for word in addressing.last_words(connection, check) if word.channel in marks] if check else []
-    return f"OK {write_words((word._replace(channel=marks[word.channel]) for word in words), time.time())}"
+    return f"OK {write_words((word._replace(channel=marks[word.channel]) for word in words), monitor.now())}"
 
 
 def parse_path(path: str) -> tuple[PingAddress, str]:

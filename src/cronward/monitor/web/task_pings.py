@@ -1,7 +1,6 @@
 """POST /ping/KEY/SLUG/tasks: the pings of a dispatcher's tasks, in one request."""
 
 import asyncio
-import time
 from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope
@@ -27,7 +26,7 @@ async def take_batch(monitor: Monitor, dispatcher: PingAddress, scope: Scope, re
         batch = read_batch(await _whole_body(receive))
     except CronwardError as error:
         raise Refused(400, str(error)) from None
-    now = time.time()
+    now = monitor.now()
     pings = [_ping(each, dispatcher.key, scope, now) for each in batch.pings]
     return await monitor.writer.change(lambda change: record_batch(change, dispatcher, pings, batch.waiting, now))
 

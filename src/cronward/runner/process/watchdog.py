@@ -34,6 +34,8 @@ class Watchdog:
         is_worker = run.overdue_after == NEVER and not run.trial
         self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
         self._tasks_at = NEVER if job.settings.trust_exit_code else self._started + _LOOK_FOR_TASKS
+        self._sign_every = notifier.sign_every(run) or NEVER
+        self._sign_at = self._started + self._sign_every
         self._despite_trouble(lambda: notifier.started(run))
 
     def look(self) -> float:
@@ -53,8 +55,11 @@ class Watchdog:
             self._well_at = NEVER
             well = Event("success", f"It has been running for {format_duration(WORKER_IS_WELL_AFTER)}.")
             self._despite_trouble(lambda: self._report(well))
+        if uptime() >= self._sign_at:
+            self._sign_at = uptime() + self._sign_every
+            self._despite_trouble(lambda: self._notifier.send_sign_of_life(self._run))
         lease_check = max(self._locks.next_check(), uptime() + _SHORTEST_SLEEP)
-        return min(self._kill_at, self._overdue_at, self._well_at, self._tasks_at, lease_check)
+        return min(self._kill_at, self._overdue_at, self._well_at, self._sign_at, self._tasks_at, lease_check)
 
     def _look_for_tasks(self) -> None:
         self._tasks_at = uptime() + _LOOK_FOR_TASKS

@@ -5,6 +5,7 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
+from cronward.monitor.storage.migrations.first_hosts import add_hosts
 from cronward.monitor.storage.migrations.first_totals import add_totals
 
 revision = "0002"
@@ -17,6 +18,7 @@ def upgrade() -> None:
     _add_routing()
     add_totals()
     _add_accounts()
+    add_hosts()
 
 
 def _add_to_checks() -> None:
