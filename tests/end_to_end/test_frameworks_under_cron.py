@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.command import CRONWARD
 from tests.support.frameworks import Blog, Shop
+from tests.support.monitor import Monitor
 from tests.support.realcron import RealCron
 from tests.support.receivers import PingEndpoint
 from tests.support.system import free_port
@@ -206,6 +207,24 @@ def test_an_application_that_does_not_boot_and_a_cron_that_stops_are_one_alert_e
     site.cron.start_daemon()
     site.cron.advance(minutes=2)
     site.news(" recovered")
+
+
+def test_each_of_200_tasks_has_a_check_at_the_monitor_until_it_leaves_the_code(site, tmp_path):
+    kept = "$schedule->exec('false')->name('fails'); $schedule->exec('true')->name('shared')->onOneServer();"
+    yearly = "foreach (range(1, 198) as $n) $schedule->exec('true')->name(\"yearly-$n\")->yearly();"
+    shop = Shop(site.cron.out / "shop", kept + yearly)
+    with Monitor(tmp_path) as monitor:
+
+        def checks():
+            return {check["name"].partition("/")[2]: check["status"] for check in monitor.checks()}
+
+        site.adopt(LARAVEL_LINE, defaults=f'monitor = "{monitor.base}"')
+        site.cron.advance()
+        ran = {"": "up", "fails": "down", "shared": "up"}
+        assert checks() == ran | {f"yearly-{number}": "new" for number in range(1, 199)}
+        shop.set_schedule(kept)
+        site.cron.advance()
+        assert checks() == ran
 
 
 def test_a_failing_task_holds_back_the_dispatchers_heartbeat_until_it_succeeds(site):
