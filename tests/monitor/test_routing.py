@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import select, update
 
 from cronward.monitor.storage import schema
+from tests.support.dashboard import Reader
 from tests.support.monitor import Monitor
 from tests.support.receivers import Webhook
 from tests.support.system import wait_for
@@ -103,6 +104,25 @@ def test_a_shared_channel_hears_once_from_whichever_can_send(tmp_path, cronward,
         assert heard(monitor, acme)[-1] == "j failed"
 
 
+def test_a_shared_channel_hears_once_of_what_a_window_held_back(tmp_path, cronward, webhook):
+    with configured(tmp_path, channel("ops", webhook)) as monitor:
+        plain = f'[defaults]\nmonitor = "{monitor.base}"\n{channel("ops", webhook)}'
+        cronward.config.write_text(plain)
+        cronward("run", "mended", "--", "false")
+        cronward.config.write_text(f'{plain}[maintenance.w]\nschedule = "* * * * *"\nduration = "1h"')
+        cronward("run", "mended", "--", "true")
+        cronward("run", "broken", "--", "false")
+        assert heard(monitor, webhook) == ["mended failed"]
+
+        cronward.config.write_text(plain)
+        for check in monitor.checks():  # The window ends, and the monitor is the first to notice.
+            monitor.ping(check, "/log", host="web1")
+            monitor.wait_for_alerts(check, 2 if check["name"] == "mended" else 1)
+        monitor.wait_until_delivered()
+        cronward("watch")
+        assert sorted(heard(monitor, webhook)) == ["broken failed", "mended failed", "mended recovered"]
+
+
 def test_a_hang_that_the_host_has_reported_is_not_repeated(tmp_path, cronward, webhook):
     with configured(tmp_path, channel("ops", webhook)) as monitor:
         cronward.config.write_text(channel("ops", webhook))
@@ -126,6 +146,11 @@ def test_a_window_holds_back_alerts_until_it_ends_or_is_removed(tmp_path, webhoo
         monitor.ping(checks["mended"], host="db1")
         assert monitor.check(checks["broken"])["status"] == "down"
         assert heard(monitor, webhook) == ["elsewhere failed"]
+        with Reader(monitor) as reader:
+            reader.log_in()
+            assert "nobody is alerted about checks on db1." in reader.read("/")
+            assert "The maintenance window patching is open until" in reader.read(reader.page_of("broken"))
+            assert "maintenance" not in reader.read(reader.page_of("elsewhere"))
 
         sent_at = time.time()
         monitor.ping(checks["announced"], "/fail", host="web1", maintenance=1.5)

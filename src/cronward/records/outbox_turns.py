@@ -72,7 +72,7 @@ def record(db: Connection, claimed: Claim, receipts: Sequence[Receipt], now: flo
     db.executemany("UPDATE outbox SET claimed_at = 0, kind = ? WHERE position = ?", [(a.kind, a.id) for a in ours])
     for position, receipt, progress in settled.tried:
         if receipt.fate == "sent":
-            last_words.note(db, claimed.channel, _read(db, position))
+            last_words.note(db, claimed.channel, _read(db, position), now)
         if receipt.arrived:
             _mark_sent(db, position)
         else:
@@ -84,10 +84,10 @@ def record(db: Connection, claimed: Claim, receipts: Sequence[Receipt], now: flo
     _store_pace(db, claimed.channel, pace)
 
 
-def note_sent(db: Connection, deliveries: Sequence[Delivery]) -> None:
+def note_sent(db: Connection, deliveries: Sequence[Delivery], at: float) -> None:
     """These alerts have reached their channel by another way."""
     for delivery in deliveries:
-        last_words.note(db, delivery.channel, delivery.read())
+        last_words.note(db, delivery.channel, delivery.read(), at)
         _mark_sent(db, delivery.position)
         outbox.drop_finished(db, delivery.job)
 

@@ -80,7 +80,7 @@ MIGRATIONS = (
         job TEXT NOT NULL,
         checksum TEXT NOT NULL,
         sort TEXT NOT NULL,
-        raised_at REAL NOT NULL,
+        at REAL NOT NULL,
         PRIMARY KEY (job, checksum)
     );
     CREATE TABLE ping_users (

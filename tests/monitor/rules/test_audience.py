@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from cronward.core.alerts.heard import LastWord, channel_mark, read_words, write_words
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.heard import LastWord, channel_mark, count_heard, read_words, write_words
 from cronward.core.alerts.policy import Event
 from cronward.core.routing import Window
 from cronward.core.times import DAY, HOUR, MINUTE
@@ -90,6 +91,22 @@ def test_which_channels_are_the_same_on_two_machines(target, is_command, is_shar
     mark = channel_mark(target, is_command, "key", "web1")
     assert (mark == channel_mark(target, is_command, "key", "monitor")) == is_shared
     assert mark != channel_mark(target, is_command, "other key", "web1")
+
+
+@pytest.mark.parametrize(
+    ("sort", "at", "told_at", "heard"),
+    [
+        ("failed", 11, None, 1),
+        ("recovered", 21, None, 2),
+        ("failed", 31, None, 3),
+        ("recovered", 21, 25, 0),
+        ("missed", 31, None, 0),
+    ],
+)
+def test_a_host_drops_only_what_the_monitors_last_word_covers(sort, at, told_at, heard):
+    story = (("failed", 10, 5), ("recovered", 20, 20), ("failed", 30, 20))
+    waiting = [Alert(kind, "j", "", "", raised_at, last_success=success) for kind, raised_at, success in story]
+    assert count_heard(LastWord("ops", sort, at), waiting, told_at) == heard
 
 
 def test_words_cross_between_clocks_and_garbage_is_left_out():

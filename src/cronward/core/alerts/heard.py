@@ -5,7 +5,7 @@ A channel is named by a hash that is keyed with the ping's credential, so no URL
 
 import hmac
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cronward.core.alerts.alert import ASIDES, Alert
@@ -24,7 +24,7 @@ class LastWord(NamedTuple):
 
     channel: str  # On the wire, its mark.
     sort: str  # See `sort_of`.
-    raised_at: float
+    at: float  # When it took that, or earlier.
 
 
 def channel_mark(target: str, is_command: bool, credential: str, machine: str) -> str:
@@ -41,7 +41,7 @@ def sort_of(kind: str) -> str | None:
 
 def write_words(words: Iterable[LastWord], now: float) -> str:
     """With ages, since two machines' clocks may differ."""
-    texts = [f"{mark}:{sort}:{now - raised_at:.3f}" for mark, sort, raised_at in words if raised_at <= now]
+    texts = [f"{mark}:{sort}:{now - at:.3f}" for mark, sort, at in words if at <= now]
     return " ".join(texts[:MOST_NAMED])
 
 
@@ -58,11 +58,24 @@ def says_the_same(word: LastWord, alert: Alert, troubled_at: float) -> bool:
     """
     sort = sort_of(alert.kind)
     if sort == "recovered":
-        return word.sort == sort and word.raised_at > troubled_at
+        return word.sort == sort and word.at > troubled_at
     # The timeout that ends a hang is no news.
-    return (word.sort == sort or (word.sort, sort) == ("hang", "failed")) and word.raised_at > (alert.last_success or 0)
+    return (word.sort == sort or (word.sort, sort) == ("hang", "failed")) and word.at > (alert.last_success or 0)
+
+
+def count_heard(word: LastWord, waiting: Sequence[Alert], told_at: float | None) -> int:
+    """How many of a job's oldest alerts a channel no longer needs, whose last word from the other side this is.
+
+    `told_at` is when it last heard from this side. Alerts from before that word would only take it back.
+    """
+    heard = 0
+    for count, alert in enumerate(waiting, 1):
+        if not alert.reminder and says_the_same(word, alert, told_at or alert.raised_at):
+            heard = count
+        told_at = max(told_at or 0.0, alert.raised_at)
+    return heard
 
 
 def reminds_by_itself(word: LastWord, last_told: float, last_ping: float) -> bool:
     """Whether the host has spoken since the monitor's last alert, and still runs the job, so will remind too."""
-    return word.sort == "failed" and word.raised_at > last_told - _PING_DELAY and last_ping > last_told
+    return word.sort == "failed" and word.at > last_told - _PING_DELAY and last_ping > last_told

@@ -2,13 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from sqlite3 import Connection
 
 from cronward.core.alerts import ping
-from cronward.core.alerts.alert import Alert
-from cronward.core.alerts.heard import LastWord, read_words, says_the_same, sort_of, write_words
+from cronward.core.alerts.heard import LastWord, count_heard, read_words, sort_of, write_words
 from cronward.core.settings.options import Settings
 from cronward.core.times import DAY
 from cronward.host.processes import uptime
@@ -39,7 +38,7 @@ def told_here(job: Job, check: str, only: str | None = None) -> str | None:
         behind = {delivery.channel for delivery in _about_health(db, job.name)}
         return last_words.of_job(db, job.name, [channel for channel in marks if channel not in behind])
 
-    words = [word for word in job.history.read(read) if word.sort != "recovered" or now - word.raised_at < DAY]
+    words = [word for word in job.history.read(read) if word.sort != "recovered" or now - word.at < DAY]
     words = [word for word in words if only in (None, word.sort)]
     return write_words((word._replace(channel=marks[word.channel]) for word in words), now) or None
 
@@ -49,8 +48,9 @@ def may_be_old_news(delivery: outbox.Delivery, settings: Settings) -> bool:
     alert = delivery.read()
     if alert.reminder or not sort_of(alert.kind):
         return False
-    is_fresh = alert.kind == "recovered" or (bool(alert.run_id) and alert.failures <= settings.alert_after)
-    return delivery.tries > 0 or not is_fresh
+    # A recovery that ends no failures, or a failure beyond the first that counts, was held back or follows a miss.
+    is_prompt = alert.failures > 0 if alert.kind == "recovered" else alert.failures <= settings.alert_after
+    return delivery.tries > 0 or not (alert.run_id and is_prompt)
 
 
 def drop_old_news(history: History, settings: Settings, check: str, deadline: float) -> bool:
@@ -62,20 +62,16 @@ def drop_old_news(history: History, settings: Settings, check: str, deadline: fl
 
     def drop(db: Connection) -> None:
         waiting = _about_health(db, settings.job)
+        told_at = {own.channel: own.at for own in last_words.of_job(db, settings.job, list(channels.values()))}
         for word in words:
             lane = [delivery for delivery in waiting if delivery.channel == channels[word.channel]]
             if not any(outbox.is_claimed(delivery.claimed_at, time.time()) for delivery in lane):
-                outbox_turns.note_sent(db, lane[: _count_heard(word, [delivery.read() for delivery in lane])])
+                heard = count_heard(word, [delivery.read() for delivery in lane], told_at.get(channels[word.channel]))
+                outbox_turns.note_sent(db, lane[:heard], word.at)
 
     if words:
         history.write(drop)
     return True
-
-
-def _count_heard(word: LastWord, lane: Sequence[Alert]) -> int:
-    """How many of the oldest need no sending: sent now, those before the channel's last word would take it back."""
-    same = [at for at, alert in enumerate(lane) if not alert.reminder and says_the_same(word, alert, alert.raised_at)]
-    return same[-1] + 1 if same else 0
 
 
 def _marks(settings: Settings, check: str) -> dict[str, str]:
