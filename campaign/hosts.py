@@ -13,7 +13,8 @@ from campaign.endpoints import Channel
 from campaign.processes import PATIENCE
 from tests.support.clock import shifted
 
-CRONWARD = str(Path(sys.executable).parent / "cronward")
+# Not the installed command, which ignores the PYTHONPATH that --source sets.
+CRONWARD = (sys.executable, "-P", "-m", "cronward")
 _JOBS = Path(__file__).with_name("jobs")
 _DISK_SIZE = "24m"
 
@@ -80,10 +81,10 @@ class Host:
 
     def watch(self) -> bool:
         """False if it was killed before its pass was over."""
-        return self.start([CRONWARD, "watch"], {}, subprocess.DEVNULL).wait(3 * PATIENCE) >= 0
+        return self.start([*CRONWARD, "watch"], {}, subprocess.DEVNULL).wait(3 * PATIENCE) >= 0
 
     def ask(self, *words: str) -> list[dict]:
-        answer, _ = self.start([CRONWARD, *words, "--json"], {}, subprocess.PIPE).communicate(timeout=PATIENCE)
+        answer, _ = self.start([*CRONWARD, *words, "--json"], {}, subprocess.PIPE).communicate(timeout=PATIENCE)
         return json.loads(answer)
 
 
@@ -91,4 +92,4 @@ def crontab_line(job: Job, *, forced: bool) -> list[str]:
     if job.program == "api":
         return [sys.executable, str(_JOBS / "job.py"), job.name]
     command = ["php", "-n", f"{_JOBS}/job.php"] if job.program == "php" else [sys.executable, "-IS", f"{_JOBS}/job.py"]
-    return [CRONWARD, "run", job.name, *["--force"] * forced, "--", *command]
+    return [*CRONWARD, "run", job.name, *["--force"] * forced, "--", *command]

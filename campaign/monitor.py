@@ -21,7 +21,7 @@ class Monitor:
         self.port = free_port()
         self.shift = 0.0
         self._folder = folder
-        self._argv = [CRONWARD, "serve", "--listen", f"127.0.0.1:{self.port}", "--alert-command", alert_command]
+        self._argv = [*CRONWARD, "serve", "--listen", f"127.0.0.1:{self.port}", "--alert-command", alert_command]
         self._argv += ["--config", f"{folder}/config.toml", "--state-dir", str(folder)]
         self._environment = {**environment, "CRONWARD_PING_KEY": PING_KEY}
         self._process: subprocess.Popen[bytes] | None = None

@@ -35,6 +35,7 @@ def place():
         folder = Path(name)
         folder.chmod(0o755)
         shutil.copytree(ROOT / "src", folder / "clone/src", ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / "packaging", folder / "clone/packaging")
         for file in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(ROOT / file, folder / "clone")
         (folder / "state").mkdir()
@@ -64,9 +65,9 @@ def as_www_data(*command):
 
 
 def assert_runs_a_job(cronward, place):
-    result = as_www_data(
-        cronward, "run", "job", "--state-dir", place / "state", "--config", os.devnull, "--", "id", "-un"
-    )
+    (place / "re.py").write_text("raise SystemExit('a module of the job')")
+    run = [cronward, "run", "job", "--state-dir", place / "state", "--config", os.devnull]
+    result = as_www_data("env", f"PYTHONPATH={place}", *run, "--", "id", "-un")
     assert (result.returncode, result.stdout, result.stderr) == (0, "www-data\n", "")
     # www-data cannot write compiled files, so without them every run would be slow.
     assert list(place.glob("opt/**/site-packages/cronward/cli/commands/__pycache__/serve.*.pyc"))

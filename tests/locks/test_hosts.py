@@ -1,6 +1,8 @@
 """Several hosts, each the real command with a state directory of its own, around one store."""
 
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -160,7 +162,8 @@ def test_only_the_urls_driver_is_imported_and_a_missing_one_names_its_extra(host
     assert imported("--no-lock") == set()
     assert imported() == {driver, "cronward.locks.lease"}
     (tmp_path / f"{driver}.py").write_text("raise ModuleNotFoundError(f'No module named {__name__!r}')")
-    result = a("run", "sync", "--force", "--", "echo", "ran", env={"PYTHONPATH": str(tmp_path)})
+    command = [sys.executable, "-m", "cronward", "run", "sync", "--force", "--", "echo", "ran"]
+    result = subprocess.run(command, env=a.env | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (125, "")
     assert f"cronward[{extra}]" in result.stderr
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import subprocess
-import sys
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -14,6 +13,7 @@ from cronward.core.alerts.urls import channel_url_flaw
 from cronward.core.errors import CronwardError
 from cronward.core.routing import hears
 from cronward.core.text import sentence
+from cronward.host.interpreter import python_command
 from cronward.host.users import host_name
 from cronward.notify.channels import Channel, send
 
@@ -46,7 +46,7 @@ def refuse_unusable(channels: Sequence[Channel]) -> None:
     by_url = [channel for channel in channels if not channel.is_command]
     if not (urls := [channel.target for channel in by_url]):
         return
-    command = [sys.executable, "-P", "-c", _LIST_UNUSABLE]
+    command = [*python_command(), "-c", _LIST_UNUSABLE]
     answer = subprocess.run(command, input=json.dumps(urls), capture_output=True, text=True)
     if answer.returncode:
         raise CronwardError("Apprise cannot be loaded, so no alert could be sent. Install cronward again.")

@@ -8,7 +8,6 @@ import pickle
 import selectors
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, tzinfo
@@ -19,6 +18,7 @@ from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import channel_url_problem, url_label
 from cronward.core.alerts.wording import digest, variables, word
 from cronward.core.times import format_duration
+from cronward.host.interpreter import python_command
 from cronward.notify.parcels import Order, Parcel, Report
 
 # A digest that a service has no room for is split into this many messages: the fewest that fit.
@@ -129,7 +129,7 @@ def _start_sender(order: Order) -> subprocess.Popen[bytes]:
         pickle.dump(order, stdin)
         stdin.seek(0)
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "cronward.notify.sender"],
+            [*python_command(), "-m", "cronward.notify.sender"],
             bufsize=0,
             stdin=stdin,
             stdout=subprocess.PIPE,
