@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.health import Pause
+from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import user_name
@@ -20,7 +21,7 @@ from cronward.jobs.other_users import for_other_users
 from cronward.jobs.pause import current_pause
 from cronward.jobs.reporting.monitor_probe import has_run
 from cronward.jobs.reporting.pings import tell_monitor
-from cronward.records import marks
+from cronward.records import job_rows, marks
 from cronward.records.state_dir import StateDir
 
 _POLL = 0.2
@@ -116,7 +117,10 @@ def is_running(job: Job) -> bool:
     folder = job.state.job_dir(job.name)
     names = os.listdir(folder) if os.path.isdir(folder) else []
     is_locked = any(_is_locked(f"{folder}/{name}") for name in names if name.endswith("lock"))
-    return (is_locked or bool(find_open_runs(job).alive)) and not is_inside_run_of(job.name)
+    # A task in the background goes on after its dispatcher's run has ended.
+    tasks = job.history.read(lambda db: job_rows.tasks_of(db, job.name))
+    parts = (job, *(job._replace(settings=Settings(row.job, job.settings.given)) for row in tasks))
+    return (is_locked or any(find_open_runs(part).alive for part in parts)) and not is_inside_run_of(job.name)
 
 
 def _is_locked(path: str) -> bool:

@@ -77,6 +77,13 @@ def test_a_background_task_ends_after_its_dispatcher(shop, cronward, webhook):
     assert "no disk" in alert["title"]
 
 
+def test_a_pause_of_all_jobs_waits_for_a_background_task(shop, cronward):
+    shop(f"background report '{UNTIL_GO}'")
+    assert cronward("pause", "--all", "--timeout", "0.1s").returncode == 1
+    (cronward.folder / "go").touch()
+    assert cronward("pause", "--all", "--timeout", "30s").returncode == 0
+
+
 def test_a_background_task_has_its_timeout_and_can_be_stopped(shop, cronward, webhook):
     shop.configure('[jobs."shop/late"]\ntimeout = "2s"')
     shop(f"background late 'sleep 300'; background worker '{HANGS}'")

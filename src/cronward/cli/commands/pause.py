@@ -72,7 +72,8 @@ def _pause_one(catalog: Catalog, arguments: argparse.Namespace) -> int:
 def _pause_all(catalog: Catalog, arguments: argparse.Namespace) -> int:
     hold = Hold(catalog, warn)
     pause = hold.begin(arguments.length)
-    whose = "on this machine" if hold.is_of_machine else f"of {user_name()}"
+    own = f"with its records in {catalog.defaults.state_dir}" if catalog.defaults.state_dir else f"of {user_name()}"
+    whose = "on this machine" if hold.is_of_machine else own
     print(f"Paused every job {whose}{_end_of(pause)}. To let them run again: cronward resume --all")
     if untold := hold.tell_monitors():
         warn(f"The monitor could not be told of {plural(len(untold), 'job')}. Each skipped run tries again.")
