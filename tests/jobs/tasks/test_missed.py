@@ -1,5 +1,7 @@
 """Tasks that were due and did not run."""
 
+import pytest
+
 from tests.support.clock import set_to
 from tests.support.schedulers import NOON, declare, line
 
@@ -38,9 +40,11 @@ def test_an_outage_that_nobody_noticed_is_told_once(shop, webhook):
     assert "2 tasks missed a run meanwhile: shop/a, shop/b" in webhook.titles[0]
 
 
-def test_a_paused_dispatcher_misses_nothing(shop, cronward):
+@pytest.mark.parametrize("which", ["shop", "--all"])
+def test_a_paused_dispatcher_misses_nothing(shop, cronward, which):
     shop(listing(NOON, "daily"), at=NOON - 60)
-    cronward("pause", "shop", "--for", "10m", env=set_to(NOON - 30))
+    assert cronward("pause", which, env=set_to(NOON - 30)).returncode == 0
+    assert cronward("resume", which, env=set_to(NOON + 600)).returncode == 0
     shop(listing(NOON + DAY, "daily"), at=NOON + HOUR)
     assert (shop.subjects(), shop.states(NOON + HOUR)["shop/daily"]) == ([], "new")
 

@@ -119,3 +119,17 @@ def test_a_failing_task_withholds_the_heartbeat(shop, pings, cronward):
     for script, heard in ((FAILS, 0), ("task prune true", 0), ("task feed:import true", 1)):
         shop(BOTH + script, "--heartbeat", pings.url, "--heartbeat-file", "beat")
         assert (len(pings.requests), (cronward.folder / "beat").exists()) == (heard, bool(heard))
+
+
+def test_a_channel_of_both_host_and_monitor_hears_once_and_tags_reach_the_check(shop, webhook, tmp_path):
+    with Monitor(tmp_path, alerts=[webhook.url]) as both:
+        options = ("--monitor", both.base, "--tag", "acme")
+        listed = declare("feed:import", {"name": "daily", "next": NOON})
+        shop(listed + FAILS, *options, at=NOON - 60)
+        listed = declare("feed:import", {"name": "daily", "next": NOON + 86400})
+        shop(f"{listed}task feed:import true", *options, at=NOON + 60)
+        both.wait_until_delivered()
+        assert by_name(both)["shop/daily"]["tags"] == "acme"
+    assert sorted(shop.subjects()) == [
+        *("shop/daily missed a run", "shop/feed:import failed", "shop/feed:import recovered")
+    ]

@@ -14,8 +14,9 @@ _MOST_NEWS = 3000  # The oldest are dropped while a monitor stays away.
 _FORMAT = 1
 
 # "overlap" is a success while another run of the task hangs. "covered" is a miss that needs no alert of its own.
+# "told" names the channels that have heard of a hang from this host.
 NewsKind = Literal[
-    "register", "start", "success", "overlap", "failure", "stop", "missed", "covered", "excused", "retire"
+    "register", "start", "success", "overlap", "failure", "stop", "missed", "covered", "excused", "told", "retire"
 ]
 
 

@@ -60,7 +60,7 @@ class Follower:
     def _look_after(self, task: OpenTask, recorder: Recorder) -> None:
         if not task.is_recorded:
             self._copy_output(task)
-            self._report_hang(task)
+            self._report_hang(task, recorder.board)
         if not task.ending and task.timeout and uptime() >= task.started + task.timeout:
             task = task._replace(ending="timeout")
         if task.ending_since is not None:
@@ -93,7 +93,7 @@ class Follower:
                 self._copies[task.run_id] = LiveCopy(self.dispatcher.job, self.dispatcher.task(task.start.task), task)
             self._copies[task.run_id].catch_up()
 
-    def _report_hang(self, task: OpenTask) -> None:
+    def _report_hang(self, task: OpenTask, board: Board) -> None:
         """Repeatedly, for reminders. The policy prevents a flood."""
         job, is_first_look = self.dispatcher.task(task.start.task), task.run_id not in self._hang_at
         if uptime() < self._hang_at.get(task.run_id, 0) or not (run := self.dispatcher.recorded(job.name, task.run_id)):
@@ -102,6 +102,8 @@ class Follower:
         if event := hang(run, run.waiting_since + uptime() - task.started):
             if is_first_look or self._hang_at[task.run_id] == overdue_at:
                 job.log.error("overdue", event.reason)
+                if job.settings.has_channels and board.monitor_takes_tasks:
+                    self.dispatcher.tell(board, task.start.task, "told")
             job.history.write(lambda db: None if runs.has_ended(db, run) else observe(db, job, event, run))
             overdue_at = uptime() + min(job.settings.remind_every / 4, _LOOK_AGAIN)
         self._hang_at[task.run_id] = overdue_at

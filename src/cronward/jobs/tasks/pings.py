@@ -13,15 +13,16 @@ from cronward.core.tasks.board import Board, TaskNews
 from cronward.core.tasks.settings import uses_dispatchers_monitor
 from cronward.core.text import one_line, plural
 from cronward.host.processes import uptime
-from cronward.host.users import host_name, user_name
+from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.pings import check_url_of, details_of, send_heartbeat, send_logged
+from cronward.jobs.reporting.pings import check_url_of, details_of, send_heartbeat, send_logged, with_maintenance
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.records import job_rows
 from cronward.records.task_board import locked
 
 _PATIENCE = 5.0
 _TROUBLES = ("failure", "missed")
+_ASIDES = ("register", "start", "retire")  # These bring no alert.
 _ENDS = ("success", "overlap", "failure", "stop")
 
 
@@ -60,8 +61,9 @@ class NewsSender:
             with board_file.change(_PATIENCE) as board:
                 self._register(board, takes_tasks)
                 news, is_batched = list(board.news), board.monitor_takes_tasks
-                pings = self._pings(news) if is_batched else []
                 waiting = [run.id] if board.awaited_by(run.id) else []
+            self._let_alerts_go_first(news if is_batched else [], deadline)
+            pings = self._pings(news) if is_batched else []
             sent = self._send_batches(pings, waiting, deadline) if is_batched and (pings or waiting) else None
             done = [item for item in news if sent is None or item.number <= sent]
             for item in done:
@@ -99,6 +101,14 @@ class NewsSender:
         elif row.alerts.failures:
             self._dispatcher.tell(board, name, "failure", reason=reason)
 
+    def _let_alerts_go_first(self, news: Sequence[TaskNews], deadline: float) -> None:
+        """Then the pings can say which channels have heard, and a channel that the monitor has too hears once."""
+        tasks = [self._dispatcher.task(item.task) for item in news if item.kind not in _ASIDES]
+        if names := {task.name for task in tasks if task.settings.has_channels}:
+            from cronward.jobs.reporting.shared_channels import wait_for_alerts
+
+            wait_for_alerts(self._job.history, names, deadline)
+
     def _has_base_url(self) -> bool:
         """A check's own URL, or one whose key depends on the job, has no place for the tasks' checks."""
         try:
@@ -118,16 +128,27 @@ class NewsSender:
         pings, now = [], time.time()
         for item in news:
             if uses_dispatchers_monitor(f"{self._job.name}/{item.task}", self._dispatcher.configs):
-                slug = _split(self._check_url(item.task, one_server=item.one_server))[1]
-                request = self._request(slug, item, self._job.settings.monitor or "")
+                check = self._check_url(item.task, one_server=item.one_server).partition("?")[0]
+                request = self._request(check, item, self._job.settings.monitor or "")
+                path = request.url.removeprefix(f"{_split(check)[0]}/")
                 body = (request.body or b"").decode(errors="replace")
-                pings.append((item.number, BatchedPing(request.url, body, round(max(now - item.at, 0), 3))))
+                pings.append((item.number, BatchedPing(path, body, round(max(now - item.at, 0), 3))))
         return pings
 
+    def _details(self, check: str, item: TaskNews, monitor: str) -> ping.Details:
+        task, own = self._dispatcher.task(item.task), self._job.settings
+        is_shared = (item.one_server or bool(own.shared_key)) and "{host}" not in monitor
+        details = details_of(task.settings, monitor)._replace(shared=is_shared, limit=item.limit, slot=item.slot)
+        if not task.settings.tag and (own.force or started_by_hand()):
+            details = details._replace(tags=None)  # A run by hand seldom repeats the crontab line's options.
+        if task.settings.has_channels and item.kind not in _ASIDES:
+            from cronward.jobs.reporting.shared_channels import told_here
+
+            details = details._replace(told=told_here(task, check, "hang" if item.kind == "told" else None))
+        return with_maintenance(details, task.settings)
+
     def _request(self, check: str, item: TaskNews, monitor: str) -> ping.PingRequest:
-        is_shared = (item.one_server or bool(self._job.settings.shared_key)) and "{host}" not in monitor
-        details = details_of(self._dispatcher.task(item.task).settings, monitor)
-        details = details._replace(shared=is_shared, limit=item.limit, slot=item.slot)
+        details = self._details(check, item, monitor)
         if item.kind == "start":
             return ping.start_ping(check, item.run_id, details)
         if item.kind not in _ENDS:

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope
 
+from cronward.core.alerts.heard import read_words, write_words
 from cronward.core.alerts.ping import UUID, decode_details
 from cronward.core.errors import CronwardError
 from cronward.core.tasks.batch import LARGEST_BATCH, BatchedPing, read_batch
@@ -54,9 +55,13 @@ def _ping(given: BatchedPing, key: str, scope: Scope, now: float) -> Ping:
     details, rid = decode_details(query)[0], query.get("rid")
     if "/" not in (details.job or "") or (rid is not None and not UUID.fullmatch(rid)):
         raise Refused(400, "not a ping of a task")
+    at = now - min(given.age, HISTORY_KEPT)
+    if details.told:  # Its ages count from the batch, and are read as counting from the ping.
+        words = (word._replace(at=min(word.at, at)) for word in read_words(details.told, now))
+        details = details._replace(told=write_words(words, at))
     return Ping(
         address,
-        now - min(given.age, HISTORY_KEPT),
+        at,
         kind,
         exit_code,
         signal_name,

@@ -104,7 +104,7 @@ class TaskWatch:
         settings, pauses = self._job.settings, [NEVER]
         if board.news:
             is_urgent = any(
-                item.kind in ("failure", "register") or (item.limit or NEVER) < MINUTE for item in board.news
+                item.kind in ("failure", "told", "register") or (item.limit or NEVER) < MINUTE for item in board.news
             )
             pauses.append(_SEND_URGENT_EVERY if is_urgent else _SEND_EVERY)
         if board.monitor_takes_tasks and board.awaited_by(self._run.id):
