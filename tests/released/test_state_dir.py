@@ -90,9 +90,9 @@ def test_a_trouble_that_was_told_is_not_told_again_and_its_end_is(host, webhook,
 
 def test_watch_uses_the_remembered_schedule_grace_and_channel(host):
     host("watch", env=set_to("2026-09-21T04:50Z"))
-    assert "missed backup" not in alerts_in(host.alerts)
+    assert alerts_in(host.alerts) == ["missed sync"]
     host("watch", env=set_to("2026-09-21T05:10Z"))
-    assert "missed backup" in alerts_in(host.alerts)
+    assert alerts_in(host.alerts) == ["missed sync", "missed backup, sync"]  # No job runs, so cron is taken for dead.
 
 
 def test_the_pauses_hold_until_their_end(host):

@@ -54,7 +54,7 @@ def gather_misses(transaction: CheckTransaction, changes: Sequence[Change], now:
 
 
 def hear_from(transaction: CheckTransaction, hosts: Collection[str], now: float) -> None:
-    """End the incidents of hosts that have just pinged. One that another instance is ending is left to it."""
+    """End the incidents of hosts that have just pinged. One that another instance holds is left to it, or to `review`."""
     query = _AMONG.with_for_update(skip_locked=True)
     for state in transaction.connection.scalars(query, {"hosts": list(hosts)}).all():
         _end(transaction, Silence.from_json(state), now, now)
@@ -64,7 +64,12 @@ def review(transaction: CheckTransaction, now: float) -> None:
     """Send reminders, and first alerts that had to wait."""
     times = {"now": now, "latest": now + 2 * REVIEW_EVERY}
     for state in transaction.connection.scalars(_DUE.with_for_update(skip_locked=True), times).all():
-        _tell(transaction, Silence.from_json(state), now)
+        incident = Silence.from_json(state)
+        heard_at = transaction.connection.scalar(_HEARD_AT, {"host": incident.host}) or 0.0
+        if heard_at > incident.heard_at:  # Another instance took the ping while this one held the incident.
+            _end(transaction, incident, heard_at, now)
+        else:
+            _tell(transaction, incident, now)
 
 
 def earliest_wake(connection: Connection) -> float:
