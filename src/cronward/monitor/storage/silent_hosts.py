@@ -54,7 +54,7 @@ def gather_misses(transaction: CheckTransaction, changes: Sequence[Change], now:
 
 
 def hear_from(transaction: CheckTransaction, hosts: Collection[str], now: float) -> None:
-    """End the incidents of hosts that have just pinged. One that another instance holds is left to it, or to `review`."""
+    """End the incidents of hosts that have just pinged. One that another instance holds is left for `review`."""
     query = _AMONG.with_for_update(skip_locked=True)
     for state in transaction.connection.scalars(query, {"hosts": list(hosts)}).all():
         _end(transaction, Silence.from_json(state), now, now)
