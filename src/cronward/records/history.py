@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from cronward.host.files import explain_os_error
-from cronward.records.schema import FORMAT, migrate
+from cronward.records.schema import FORMAT, NewerFormatError, migrate
 from cronward.records.state_dir import StateDir
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ class History:
         self._complain = complain
         self._fallback_dir = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
         self._patience = _PATIENCE
+        self._has_worked = False
         self._last_resort: sqlite3.Connection | None = None
         self._idle: list[tuple[sqlite3.Connection, os.stat_result]] = []  # each with the file that it is open on
 
@@ -65,7 +66,9 @@ class History:
                 return self._in_history(work, begin)
             except (sqlite3.Error, OSError) as error:
                 self._patience = _PATIENCE_AFTER_TROUBLE
-                self._report(f"Cannot use the history {self._state.history}: {self._explain(error)}")
+                # An upgrade during this run is no trouble: the new version merges the fallback.
+                if not (self._has_worked and isinstance(error, NewerFormatError)):
+                    self._report(f"Cannot use the history {self._state.history}: {self._explain(error)}")
             with contextlib.suppress(sqlite3.Error, OSError):
                 return self._in_fallback(work, begin)
             self._last_resort = _in_memory()
@@ -109,6 +112,7 @@ class History:
             db.close()
             raise
         self._idle.append((db, file))
+        self._has_worked = True
         return result
 
     def _idle_on(self, file: os.stat_result) -> sqlite3.Connection | None:

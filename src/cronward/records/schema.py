@@ -108,10 +108,14 @@ MIGRATIONS = (
 FORMAT = len(MIGRATIONS)
 
 
+class NewerFormatError(sqlite3.OperationalError):
+    """A newer cronward has migrated the database."""
+
+
 def format_of(db: sqlite3.Connection) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT:
-        raise sqlite3.OperationalError(f"it has format {version}, from a newer cronward; upgrade this one")
+        raise NewerFormatError(f"it has format {version}, from a newer cronward; upgrade this one")
     return version
 
 

@@ -1,5 +1,6 @@
 """The inner of cronward's two processes: it runs the job's attempts, and deals with what they leave running."""
 
+import contextlib
 import os
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from cronward.runner.process.stdin import Stdin
 
 _TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
+_PRELOAD_AFTER = 2.0  # A shorter run is unlikely to meet an upgrade, and should not pay for the imports.
 _PATIENCE_WITH_READER = 2.0  # once the run has been cut short
 
 
@@ -86,7 +88,7 @@ class Supervisor:
             leader.go()
             for probe in probes:
                 probe.meanwhile()
-        self._loop.wait(lambda: self._loop.status is not None)
+        self._wait_for_leader()
         duration = uptime() - started
         self._handle_leftovers()
 
@@ -118,6 +120,15 @@ class Supervisor:
         if number == 1:
             self._job.log.info("started", "Run started.")
         return leader
+
+    def _wait_for_leader(self) -> None:
+        self._loop.wait(lambda: self._loop.status is not None, _PRELOAD_AFTER)
+        if self._loop.status is None and not self._loop.cut_short:
+            with contextlib.suppress(ImportError):
+                from cronward.runner.preload import preload_the_end
+
+                preload_the_end(self._job)
+            self._loop.wait(lambda: self._loop.status is not None)
 
     def _handle_leftovers(self) -> None:
         policy = self._job.settings.leftovers
