@@ -156,7 +156,7 @@ class Monitor:
             own = schema.checks.c.uuid == check["uuid"]
             found = Check(*connection.execute(select(schema.checks).where(own).with_for_update()).one())
             found.runs = [
-                run._replace(**{at: getattr(run, at) - seconds for at in ("started_at", "timed_from", "signed_at")})
+                run._replace(started_at=run.started_at - seconds, timed_from=run.timed_from - seconds)
                 for run in found.runs
             ]
             moved = {"counted_from": found.counted_from - seconds, "open_runs": found.open_runs}

@@ -86,7 +86,7 @@ def _why_missed(check: Check, due: float) -> str:
     if check.blocked_by:
         return f"The run {when} was skipped. {check.blocked_by}"
     if any(run.sign_every and run.signed_at > due for run in check.runs):
-        return f"It is running, but cron did not call it for the run {when}. Check cron and the crontab."
+        return f"It is running, but cron gave no sign of life for the run {when}. Check cron and the crontab."
     if any(run.is_worker for run in check.runs):
         return f"It was running, but no sign of life came for the run {when}. Check its machine, cron and the crontab."
     if check.open_runs:
