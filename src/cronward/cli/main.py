@@ -20,6 +20,7 @@ COMMANDS = {
     "resume": ("commands.resume", "Let a paused job run again."),
     "forget": ("commands.forget", "Drop a retired job and its records."),
     "watch": ("commands.watch", "Find missed, crashed and overdue runs, and send waiting alerts."),
+    "cron": ("commands.cron", "Be the scheduler, in a container that has no cron."),
     "test-alert": ("commands.test_alert", "Send a test through each channel."),
     "when": ("commands.when", "Show when cron really fires an expression."),
     "check": ("commands.check", "Find what is wrong with crontabs."),

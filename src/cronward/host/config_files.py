@@ -7,7 +7,7 @@ from cronward.core.settings.config import Config, parse_config, unreadable_confi
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
 from cronward.host.files import explain_os_error, read_small_file
-from cronward.host.users import home
+from cronward.host.users import home, started_by_scheduler
 
 SYSTEM_CONFIG = "/etc/cronward/config.toml"
 
@@ -41,6 +41,15 @@ class Sources:
         return resolve(job, self.configs, *self.above)
 
 
+def _contents(path: str) -> bytes:
+    if started_by_scheduler():
+        from cronward.host.cron_link import accepted_config
+
+        if (accepted := accepted_config(path)) is not None:
+            return accepted
+    return read_small_file(path)
+
+
 def _is_absent(path: str) -> bool:
     """A dangling link, or a folder that cannot be entered, may hide a config: that is not absence."""
     try:
@@ -52,7 +61,7 @@ def _is_absent(path: str) -> bool:
 
 def _load(path: str) -> Config:
     try:
-        return parse_config(read_small_file(path).decode().removeprefix("\ufeff"), path)
+        return parse_config(_contents(path).decode().removeprefix("\ufeff"), path)
     except OSError as error:
         return unreadable_config(path, f"Cannot read the config file {path}: {explain_os_error(path, error)}.")
     except UnicodeDecodeError as error:

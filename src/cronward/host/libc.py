@@ -21,8 +21,9 @@ def die_with_parent() -> None:
     _call(_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def open_memory_file(name: str) -> None:
-    _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
+def open_memory_file(name: str) -> int:
+    """Its descriptor, or -1 if it cannot be made."""
+    return int(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))
 
 
 def usage(*, of_children: bool) -> tuple[float, int, int]:

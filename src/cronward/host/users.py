@@ -29,6 +29,11 @@ def at_terminal() -> bool:
     return os.isatty(2)
 
 
+def started_by_scheduler() -> bool:
+    """By `cronward cron`. Only then need `cron_link` be imported."""
+    return "CRONWARD_CRON" in os.environ
+
+
 def started_by_hand() -> bool:
     """Also with its output piped. Cron gives a job no terminal on any stream."""
     return any(map(os.isatty, (0, 1, 2)))

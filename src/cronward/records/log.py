@@ -11,7 +11,7 @@ from cronward.core.settings.options import Settings
 from cronward.core.text import one_line
 from cronward.core.times import iso, stamp
 from cronward.host.files import explain_os_error
-from cronward.host.users import at_terminal
+from cronward.host.users import at_terminal, started_by_scheduler
 from cronward.records.state_dir import StateDir
 
 LARGEST_DEFAULT_LOG = 2 * 1024 * 1024  # Then it becomes cronward.log.1, in place of the last one.
@@ -60,6 +60,8 @@ class Log:
         written = self._to_file(self._format(level, event, message, output))
         if level == "ERROR":
             _to_syslog(f"[{self._settings.job}] {message}")
+        if started_by_scheduler() and self._to_container_log(self._format(level, event, message, output)):
+            return
         if (level == "ERROR" or self._settings.trial or at_terminal()) and not _is_stderr(written):
             if for_mail and not (self._settings.trial or at_terminal()):
                 message = one_line(self.masker.mask(for_mail), _LONGEST_MESSAGE)
@@ -76,6 +78,17 @@ class Log:
             return f"{json.dumps({**fields, 'run_id': self._run_id})}\n".encode()
         ending = one_line(f" Output ends: {' | '.join(output.splitlines())}", 2 * _LONGEST_MESSAGE) if output else ""
         return f"[{stamp(now)}] [{level}] [{job}] {message} {ending}".rstrip().encode() + b"\n"
+
+    def _to_container_log(self, line: bytes) -> bool:
+        """Through the scheduler's own pipe, which a crontab line's redirects do not touch."""
+        from cronward.host.cron_link import log_descriptor
+
+        if (fd := log_descriptor()) is None:
+            return False
+        if self._settings.log_file not in _STREAMS:  # or it is there already
+            with contextlib.suppress(OSError):
+                _write_to_stream(fd, line)
+        return True
 
     def _to_file(self, line: bytes) -> os.stat_result | None:
         """To the chosen file or, failing that, to cronward's own."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cronward.core.errors import CronwardError
 from cronward.core.times import DAY, MINUTE, stamp
 from cronward.host.files import explain_os_error
-from cronward.host.users import host_name
+from cronward.host.users import host_name, started_by_scheduler
 from cronward.jobs.job import Job
 from cronward.records.marks import SlotMark
 
@@ -17,6 +17,10 @@ _FAR_AHEAD = DAY
 class DueSlot:
     def __init__(self, job: Job, now: float) -> None:
         settings = job.settings
+        if started_by_scheduler():
+            from cronward.host.cron_link import called_for
+
+            now = called_for() or now
         self.slot = now // MINUTE * MINUTE
         self.is_due = True
         self._job = job

@@ -9,7 +9,7 @@ from cronward.host.files import explain_os_error, read_small_file
 
 _PHP_INI = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "php")
 # A job that is started by another job must not take these for its own.
-_OF_ONE_RUN = ("CRONWARD_FENCE", "CRONWARD_TASKS")
+_OF_ONE_RUN = ("CRONWARD_CRON", "CRONWARD_FENCE", "CRONWARD_TASKS")
 
 
 def given_environment() -> dict[str, str]:

@@ -41,6 +41,7 @@ TOPICS = [
             "CRONWARD_FENCE": "Under a shared lock: a number that is greater for each new holder.",
             "CRONWARD_TASKS": "The file in which a scheduler can report its tasks. Unset under `--trust-exit-code`.",
             "CRONWARD_TZ": "With `--tz`: the zone. `TZ` is set too, and `PHP_INI_SCAN_DIR` gains a folder.",
+            "CRONWARD_CRON": "Never set for a job. With it, `cron` tells a run its slot and where its log lines go.",
             "CRONWARD_CHECKS": "With a monitor: lets a job that this one starts avoid reporting to the same check.",
         },
     ),

@@ -17,6 +17,7 @@ from cronward.core.output.excerpt import HEAD, TAIL, Excerpt, omission
 from cronward.core.output.matching import DumpWatcher, Matcher
 from cronward.core.verdict import Printed
 from cronward.host.threads import Background
+from cronward.host.users import started_by_scheduler
 from cronward.jobs.job import Job
 from cronward.records.live_output import DELAY, LiveWriter
 
@@ -179,7 +180,12 @@ def make_relays(job: Job, run_id: str) -> tuple[list[Relay], dict[int, int]]:
     if together and not job.settings.fail_on_stderr:
         both = Relay(job, run_id, 1)  # Only one pipe keeps the order.
         return [both], {1: both.inlet, 2: both.inlet}
-    relays = [Relay(job, run_id, fd, is_data=fd == 1 and not together) for fd in streams]
+    is_data = not together
+    if started_by_scheduler():
+        from cronward.host.cron_link import stdout_is_logged
+
+        is_data &= not stdout_is_logged()
+    relays = [Relay(job, run_id, fd, is_data=fd == 1 and is_data) for fd in streams]
     return relays, {relay.destination: relay.inlet for relay in relays}
 
 
