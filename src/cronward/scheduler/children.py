@@ -6,11 +6,11 @@ import os
 import pwd
 import signal
 import subprocess
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cronward.host import cron_link
+from cronward.host.interpreter import python_command
 from cronward.host.libc import adopt_orphans, open_memory_file
 from cronward.host.processes import all_processes, own_descendants, uptime
 from cronward.runner.environment import given_environment
@@ -62,7 +62,7 @@ class Children:
             os.close(answer)
             done(None if status else text)
 
-        argv = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "cronward.scheduler.errands", name]
+        argv = [*python_command(), "-m", "cronward.scheduler.errands", name]
         link = (None, None if name == "read" else self._configs)
         with contextlib.ExitStack() as open_files:
             stdin = _closing(open_files, _memory_file(json.dumps(request).encode()))
