@@ -54,6 +54,7 @@ def test_each_kind_of_line_runs_under_cronward(read, line, command):
         ("@daily true\n61 * * * * true", "Line 2: In the minute field"),
         ("*/2 * * * * * * true", "a field for seconds or years"),
         ("0 0 * * * 2030 true", "a field for seconds or years"),
+        ("0\xa03 * * * true", "no-break space"),
         ("@DAILY true", "lower case"),
         ("export A=b", "a word of the shell"),
         ("@daily echo 'open", "The shell cannot read it"),

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pwd
+import resource
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,8 @@ from cronward.host.processes import all_processes, own_descendants, uptime
 from cronward.runner.environment import given_environment
 from cronward.scheduler.output import ContainerLog
 from cronward.scheduler.roster import RosterEntry
+
+_SPARE_DESCRIPTORS = 256
 
 
 class Children:
@@ -132,6 +135,12 @@ class Children:
         self._started[process.pid] = process, ended
         self.any_left = True
         return process.pid
+
+
+def allow_pipes_for(jobs: int) -> None:
+    """Each running job takes two descriptors. Jobs inherit the limit, so it is raised only as far as needed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(max(soft, 2 * jobs + _SPARE_DESCRIPTORS), hard), hard))
 
 
 def _memory_file(data: bytes) -> int:

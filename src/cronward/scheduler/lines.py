@@ -21,6 +21,7 @@ from cronward.host.zones import load_zone
 # Of the three daemons, cronie is nearest to supercronic: it honours CRON_TZ, and leaves backslashes alone.
 DIALECT = replace(CRONIE, title="cronward cron")
 MOST_JOBS = 10_000
+_NO_BREAK_SPACE = "It holds a no-break space, as text from a web page does. Type its spaces again."
 _EXTRA_FIELD = re.compile(r"[\d*?][\d*,/-]*[ \t]")
 
 
@@ -49,7 +50,8 @@ def parse_lines(data: bytes, *, system: bool) -> tuple[Crontab, dict[int, str]]:
                 if warning := _warning(line):
                     warnings[line.number] = warning
         except CronwardError as error:
-            raise CronwardError(f"Line {line.number}: {error}") from None
+            cause = _NO_BREAK_SPACE if "\xa0" in line.text else error
+            raise CronwardError(f"Line {line.number}: {cause}") from None
     zone_lines = [line for line in crontab.lines if isinstance(line, Assignment) and line.name == "CRON_TZ"]
     if len(zone_lines) == 1 and any(entry.number < zone_lines[0].number for entry in crontab.entries):
         warnings[zone_lines[0].number] = "CRON_TZ applies only to the lines below it."  # supercronic applies it to all.

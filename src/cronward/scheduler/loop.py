@@ -15,7 +15,7 @@ from cronward.host.processes import uptime
 from cronward.host.zones import cached_machine_zone, load_timetable
 from cronward.runner.process.signals import Signals
 from cronward.scheduler.agenda import LARGEST_STEP, Agenda
-from cronward.scheduler.children import Children
+from cronward.scheduler.children import Children, allow_pipes_for
 from cronward.scheduler.claims import claim, introduce
 from cronward.scheduler.health import CronHealth, HealthSocket
 from cronward.scheduler.output import ContainerLog
@@ -116,6 +116,7 @@ class _Scheduler:
         before, self._roster, self._fault = self._roster, roster, ""
         self._log.as_json = roster.logs_json
         self._children.accept_configs(roster.configs)
+        allow_pipes_for(len(roster.entries))
         cached_machine_zone.cache_clear()
         self._agenda = Agenda(
             [load_timetable(each.schedule, each.zone) for each in roster.entries], self._agenda.reached
