@@ -12,7 +12,7 @@ from cronward.cli.main import COMMANDS
 _DESCRIPTION = (
     "Put `cronward run NAME --` in front of a crontab line's command. The job then never overlaps itself, each run is"
     " recorded with its output and the reason for a failure, and trouble is sent to your alert channels. Cron stays"
-    " the scheduler. Every command also takes `--help`."
+    " the scheduler, except in a container, where `cronward cron` takes its place. Every command also takes `--help`."
 )
 # Left alone, roff would turn these into typographic marks, which break a command that is copied from the page.
 _ESCAPES = str.maketrans(
