@@ -64,9 +64,8 @@ def main():
             finally:
                 process.terminate()
     print(f"The last of {DUE_TOGETHER} jobs started {latest:.2f} s after the slot. The bar is {LATEST_START:.0f} s.")
-    print(
-        f"Idle with {JOBS:,} jobs: {resident:.1f} MiB resident, and {cpu_share:.1%} of a core. The bar is {MOST_MIB} MiB."
-    )
+    print(f"Idle with {JOBS:,} jobs, it holds {resident:.1f} MiB. The bar is {MOST_MIB} MiB.")
+    print(f"It then uses {cpu_share:.1%} of a core.")
     return int(latest > LATEST_START or resident > MOST_MIB)
 
 

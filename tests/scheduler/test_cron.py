@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -69,17 +70,19 @@ OWN=own
 0 13 * * * sh fail.sh
 0 12 * * * touch in-utc
 @reboot cat%one%two
+@reboot find /proc/self/fd/ -lname 'pipe:*' -printf 'pipe=\\%f\\n'
 @reboot pgrep -f 'no[t]hing-like-it' || echo not running
 CRON_TZ=Asia/Tokyo
 0 21 * * * {CRONWARD} run quiet --schedule '0 21 * * *' -- echo hidden > /dev/null 2>&1
 """
     scheduler = before_the_slot(cronward, crontab, {"OUTER": "outer", "TZ": "Europe/Berlin"})
-    scheduler.wait_for("Run completed successfully", 4)
+    scheduler.wait_for("Run completed successfully", 5)
     assert "Could not reach the warehouse" in webhook.wait()[0]["title"]
     scheduler.stop()
     assert f"] own outer {SLOT} {cronward.folder} cron=\n" in scheduler.stdout
     assert "[cat] one\n[cat] two\n" in scheduler.stdout
     assert "] not running\n" in scheduler.stdout
+    assert re.findall(r"pipe=(\d+)", scheduler.stdout) == ["1", "2"]
     assert "hidden" not in scheduler.stdout
     assert "] ls: cannot access" in scheduler.stderr
     assert "[INFO] [quiet] Run completed successfully." in scheduler.stderr

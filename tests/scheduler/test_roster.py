@@ -32,7 +32,8 @@ def names(reading):
     ("line", "command"),
     [
         ("0 3 * * * /srv/backup", "run backup --schedule '0 3 * * *' -- /srv/backup # adopted"),
-        ("@hourly /bin/cronward run mine -- /srv/x", "run mine -- /srv/x"),
+        ("@hourly /bin/cronward run mine -- /srv/x", "run --schedule @hourly mine -- /srv/x"),
+        ("@hourly /bin/cronward run mine || /srv/else", "run mine || /srv/else"),
         (
             "CRON_TZ=Asia/Tokyo\n@daily /bin/cronward run j --schedule @daily",
             "run --cron-tz Asia/Tokyo j --schedule @daily",

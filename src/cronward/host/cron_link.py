@@ -3,6 +3,7 @@
 A descriptor is named with its inode, since the shell of a crontab line may have put another file in its place.
 """
 
+import contextlib
 import marshal
 import os
 from functools import cache
@@ -28,11 +29,11 @@ def called_for() -> float | None:
 
 def stdout_is_logged() -> bool:
     """Whether stdout goes to the container's log, and so holds messages, although stderr has a pipe of its own."""
-    return _descriptor("stdout") is not None
+    return "stdout" in _descriptors()
 
 
 def log_descriptor() -> int | None:
-    return _descriptor("log")
+    return _descriptors().get("log")
 
 
 def pack_configs(contents: dict[str, bytes]) -> bytes:
@@ -41,7 +42,7 @@ def pack_configs(contents: dict[str, bytes]) -> bytes:
 
 def accepted_config(path: str) -> bytes | None:
     """The config file as the scheduler last accepted it. The one on disk may have been spoilt since."""
-    if (fd := _descriptor("configs")) is None:
+    if (fd := _descriptors().get("configs")) is None:
         return None
     contents: dict[str, bytes] = marshal.loads(os.pread(fd, os.fstat(fd).st_size, 0))
     return contents.get(os.path.abspath(path))
@@ -52,12 +53,13 @@ def _parts() -> dict[str, str]:
 
 
 @cache
-def _descriptor(name: str) -> int | None:
-    try:
-        fd, inode = map(int, _parts().get(name, "").split(":"))
-        if os.fstat(fd).st_ino != inode:
-            return None
-    except (ValueError, OSError):
-        return None
-    os.set_inheritable(fd, fd == 1)  # The other two are not the job's.
-    return fd
+def _descriptors() -> dict[str, int]:
+    """Those that are still what the scheduler passed. The job does not inherit the extra ones."""
+    found = {}
+    for name, value in _parts().items():
+        with contextlib.suppress(ValueError, OSError):
+            fd, inode = map(int, value.split(":"))
+            if os.fstat(fd).st_ino == inode:
+                os.set_inheritable(fd, fd == 1)
+                found[name] = fd
+    return found

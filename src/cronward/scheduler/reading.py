@@ -13,13 +13,14 @@ from typing import cast
 
 from cronward.core.errors import CronwardError
 from cronward.core.output.masking import Masker
+from cronward.core.schedule.arithmetic import REBOOT, cron_objection
 from cronward.core.settings.config import Config
 from cronward.core.settings.flags import parse_run_line
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.options import Settings
 from cronward.core.settings.remembered import Remembered
 from cronward.core.settings.resolve import resolve
-from cronward.crontab.analysis.wrapped_jobs import jobs_of
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, jobs_of, wrapped_jobs
 from cronward.crontab.machine.environment import account, layered
 from cronward.crontab.machine.sources import CrontabSource, find_source
 from cronward.crontab.rewrite.local_machine import program_for
@@ -59,6 +60,7 @@ class _Reader:
         self._texts: dict[str, str] = {}
         self._warnings: list[str] = []
         self._keys = Counter[str]()
+        self._lines_per_name = Counter[str | None]()
         self._named_by_lines: set[str] = set()
         self._expected: dict[str, dict[str, Remembered]] = {}  # By state directory, then by job.
         self._longest_kill_after = 0.0
@@ -133,6 +135,7 @@ class _Reader:
             raise CronwardError(f"Cannot read {path}: {explain_os_error(path, error)}.") from None
         except CronwardError as error:
             raise CronwardError(f"{path}: {error}") from None
+        self._lines_per_name.update(job.name for job in wrapped_jobs(crontab, user_name()))
         state_dir = self._state.path
         # Replicas must agree on a name, since it is in the shared lock's key. So there the file alone decides.
         earlier = {} if defaults.lock else match_names(crontab.entries, load_names(state_dir, path))
@@ -161,7 +164,7 @@ class _Reader:
         return entry._replace(variables=variables, user=user, is_run=bool(names), catches_up=catches_up)
 
     def _admit_calls(self, line: CronEntry, script: str, zone: str | None) -> tuple[list[str], str, bool]:
-        """The names of the script's `cronward run` jobs, the script with their zone, and whether it catches up."""
+        """The names of the script's `cronward run` jobs, the script with options added, and whether it catches up."""
         variables = layered(line.variables, {"SHELL": line.shell}, os.environ)
         command = CommandField(script, script, "", None, ())
         call = replace(line, text=script, command=command, variables=cast(Variables, variables))
@@ -169,13 +172,25 @@ class _Reader:
         catches_up = False
         for job in reversed(list(jobs_of(call, DIALECT, user_name()))):
             name = job.name or f"line-{work_digest(line)[:8]}"
-            settings, option = self._admit(name, job.flags, job.environment, zone, other_user(line), job.certain)
-            if option:
+            option = self._schedule_option(job, line) if len(call.script.commands) == 1 else []
+            settings, zone_option = self._admit(name, job.flags, job.environment, zone, other_user(line), job.certain)
+            if option := option + zone_option:
                 after_run = job.words[0].end
                 script = f"{script[:after_run]} {shlex.join(option)}{script[after_run:]}"
             names.insert(0, name)
             catches_up = _catches_up(settings) and len(call.script.commands) == 1
         return names, script, catches_up
+
+    def _schedule_option(self, job: WrappedJob, line: CronEntry) -> list[str]:
+        """Gives a job that declares no schedule that of its only line, so that `watch` notices if it never starts."""
+        schedule = schedule_of(line)
+        if self._lines_per_name[job.name] != 1 or not job.certain or schedule == REBOOT or cron_objection(schedule):
+            return []
+        settings = self._resolve(job.name or "", job.flags, job.environment, other_user(line), strict=False)
+        if settings.schedule or settings.cron_tz:
+            return []
+        job.flags.set(Settings.schedule, schedule, Settings.schedule.flag)
+        return [Settings.schedule.flag, schedule]
 
     def _of_config(self, names: Sequence[str]) -> Iterator[RosterEntry]:
         for name in names:
