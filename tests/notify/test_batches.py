@@ -122,3 +122,10 @@ def test_a_refused_cc_address_leaves_the_others_with_one_mail_each():
         (receipt,) = send(Channel(url), [FAILED], 60)
     assert receipt[:2] == ("partial", "it reached only some of its recipients: the mail server refused the recipient")
     assert sorted(smtp.recipients) == ["boss@example.com", "dev@example.com", "ops@example.com"]
+
+
+@pytest.mark.parametrize(("count", "fate"), [(1, "down"), (6, "refused")])
+def test_a_digest_that_crashes_its_receiver_is_refused_so_that_its_halves_go_at_once(webhook, count, fate):
+    webhook.replies = [(500, "")]
+    assert fates(send(Channel(webhook.url), HUNDRED[:count], 60)) == [fate] * count
+    assert len(webhook.attempts) == 1

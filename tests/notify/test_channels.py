@@ -44,7 +44,7 @@ def test_a_webhook_gets_the_title_the_body_and_the_type(webhook):
 
 def test_many_alerts_are_one_digest(webhook):
     assert deliver(webhook.url, [FAILED._replace(job=f"job{n}") for n in range(300)]) is None
-    assert webhook.titles == ["300 alerts: 300 failed"]
+    assert webhook.titles == ["300 alerts on web1: 300 failed. Upstream said 500."]
 
 
 def test_mail_is_plain_text_and_gains_no_header(authority, use_env):
@@ -150,7 +150,15 @@ def test_a_pagerduty_test_resolves_itself_and_nothing_else(pagerduty, use_env):
     use_env(pagerduty.env)
     assert deliver(pagerduty.url + "?dedup=mine", [FAILED, FAILED._replace(kind="test")]) is None
     assert [request.json["event_action"] for request in pagerduty.requests] == ["trigger", "trigger", "resolve"]
-    assert set(pagerduty.incidents) == {"mine"}
+    assert set(pagerduty.incidents) == {f"mine-{FAILED.incident}"}
+
+
+def test_a_key_in_the_url_does_not_let_one_job_resolve_another(pagerduty, use_env):
+    use_env(pagerduty.env)
+    other = FAILED._replace(job="backup")
+    for batch in ([FAILED, other], [RECOVERED]):
+        assert deliver(pagerduty.url + "?dedup=mine", batch) is None
+    assert set(pagerduty.incidents) == {f"mine-{other.incident}"}
 
 
 def test_pagerduty_errors_hold_no_key(pagerduty, use_env):

@@ -16,6 +16,7 @@ from apprise.plugins.splunk import NotifySplunk
 
 from cronward.notify.parcels import Parcel
 
+_LONGEST_PREFIX = 50
 # Where a plugin keeps the incident's key. Any other plugin that has one calls it `dedup`.
 _KEY_ATTRIBUTES: dict[type, str] = {
     NotifyJira: "alias",
@@ -52,12 +53,12 @@ def send_event(service: Any, parcel: Parcel, notify_type: NotifyType, notify: Ca
 
 
 def _set_key(service: Any, parcel: Parcel) -> str:
-    """A key in the URL is kept, except by a test, which must never resolve a real incident."""
+    """A key in the URL only goes in front of ours: alone, it would let one job's recovery resolve another's trouble."""
     attribute = _KEY_ATTRIBUTES.get(type(service), "dedup")
     given = getattr(service, attribute)
     if isinstance(service, NotifySplunk) and given == f"{service.app_id}/{service.routing_key}":
         given = None  # That is the plugin's default.
-    key: str = given if given and parcel.kind != "test" else parcel.incident
+    key = f"{given[:_LONGEST_PREFIX]}-{parcel.incident}" if given else parcel.incident
     setattr(service, attribute, key)
     return key
 

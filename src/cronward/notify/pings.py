@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from cronward import __version__
 from cronward.core.alerts.ping import PingRequest
-from cronward.core.alerts.receipt import TAKES_TASKS, Receipt
+from cronward.core.alerts.receipt import TAKES_TASKS, Fate, Receipt
 from cronward.core.alerts.urls import ping_url_problem
 from cronward.core.times import format_duration
 from cronward.notify.causes import describe_error, describe_status
@@ -101,9 +101,8 @@ class _Delivery:
                 if 200 <= status < 300:
                     return Receipt("sent", takes_tasks=self._takes_tasks)
                 if status not in (301, 302, 307, 308) or not location:
-                    return Receipt(
-                        "down" if status in (408, 429) or status >= 500 else "refused", describe_status(status)
-                    )
+                    fate: Fate = "down" if status in (408, 429) or status >= 500 else "refused"
+                    return Receipt(fate, describe_status(status), takes_tasks=self._takes_tasks)
                 if not (url := _follow(url, location)):
                     return Receipt("refused", "it redirects to another site; give the final URL instead")
         except (ValueError, http.client.InvalidURL) as error:

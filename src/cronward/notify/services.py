@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import requests
@@ -80,11 +81,12 @@ def parcels_for(service: NotifyBase, order: Order) -> list[Parcel]:
 
 
 def deliver(order: Order, parcel: Parcel, progress: Callable[[Receipt], None]) -> Receipt:
-    receipt = _send(order, parcel, witness := Witness(progress, order.timeout))
+    new_witness = partial(Witness, progress, order.timeout, is_digest=len(parcel.indexes) > 1)
+    receipt = _send(order, parcel, witness := new_witness())
     if witness.text_may_be_the_cause and receipt.fate in ("refused", "down"):
         # A spam filter or a firewall would refuse it for ever.
         bare = parcel._replace(message=parcel.message.without_job_text())
-        receipt = _send(order, bare, Witness(progress, order.timeout))
+        receipt = _send(order, bare, new_witness())
     if not receipt.arrived and (flaw := channel_url_flaw(order.target)):
         return receipt._replace(cause=flaw)
     return receipt
@@ -92,29 +94,32 @@ def deliver(order: Order, parcel: Parcel, progress: Callable[[Receipt], None]) -
 
 def _send(order: Order, parcel: Parcel, witness: Witness) -> Receipt:
     service: Any = load(order.target, order.timeout)  # A plugin holds one send's state, so threads cannot share it.
-    title, body = fit(service, parcel.message)
     notify_type = _TYPES.get(parcel.kind, NotifyType.FAILURE)
-
-    def notify() -> bool:
-        # Not `service.notify`, which hands Telegram its HTML unescaped.
-        return bool(Apprise(service).notify(body, title, notify_type, body_format=NotifyFormat.TEXT))
-
     with witness.watching():
         try:
-            if not keeps_incidents(service):
-                succeeded = notify()
-            elif parcel.kind == "test":
-                succeeded = True
-                for notify_type in (NotifyType.WARNING, NotifyType.SUCCESS):
-                    succeeded = succeeded and send_event(service, parcel, notify_type, notify)
+            if keeps_incidents(service):
+                succeeded = all(_send_event(order, *event) for event in _events(parcel, notify_type))
             else:
-                succeeded = send_event(service, parcel, notify_type, notify)
-                for incident in parcel.closes:
-                    service = load(order.target, order.timeout)  # The last one has kept its key.
-                    other = parcel._replace(incident=incident)
-                    succeeded = succeeded and send_event(service, other, notify_type, notify)
+                succeeded = _notify(service, parcel, notify_type)
         except (requests.RequestException, LookupError, AttributeError, TypeError):  # Or an answer in another shape.
             succeeded = False
     if succeeded and not witness.request_left and "requests" in vars(inspect.getmodule(service.send)):
         return Receipt("down", "its plugin made no request; check the URL's options and recipients")
     return witness.receipt(succeeded)
+
+
+def _events(parcel: Parcel, notify_type: NotifyType) -> list[tuple[Parcel, NotifyType]]:
+    if parcel.kind == "test":
+        return [(parcel, NotifyType.WARNING), (parcel, NotifyType.SUCCESS)]
+    return [(parcel._replace(incident=incident), notify_type) for incident in (parcel.incident, *parcel.closes)]
+
+
+def _send_event(order: Order, parcel: Parcel, notify_type: NotifyType) -> bool:
+    service: Any = load(order.target, order.timeout)  # One that has sent an event keeps that event's key.
+    return send_event(service, parcel, notify_type, partial(_notify, service, parcel, notify_type))
+
+
+def _notify(service: NotifyBase, parcel: Parcel, notify_type: NotifyType) -> bool:
+    title, body = fit(service, parcel.message)
+    # Not `service.notify`, which hands Telegram its HTML unescaped.
+    return bool(Apprise(service).notify(body, title, notify_type, body_format=NotifyFormat.TEXT))

@@ -30,11 +30,11 @@ _current: ContextVar["Witness"] = ContextVar("witness")
 class Witness:
     """What was seen of one send."""
 
-    def __init__(self, progress: Callable[[Receipt], None], timeout: float) -> None:
+    def __init__(self, progress: Callable[[Receipt], None], timeout: float, *, is_digest: bool) -> None:
         self.request_left = False
         self.text_may_be_the_cause = False
         self.mailed: set[str] = set()
-        self._progress = progress
+        self._progress, self._is_digest = progress, is_digest
         self._too_slow = f"it did not finish within {format_duration(timeout)}"
         self._awaits_answer = self._reached_someone = self._is_misdirected = self._is_explained = False
         self._failure = Receipt("down", "the service did not take it; check the URL's credentials and recipients")
@@ -71,9 +71,10 @@ class Witness:
         if status == 301 and response.request.method == "POST":  # It is followed with a GET, which has no body.
             self._is_misdirected = True
         elif status >= 400:
-            fate: Fate = "refused" if status in _ABOUT_THE_ALERT else "down"
+            # One alert may be what crashes the receiver, and only a refused digest is halved at once.
+            fate: Fate = "refused" if status in _ABOUT_THE_ALERT or (status == 500 and self._is_digest) else "down"
             self._fail(Receipt(fate, describe_status(status), _retry_after(response)))
-            self.text_may_be_the_cause = fate == "refused" or status == 403  # A firewall answers 403.
+            self.text_may_be_the_cause = status in (*_ABOUT_THE_ALERT, 403)  # A firewall answers 403.
 
     def raised(self, error: BaseException) -> None:
         was_answered = isinstance(error, smtplib.SMTPResponseException | smtplib.SMTPRecipientsRefused)

@@ -66,6 +66,12 @@ def any_alert_waits(db: Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM outbox LIMIT 1").fetchone())
 
 
+def with_untold_failure(db: Connection) -> list[JobRow]:
+    """The jobs that are failing, and of which no alert has told. It matches the JSON as text, to load no parser."""
+    query = f"SELECT {COLUMNS} FROM jobs WHERE NOT forgotten AND instr(alert_state, ?) AND NOT instr(alert_state, ?)"
+    return [JobRow(*row) for row in db.execute(query, ('"told_at": null', '"failures": 0'))]
+
+
 def introduce(db: Connection, job: str, now: float) -> None:
     row = find(db, job)
     if not row or row.forgotten:

@@ -120,7 +120,9 @@ class Notifier:
             tasks.append(partial(self._review_urls, deadline))
             if ending.run.outcome == "success" and not (self._job.settings.heartbeat and has_troubled_task(self._job)):
                 tasks += [partial(self._ping_heartbeat, url, deadline) for url in self._job.settings.heartbeat]
-        if self._alerts_wait():
+        if self._others_are_untold():
+            tasks.append(partial(self._tell_untold, deadline))
+        elif self._alerts_wait():
             tasks.append(partial(self._deliver, deadline))
         for task in list(map(self._begin, tasks)):
             task.result(deadline + 1 - uptime())
@@ -132,6 +134,20 @@ class Notifier:
 
     def _alerts_wait(self) -> bool:
         return not self._job.settings.trial and self._job.history.read(job_rows.any_alert_waits)
+
+    def _others_are_untold(self) -> bool:
+        job = self._job
+        rows = job.history.read(job_rows.with_untold_failure) if job.settings.has_channels else []
+        return not job.settings.trial and any(row.job != job.name for row in rows)
+
+    def _tell_untold(self, deadline: float) -> None:
+        from cronward.jobs.reporting.untold import tell_untold
+
+        try:
+            tell_untold(self._job)
+        finally:
+            if self._alerts_wait():
+                self._deliver(deadline)
 
     def _ping_start(self, monitor: "MonitorClient", run: Run) -> None:
         deadline = uptime() + _FOR_THE_START

@@ -154,3 +154,9 @@ def test_five_runs_that_fail_together_each_send_their_own_alert_and_a_sixth_wait
         pace, waiting[number] = pace.begin(1e9, RUNNER, 1), waiting[number]._replace(is_claimed=True)
     assert next_turn(waiting, pace, Caller(RUNNER), 1e9).wait == RUNNER.pause
     assert next_turn(waiting[5:], pace, Caller(RUNNER), 1e9).wait == 0
+
+
+@pytest.mark.parametrize(("sends_left", "together"), [(NEVER, 1), (4, 1), (3.9, 4), (0.5, 4)])
+def test_alerts_go_together_when_there_is_no_time_to_send_each_alone(sends_left, together):
+    waiting = [Pending(number, f"job{number}", "failed") for number in range(1, 5)]
+    assert len(next_turn(waiting, Pace(), Caller(RUNNER, sends_left=sends_left), 1e9).alerts) == together

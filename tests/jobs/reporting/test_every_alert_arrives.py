@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from cronward.core.times import HOUR
 from tests.support.clock import shifted
 from tests.support.monitor import Monitor
@@ -79,16 +81,29 @@ def test_a_failure_with_no_earlier_run_on_record_alerts_at_once(cronward):
     assert heard(cronward) == ["new failed"]
 
 
-def test_a_job_that_failed_with_no_channel_is_told_by_watch_once_there_is_one(cronward):
-    cronward("run", "sync", "--", "false")
+@pytest.mark.parametrize("command", ["watch", "run other -- true", "test-alert"])
+def test_a_job_that_failed_with_no_channel_is_told_once_there_is_one(cronward, command):
+    for job in ("sync", "resting"):
+        cronward("run", job, "--", "false")
+    cronward("pause", "resting")
     cronward("watch")
     use_command(cronward, NOTE)
     for _ in range(2):
-        cronward("watch")
-    assert heard(cronward) == ["sync failed"]
+        cronward(*command.split())
+    assert [line for line in heard(cronward) if line != "cronward test"] == ["sync failed"]
 
 
 def test_a_run_waits_out_a_short_rate_limit(run, webhook):
     webhook.replies = [(429, "", {"Retry-After": "1"})]
     run("exit 1")
     assert (len(webhook.attempts), len(webhook.alerts)) == (2, 1)
+
+
+def test_a_run_that_is_left_with_a_few_alerts_and_a_slow_channel_sends_them_all(cronward, webhook):
+    jobs = [f"job{number}" for number in range(5)]
+    for job in jobs:
+        cronward("run", job, "--", "false")
+    webhook.delay = 2
+    cronward.config.write_text(f'[defaults]\nalert = ["{webhook.url}"]')
+    cronward("run", "other", "--", "true")
+    assert sorted(set(re.findall(r"job\d", str(webhook.alerts)))) == jobs

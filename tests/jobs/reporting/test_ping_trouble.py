@@ -46,6 +46,15 @@ def test_an_outage_is_reported_only_once_it_has_lasted(cronward, run, webhook, p
     assert cronward("status").returncode == 0
 
 
+def test_a_server_that_never_answers_leaves_the_time_to_say_so(run, webhook, pings):
+    pings.mode = "down"
+    run("true", "--heartbeat", pings.url)
+    pings.mode = "black hole"
+    run("true", "--heartbeat", pings.url, env=shifted(20 * 60))
+    (title,) = webhook.titles
+    assert "has taken no ping for 15m or more: it did not answer" in title
+
+
 @pytest.mark.parametrize("flag", ["--heartbeat", "--monitor"])
 def test_jobs_that_share_a_url_send_one_notice(run, webhook, pings, flag):
     for job in ("a", "b", "c"):
@@ -67,6 +76,9 @@ def test_the_real_monitor_is_tried_without_a_trace_and_needs_no_closing_slash(cr
         assert cronward("test-alert").returncode == 0
         result = cronward("test-alert", env={"CRONWARD_MONITOR": f"{monitor.url}/ping/mistyped/"})
         assert (result.returncode, "FAILED: it answered HTTP 404" in result.stdout) == (1, True)
+        assert "Healthchecks" not in result.stdout
+        for suffix in ("start", "3"):  # as version 0.1.0 sends them, when the closing slash is missing
+            assert monitor.http.post(monitor.base + suffix, params={"create": 1, "host": "web1"}).status_code == 400
         assert monitor.checks() == []
         cronward("run", "sync", "--", "sh", "-c", "exit 3")
         assert cronward("test-alert", "sync").returncode == 0

@@ -28,6 +28,7 @@ class Caller(NamedTuple):
     tempo: Tempo
     job: str = ""  # A run sends its own job's alerts first.
     since: float = NEVER  # What has failed since a run began to send is not retried at once, but by a later run.
+    sends_left: float = NEVER  # how many it has time for; more alerts than that go together
 
     def owns(self, job: str) -> bool:
         """Whether that is its own job, or a task of it."""
@@ -44,7 +45,7 @@ def next_turn(waiting: Sequence[Pending], pace: Pace, caller: Caller, now: float
     if caller.tempo.only_in_a_crowd and not any(alert.is_claimed for alert in waiting):
         pace = pace._replace(spent_until=0.0)
     later = [lane for lane in lanes if due_at[lane[0].id] > now and lane[0].kind != "test"]
-    chosen = _choose(due, later, caller, pace.allowance(now, caller.tempo))
+    chosen = _choose(due, later, caller, min(pace.allowance(now, caller.tempo), caller.sends_left))
     return Turn(sorted(alert for lane in chosen[:LARGEST_TURN] for alert in lane), pace.wait(now, caller.tempo))
 
 

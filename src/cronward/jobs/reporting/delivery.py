@@ -24,6 +24,7 @@ from cronward.host.zones import machine_zone
 from cronward.jobs.catalog import current_settings
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import channels_of, every_channel, label_of
+from cronward.jobs.reporting.untold import tell_untold
 from cronward.notify.channels import Channel, send
 from cronward.records import job_rows, outbox, outbox_turns
 from cronward.records.history import History
@@ -67,9 +68,14 @@ def deliver_for_run(job: Job, deadline: float) -> None:
 def deliver_after_test(jobs: Sequence[Job], answered: Sequence[Channel], deadline: float) -> None:
     """Send what waits for the channels that have just taken a test, even alerts that were held for an answer."""
     for job in {job.state.path: job for job in jobs}.values():
+        tell_untold(job)
         if channels := {channel.stored for channel in answered} & set(job.history.read(outbox.waiting_channels)):
             job.history.write(partial(outbox_turns.note_answers, channels=channels, now=time.time()))
             deliver_for_run(job, deadline)
+
+
+def _look(db: Connection, channel: str, caller: Caller) -> Outlook:
+    return outbox_turns.look(db, channel, caller, time.time())
 
 
 class _Round:
@@ -94,10 +100,7 @@ class _Round:
             thread.result(self._deadline + 1 - uptime())
 
     def _look_at_all(self, db: Connection) -> dict[str, Outlook]:
-        return {channel: self._look(db, channel) for channel in outbox.waiting_channels(db)}
-
-    def _look(self, db: Connection, channel: str) -> Outlook:
-        return outbox_turns.look(db, channel, self._caller, time.time())
+        return {channel: _look(db, channel, self._caller) for channel in outbox.waiting_channels(db)}
 
     def _follow_config(self, outlooks: dict[str, Outlook], own: Sequence[str]) -> bool:
         """Readdress the alerts for channels that their jobs no longer have. True if there were any.
@@ -155,11 +158,12 @@ class _Round:
         return [channel.stored for channel in channels_of(self._settings_of(job))]
 
     def _serve(self, channel: str, outlook: Outlook) -> None:
-        needed, may_wait = _SHORTEST_SEND, not self._caller.job
+        caller, may_wait = self._caller, not self._caller.job
+        needed = took = _SHORTEST_SEND
         while self._deadline - uptime() >= needed:
             if outlook.turn.alerts and not outlook.turn.wait:
                 with self._senders:
-                    claim = self._history.write(partial(self._claim, channel=channel, needed=needed))
+                    claim = self._history.write(partial(self._claim, channel=channel, caller=caller, needed=needed))
                     if isinstance(claim, Outlook):
                         outlook = claim
                         continue
@@ -167,12 +171,15 @@ class _Round:
                         return
                     started = uptime()
                     self._send(claim)
-                needed, may_wait = min(max(_SHORTEST_SEND, 1.5 * (uptime() - started)), _LONGEST_SEND), True
+                took = max(uptime() - started, _POLL)
+                needed, may_wait = min(max(_SHORTEST_SEND, 1.5 * took), _LONGEST_SEND), True
             elif self._is_last_in_line(outlook) or (outlook.turn.wait <= _LONGEST_WAIT and may_wait):
                 sleep(_POLL)
             else:
                 return
-            outlook = self._history.read(partial(self._look, channel=channel))
+            # The runs of the alerts that still wait may have exited, so all must fit into this run's time.
+            caller = caller._replace(sends_left=1 + (self._deadline - uptime() - needed) / took)
+            outlook = self._history.read(partial(_look, channel=channel, caller=caller))
 
     def _is_last_in_line(self, outlook: Outlook) -> bool:
         """Of the runs whose alerts gather for a digest, the last has the most time left. It stays, and others exit."""
@@ -182,11 +189,11 @@ class _Round:
         is_being_sent = any(alert.is_claimed for alert in outlook.waiting if self._caller.owns(alert.job))
         return is_being_sent or bool(outlook.turn.alerts)
 
-    def _claim(self, db: Connection, channel: str, needed: float) -> Claim | Outlook | None:
+    def _claim(self, db: Connection, channel: str, caller: Caller, needed: float) -> Claim | Outlook | None:
         """None if waiting for the history has used up the time."""
         if self._deadline - uptime() < needed:
             return None
-        return outbox_turns.claim(db, channel, self._caller, time.time())
+        return outbox_turns.claim(db, channel, caller, time.time())
 
     def _send(self, claim: Claim) -> None:
         channel, alerts = Channel.from_stored(claim.channel), [each.read() for each in claim.deliveries.values()]

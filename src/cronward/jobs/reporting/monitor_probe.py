@@ -11,6 +11,7 @@ from cronward.jobs.reporting.pings import check_url_of
 from cronward.notify.pings import send_ping
 from cronward.records import runs
 
+_UNKNOWN_KEY = "Copy the ping URL from the monitor's dashboard"
 _NEEDS_A_JOB = "If the key is right, name a job, which Healthchecks needs to confirm it: cronward test-alert NAME"
 
 
@@ -33,6 +34,8 @@ def probe_monitor(settings: Settings, timeout: float, *, may_create: bool) -> Re
     except CronwardError as error:
         return Receipt("malformed", str(error).removesuffix("."))
     receipt = send_ping(ping.probe_ping(check, create=False), timeout)
+    if receipt.fate == "refused" and receipt.takes_tasks:  # Only our own monitor says that, and its answer is final.
+        return receipt._replace(cause=f"{receipt.cause}. {_UNKNOWN_KEY}")
     creating = ping.probe_ping(check, create=True)
     # Healthchecks gives one answer for a wrong key and for a check that its first ping has yet to make.
     if receipt.fate != "refused" or creating == ping.probe_ping(check, create=False):

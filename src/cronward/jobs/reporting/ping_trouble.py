@@ -11,11 +11,20 @@ from cronward.core.alerts.urls import url_checksum, url_label
 from cronward.core.routing import hears
 from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, format_duration
+from cronward.host.processes import uptime
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe_for_all_jobs
 from cronward.records import job_rows, ping_rows
 
 _OUTAGE = 15 * MINUTE  # A monitor that is away for less may only be restarting.
+
+
+def ping_deadline(job: Job, url: str, deadline: float) -> float:
+    """If one more failure would send the notice, a server that never answers must leave the time to send it."""
+    known = job.history.read(lambda db: ping_rows.troubles(db, job.name)).get(url_checksum(url))
+    left = deadline - uptime()
+    is_last_chance = known and not known.problem and time.time() + left - known.since >= _OUTAGE
+    return deadline - left / 2 if is_last_chance else deadline
 
 
 def record_ping(job: Job, url: str, receipt: Receipt) -> bool:

@@ -20,7 +20,7 @@ from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import maintenance_of
 from cronward.jobs.reporting.alerts import open_hang
-from cronward.jobs.reporting.ping_trouble import forget_other_urls, notice_sharing, record_ping
+from cronward.jobs.reporting.ping_trouble import forget_other_urls, notice_sharing, ping_deadline, record_ping
 from cronward.notify.pings import send_ping
 from cronward.records import runs, waiting_pings
 
@@ -126,8 +126,9 @@ class MonitorClient:
         return with_maintenance(details, settings)
 
     def _send(self, what: str, request: ping.PingRequest, deadline: float) -> bool:
-        receipt = send_logged(self._job, f"{what} ping", request, deadline)
-        self.posted_notice |= record_ping(self._job, self._job.settings.monitor or "", receipt)
+        job, monitor = self._job, self._job.settings.monitor or ""
+        receipt = send_logged(job, f"{what} ping", request, ping_deadline(job, monitor, deadline))
+        self.posted_notice |= record_ping(job, monitor, receipt)
         self.takes_tasks = receipt.takes_tasks if receipt.arrived else self.takes_tasks
         return receipt.arrived
 
@@ -180,7 +181,8 @@ def tell_monitor(job: Job, event: str, until: float | None = None) -> bool:
 
 def send_heartbeat(job: Job, url: str, deadline: float) -> bool:
     """True if a notice was posted about it."""
-    return record_ping(job, url, send_logged(job, "heartbeat", ping.heartbeat_ping(url), deadline))
+    receipt = send_logged(job, "heartbeat", ping.heartbeat_ping(url), ping_deadline(job, url, deadline))
+    return record_ping(job, url, receipt)
 
 
 def review_urls(job: Job, *, pings_monitor: bool) -> bool:

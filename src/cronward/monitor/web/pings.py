@@ -29,6 +29,7 @@ BODY_PATIENCE = 25.0  # Less than the time after which its connection is closed.
 KEYWORD_REACH = 4 * LONGEST_TEXT["failure_kw"]  # The most bytes that a keyword can have.
 
 _PATH = re.compile(rf"{PREFIX}(?:({UUID.pattern})(?:/([\w+-]*))?|([\w-]+)/([\w-]+)(?:/([\w+-]+))?)", re.ASCII)
+_SUFFIX_AS_SLUG = re.compile(r"start|fail|log|\d{1,3}")
 _SIGNALS = {name.removeprefix("SIG") for name in signal.Signals.__members__}
 _HEADERS = [
     (b"content-type", b"text/plain"),
@@ -73,6 +74,9 @@ async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope:
     rid = query["rid"].lower() if "rid" in query else None
     if rid is not None and not UUID.fullmatch(rid):
         raise Refused(400, "invalid uuid format")
+    # A host of version 0.1.0 whose URL lacks its closing slash would make checks named `start` and `3`, always up.
+    if not suffix and "host" in query and _SUFFIX_AS_SLUG.fullmatch(address.slug):
+        raise Refused(400, "invalid url format")
     if kind == "log" and query.get(PROBE) == QUESTION:
         raise Refused(200, await monitor.database.read(partial(_last_words, monitor, address)))
     if kind == "log" and PROBE in query:  # `test-alert` asks, and nothing is stored.
