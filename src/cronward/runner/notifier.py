@@ -122,7 +122,7 @@ class Notifier:
                 tasks += [partial(self._ping_heartbeat, url, deadline) for url in self._job.settings.heartbeat]
         if self._others_are_untold():
             tasks.append(partial(self._tell_untold, deadline))
-        elif self._alerts_wait():
+        elif self._alerts_wait() and not self._is_sending_all_that_waits():
             tasks.append(partial(self._deliver, deadline))
         for task in list(map(self._begin, tasks)):
             task.result(deadline + 1 - uptime())
@@ -134,6 +134,13 @@ class Notifier:
 
     def _alerts_wait(self) -> bool:
         return not self._job.settings.trial and self._job.history.read(job_rows.any_alert_waits)
+
+    def _is_sending_all_that_waits(self) -> bool:
+        """A second sender for other jobs' alerts would only shuffle them."""
+        from cronward.records.outbox import waiting_jobs
+
+        owners = {name.partition("/")[0] for name in self._job.history.read(waiting_jobs)}
+        return self._job.name not in owners and not all(task.done for task in self._early)
 
     def _others_are_untold(self) -> bool:
         job = self._job
