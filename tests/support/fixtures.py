@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.receivers import Authority, PagerDuty, Slack, hosted, pings, webhook  # noqa: F401
-from tests.support.servers import MariaDB, PgBouncer, Postgres, Redis
+from tests.support.servers import MariaDB, PgBouncer, Postgres, Redis, SentinelGroup
 
 
 @pytest.fixture
@@ -54,6 +54,13 @@ def run(cronward, webhook):  # noqa: F811
 def redis():
     with Redis(tls=True) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def sentinel():
+    """It never fails over. A test that wants that starts a group of its own."""
+    with SentinelGroup(sentinels=1, down_after=3600) as group:
+        yield group
 
 
 @pytest.fixture(scope="session")

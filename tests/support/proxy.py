@@ -13,6 +13,7 @@ class Proxy:
         self.refusing = False
         self.lose_reply_to = None  # Bytes: the next request that holds them arrives, but its connection is then cut.
         self.stall_at = None  # Bytes: the next request that holds them freezes the proxy before it arrives.
+        self.rewrite = (b"", b"")  # What to replace in each reply, and with what.
         self._flowing = threading.Event()
         self._flowing.set()
         self._links = set()
@@ -92,8 +93,29 @@ class Proxy:
                 self.round_trips += link.asked
                 link.asked = False
                 if not link.stranded:
-                    link.client.sendall(data)
+                    link.client.sendall(data.replace(*self.rewrite))
         link.hang_up()
+
+
+class SentinelProxy(Proxy):
+    """In front of the primary of a `SentinelGroup`. Its URL leads to a Sentinel that seems to name this proxy."""
+
+    def __init__(self, group):
+        super().__init__(group.port)
+        self._addresses = ",".join(group.addresses)
+        self._sentinel = Proxy(group.sentinels[0].port)
+        self._sentinel.rewrite = tuple(f"${len(str(port))}\r\n{port}\r\n".encode() for port in (self.target, self.port))
+
+    def __enter__(self):
+        self._sentinel.__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *_):
+        self._sentinel.__exit__()
+        super().__exit__()
+
+    def url(self, direct):
+        return direct.replace(self._addresses, f"127.0.0.1:{self._sentinel.port}")
 
 
 class _Link:

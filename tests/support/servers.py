@@ -30,6 +30,7 @@ from tests.support.system import free_port, need, wait_for
 
 USER = "app"
 PASSWORD = "s3cret-Passw0rd"
+SERVICE = "mymaster"
 
 
 class Server:
@@ -156,6 +157,110 @@ class Redis(Server):
 
     def lose_data(self):
         self.admin("FLUSHALL")
+
+
+class Sentinel(Server):
+    """One of the watchers of a `SentinelGroup`."""
+
+    def __init__(self, primary, *, quorum, down_after, password):
+        super().__init__()
+        self.password = password
+        self.settings = (
+            f"bind 127.0.0.1\nport {self.port}\nsentinel monitor {SERVICE} 127.0.0.1 {primary.port} {quorum}\n"
+            f"sentinel auth-pass {SERVICE} {PASSWORD}\nsentinel failover-timeout {SERVICE} 3000\n"
+            f"sentinel down-after-milliseconds {SERVICE} {round(down_after * 1000)}\n"
+        ) + (f"requirepass {password}\n" if password else "")
+
+    def install(self):
+        self.write(self.folder / "sentinel.conf", self.settings)
+
+    def command(self):
+        return [need("redis-server"), self.folder / "sentinel.conf", "--sentinel"]
+
+    def ping(self):
+        self.admin("PING")
+
+    def admin(self, *command):
+        options = {"password": self.password, "decode_responses": True, "retry": None, "protocol": 2}
+        with redis.Redis("127.0.0.1", self.port, **options) as client:
+            return client.execute_command(*command)
+
+    def view(self):
+        pairs = self.admin("SENTINEL", "MASTER", SERVICE)
+        return dict(zip(pairs[::2], pairs[1::2], strict=True))
+
+
+class SentinelGroup(contextlib.ExitStack):
+    """A primary, a replica and their Sentinels, which fail over after `down_after` seconds of silence.
+
+    `port`, `admin` and `frozen` are those of the primary of the moment.
+    """
+
+    def __init__(self, *, sentinels=3, down_after=1, sentinel_password=None):
+        super().__init__()
+        self._count = sentinels
+        self._watch = {"quorum": sentinels // 2 + 1, "down_after": down_after, "password": sentinel_password}
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            options = ("--masterauth", PASSWORD, "--repl-diskless-sync-delay", 0)
+            self.primary = stack.enter_context(Redis(*options))
+            self.replica = stack.enter_context(Redis(*options, "--replicaof", "127.0.0.1", self.primary.port))
+            self._wait_for_replica()
+            self.sentinels = [stack.enter_context(Sentinel(self.primary, **self._watch)) for _ in range(self._count)]
+            self._wait_for_sentinels()
+            self.push(stack.pop_all())
+        return self
+
+    @property
+    def addresses(self):
+        return [f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels]
+
+    @property
+    def url(self):
+        return f"redis+sentinel://:{PASSWORD}@{','.join(self.addresses)}/{SERVICE}/0"
+
+    @property
+    def port(self):
+        return self.primary.port
+
+    def admin(self, *command):
+        return self.primary.admin(*command)
+
+    def frozen(self):
+        return self.primary.frozen()
+
+    def lose_data(self):
+        self.primary.lose_data()
+
+    def fail_over(self, *, crash=True):
+        """Return once the replica is the primary. Without `crash`, the old one goes on taking writes for a while."""
+        if crash:
+            self.primary.stop()
+        else:
+            self.sentinels[0].admin("SENTINEL", "FAILOVER", SERVICE)
+        wait_for(lambda: {int(each.view()["port"]) for each in self.sentinels} == {self.replica.port}, timeout=90)
+        self.primary, self.replica = self.replica, self.primary
+
+    def rejoin(self):
+        """Bring the old primary back as a replica, ready for the next `fail_over`."""
+        self.replica.stop()
+        self.replica.options += ["--replicaof", "127.0.0.1", str(self.primary.port)]
+        self.replica.start()
+        self._wait_for_replica()
+        self._wait_for_sentinels()
+
+    def _wait_for_replica(self):
+        with redis.Redis(unix_socket_path=str(self.primary.socket), password=PASSWORD, retry=None) as client:
+            wait_for(lambda: client.set("replicated", 1) and client.wait(1, 100))
+
+    def _wait_for_sentinels(self):
+        def is_ready(sentinel):
+            replicas = sentinel.admin("SENTINEL", "REPLICAS", SERVICE)
+            linked = any("slave" in pairs and "ok" in pairs for pairs in replicas)
+            return linked and int(sentinel.view()["num-other-sentinels"]) == self._count - 1
+
+        wait_for(lambda: all(map(is_ready, self.sentinels)), timeout=90)
 
 
 class SqlServer(Server):
