@@ -52,7 +52,7 @@ def test_every_page_and_picture_is_linked_from_another():
 
 
 def test_the_shipped_units_and_the_main_help_parse():
-    units = [path.read_text() for path in ROOT.glob("deploy/*.service")]
+    units = [path.read_text() for path in ROOT.glob("src/cronward/units/*.service")]
     texts = [EXAMPLES, *units]
     assert units
     assert all("cronward " in text for text in texts)

@@ -140,6 +140,8 @@ def test_loop_sees_config_changes_and_prints_each_trouble_once(cronward, tmp_pat
 def test_systemd_units_are_valid(tmp_path):
     units = [tmp_path / name for name in ("cronward-watch.service", "cronward-watch.timer")]
     for unit in units:
-        unit.write_text((ROOT / "deploy" / unit.name).read_text().replace("/usr/local/bin/cronward", CRONWARD))
+        unit.write_text(
+            (ROOT / "src/cronward/units" / unit.name).read_text().replace("/usr/local/bin/cronward", CRONWARD)
+        )
     result = subprocess.run([need("systemd-analyze"), "verify", *units], capture_output=True, text=True)
     assert (result.returncode, "cronward-watch" in result.stderr) == (0, False)

@@ -5,10 +5,13 @@ import os
 
 from cronward.cli.arguments import Parser, checked, place_flags
 from cronward.core.errors import CronwardError
+from cronward.core.settings.options import Settings
 from cronward.core.text import printable
 from cronward.crontab.display import diff
 from cronward.crontab.machine.daemon import installed_dialect
 from cronward.crontab.machine.sources import CrontabSource, find_source
+from cronward.crontab.rewrite.all_users import Adoptions
+from cronward.crontab.rewrite.local_machine import Wishes
 from cronward.crontab.rewrite.missing_safeguards import missing_safeguards
 from cronward.crontab.rewrite.saving import CrontabChange, apply_change
 from cronward.crontab.syntax.dialects import DIALECTS, Dialect
@@ -31,6 +34,29 @@ def add_writing_options(parser: Parser) -> None:
         "--program", metavar="PATH", type=checked(_absolute), help="how the lines call cronward (default: this copy)"
     )
     add_crontab_options(parser)
+
+
+def add_adoption_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--timeout",
+        metavar="D",
+        type=checked(Settings.timeout.read),
+        help="give each line that is wrapped this time limit, but for workers",
+    )
+    parser.add_argument(
+        "--include-managed", action="store_true", help="also wrap what a package, Ansible, Puppet, Chef or Salt manages"
+    )
+
+
+def wishes_of(arguments: argparse.Namespace) -> Wishes:
+    return Wishes(getattr(arguments, "program", None), arguments.undo, arguments.timeout, arguments.include_managed)
+
+
+def show_adoptions(adoptions: Adoptions) -> None:
+    for change, plan in adoptions.crontabs:
+        if plan.changed:
+            notes = (printable(f"Line {number}: {note}") for number, note in sorted(plan.notes.items()))
+            print(*diff(change.source.name, change.old, change.new), *notes, sep="\n", end="\n\n")
 
 
 def _absolute(path: str) -> str:

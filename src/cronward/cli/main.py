@@ -11,6 +11,7 @@ from cronward.core.text import printable
 
 # Command: its module in this package, and its summary. Each module has `parser()` and `main(argv)`.
 COMMANDS = {
+    "setup": ("commands.setup", "As root: set up the config, every crontab, and watch."),
     "run": ("commands.run", "Run a job safely."),
     "status": ("commands.status", "Show each job's state."),
     "history": ("commands.history", "List a job's runs, newest first."),

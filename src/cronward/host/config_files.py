@@ -3,13 +3,16 @@
 import os
 from collections.abc import Mapping
 
-from cronward.core.settings.config import Config, parse_config, unreadable_config
+from cronward.core.errors import CronwardError
+from cronward.core.settings.config import Config, parse_config, parse_copy, unreadable_config
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
 from cronward.host.files import explain_os_error, read_small_file
 from cronward.host.users import home, started_by_scheduler
 
 SYSTEM_CONFIG = "/etc/cronward/config.toml"
+COPIES = "/var/lib/cronward-shared"  # of that file, for users who may not read it: see `jobs/sharing.py`
+COMMON_COPY = f"{COPIES}/all.toml"
 
 
 def load_configs(named: str | None, uid: int | None = None) -> list[Config]:
@@ -59,11 +62,32 @@ def _is_absent(path: str) -> bool:
     return False
 
 
-def _load(path: str) -> Config:
+def read_config(path: str) -> str:
     try:
-        return parse_config(_contents(path).decode().removeprefix("\ufeff"), path)
+        return _contents(path).decode().removeprefix("\ufeff")
     except OSError as error:
-        return unreadable_config(path, f"Cannot read the config file {path}: {explain_os_error(path, error)}.")
+        raise CronwardError(f"Cannot read the config file {path}: {explain_os_error(path, error)}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        return unreadable_config(path, f"Line {line} of {path} is not UTF-8. Save the file as UTF-8.")
+        raise CronwardError(f"Line {line} of {path} is not UTF-8. Save the file as UTF-8.") from None
+
+
+def load_copy(uid: int) -> Config | None:
+    """What root has shared of the system's config with this user."""
+    for path in (f"{COPIES}/{uid}.toml", COMMON_COPY):
+        if os.path.exists(path):
+            try:
+                return parse_copy(read_config(path), SYSTEM_CONFIG)
+            except CronwardError as error:
+                return unreadable_config(SYSTEM_CONFIG, str(error))
+    return None
+
+
+def _load(path: str) -> Config:
+    try:
+        return parse_config(read_config(path), path)
+    except CronwardError as error:
+        if path != SYSTEM_CONFIG or os.geteuid() == 0 or os.access(path, os.R_OK):
+            return unreadable_config(path, str(error))
+        remedy = "To let this user's jobs run without seeing its secrets: sudo cronward setup --write"
+        return load_copy(os.geteuid()) or unreadable_config(path, f"{error} {remedy}")

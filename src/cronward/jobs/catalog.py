@@ -119,4 +119,6 @@ class Catalog:
         """All users read the system's config, but only one runs each of its jobs. One that nobody runs is root's."""
         if any(name in config.tables for config in self.sources.configs if config.path != SYSTEM_CONFIG):
             return True
+        if any(config.is_copy for config in self.sources.configs):
+            return False
         return not self._for_root and (bool(self.defaults.state_dir) or not other_owner(name))

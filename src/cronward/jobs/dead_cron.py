@@ -25,6 +25,7 @@ from cronward.records import job_rows, outbox, silence_rows
 from cronward.records.history import History
 from cronward.records.silence_rows import WHOLE_HOST, StoredSilence
 
+_TIME_TO_LOOK = 10.0
 ADVICE = "No job has been started since then. Check that cron is running, and that the crontab is still there."
 
 
@@ -52,7 +53,8 @@ def evidence_of_all_users(flags: Layer) -> list[CronEvidence]:
                 sightings.append(Sighting(job, status_of(job, find_open_runs(job))))
         return [_evidence_in(sightings)]
 
-    found = [each for own in for_other_users(look, CronEvidence, lambda _: None).values() for each in own or ()]
+    answers = for_other_users(look, CronEvidence, lambda _: None, _TIME_TO_LOOK)
+    found = [each for own in answers.values() for each in own or ()]
     with contextlib.suppress(CronwardError, OSError), contextlib.closing(Catalog(flags, lambda _: None)) as catalog:
         found += look(catalog)
     return found

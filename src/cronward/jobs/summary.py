@@ -16,6 +16,8 @@ from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import label_of, maintenance_of
 from cronward.jobs.status import status_of
 from cronward.jobs.tasks.commands import board_entry, tasks_note
+from cronward.notify.channels import Channel
+from cronward.records.outbox import Delivery
 
 
 class Summary(NamedTuple):
@@ -62,7 +64,6 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
     # With a mistake in its config table, its next run is bound to fail.
     if state not in NEEDS_ATTENTION and (problems := catalog.problems_of(job.name)):
         state, reason = "failing", job.mask(problems[0])
-    failed = next((delivery for delivery in records.deliveries if delivery.error), None)
     opening = maintenance_of(settings, time.time())
     task = board_entry(job) if job.is_task else None
     dispatcher = job.name.partition("/")[0] if job.is_task else None
@@ -85,7 +86,7 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         next_due=status.next_due,
         paused_until=pause.until if pause and pause.until != NEVER else None,
         undelivered_alerts=len({delivery.alert_id for delivery in records.deliveries}),
-        delivery_error=f"{label_of(failed.channel, settings)}: {failed.error}" if failed else None,
+        delivery_error=_delivery_error(records.deliveries, settings),
         ping_error=records.ping_problem,
         anyone_told=settings.has_channels
         or any(each.has(Settings.heartbeat) or each.monitor for each in (settings, pinging)),
@@ -95,3 +96,11 @@ def summarize(job: Job, catalog: Catalog) -> Summary:
         maintenance=opening.window.name if opening else None,
         maintenance_until=opening.until if opening else None,
     )
+
+
+def _delivery_error(waiting: Sequence[Delivery], settings: Settings) -> str | None:
+    if failed := next((delivery for delivery in waiting if delivery.error), None):
+        return f"{label_of(failed.channel, settings)}: {failed.error}"
+    if any(Channel.from_stored(delivery.channel).is_stand_in for delivery in waiting):
+        return "Root's watch sends this user's alerts, at its next pass."
+    return None

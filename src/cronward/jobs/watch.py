@@ -1,7 +1,7 @@
 """One pass of `watch`: alert on what no run is there to notice, and send what waits."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from sqlite3 import Connection
 from typing import NamedTuple, Self
@@ -17,10 +17,9 @@ from cronward.jobs.catalog import Catalog
 from cronward.jobs.crash_recovery import record_crashes
 from cronward.jobs.dead_cron import CronEvidence, Sighting, gather_misses
 from cronward.jobs.job import Job
-from cronward.jobs.other_users import for_other_users
 from cronward.jobs.reporting.addressing import maintenance_of
 from cronward.jobs.reporting.alerts import observe
-from cronward.jobs.reporting.delivery import deliver
+from cronward.jobs.reporting.delivery import ViaRoot, deliver
 from cronward.jobs.reporting.pings import monitor_client
 from cronward.jobs.status import JobStatus, status_of
 from cronward.records import job_rows, outbox, runs, waiting_pings
@@ -28,6 +27,7 @@ from cronward.records.history import History
 from cronward.records.silence_rows import WHOLE_HOST
 
 _TIME_TO_SEND = 120.0
+_TIME_FOR_A_USER = 25.0  # under --all-users, where the next user waits
 
 
 class Concern(NamedTuple):
@@ -47,14 +47,9 @@ class Concern(NamedTuple):
         return f"{self.user and f'{self.user}/'}{': '.join(filter(None, (self.job, self.state, self.text)))}"
 
 
-def watch_other_users(complain: Callable[[str], None], evidence: Sequence[CronEvidence]) -> Iterator[Concern]:
-    answers = for_other_users(lambda theirs: list(watch_once(theirs, evidence)), Concern, complain)
-    for user, concerns in answers.items():
-        for concern in [Concern("could not be watched.", "*")] if concerns is None else concerns:
-            yield concern._replace(user=user)
-
-
-def watch_once(catalog: Catalog, all_users: Sequence[CronEvidence] = ()) -> Iterator[Concern]:
+def watch_once(
+    catalog: Catalog, all_users: Sequence[CronEvidence] = (), via_root: ViaRoot | None = None
+) -> Iterator[Concern]:
     yield from map(Concern, catalog.config_problems)
     watched: dict[str, Job] = {}
     sightings = []
@@ -83,21 +78,24 @@ def watch_once(catalog: Catalog, all_users: Sequence[CronEvidence] = ()) -> Iter
         if status.records.ping_problem:
             yield Concern(status.records.ping_problem, job.name)
     for history in catalog.histories:
-        yield from _send_what_waits(history, catalog, watched)
+        yield from _send_what_waits(history, catalog, watched, via_root)
     for job, _ in sightings:  # After the alerts, so that the monitor does not repeat them.
         _ping_crashes(job)
 
 
-def _send_what_waits(history: History, catalog: Catalog, watched: Mapping[str, Job]) -> Iterator[Concern]:
+def _send_what_waits(
+    history: History, catalog: Catalog, watched: Mapping[str, Job], via_root: ViaRoot | None
+) -> Iterator[Concern]:
     def settings_of(name: str) -> Settings:
         return Settings(name, {}) if name == WHOLE_HOST else catalog.job(name).settings
 
     waiting = history.read(outbox.waiting_jobs)
-    senders = [watched[name] for name in waiting if name in watched]
+    senders = [watched.get(name) or catalog.job(name) for name in waiting if name != WHOLE_HOST]
     if WHOLE_HOST in waiting:
         senders += [job for job in watched.values() if job.history is history]
     if senders:
-        deliver(history, senders[0].log, settings_of, uptime() + _TIME_TO_SEND)
+        deadline = uptime() + (_TIME_FOR_A_USER if via_root else _TIME_TO_SEND)
+        deliver(history, senders[0].log, settings_of, deadline, via_root=via_root)
     yield from (Concern("an alert has not been delivered.", name) for name in history.read(outbox.waiting_jobs))
     yield from map(Concern, history.troubles[:1])
 

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 
 from cronward.core.alerts.alert import ASIDES, Alert
 from cronward.core.alerts.receipt import Receipt
-from cronward.core.alerts.urls import channel_url_problem, url_label
+from cronward.core.alerts.urls import STAND_IN, channel_url_problem, url_label
 from cronward.core.alerts.wording import digest, variables, word
 from cronward.core.times import format_duration
 from cronward.host.interpreter import python_command
@@ -39,6 +39,11 @@ class Channel(NamedTuple):
     def stored(self) -> str:
         return f"{'command' if self.is_command else 'url'}:{self.target}"
 
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether only root's `watch` can send to it."""
+        return self.target.startswith(STAND_IN)
+
     @classmethod
     def from_stored(cls, text: str) -> Self:
         kind, _, target = text.partition(":")
@@ -50,6 +55,8 @@ class Channel(NamedTuple):
         if self.name:
             return self.name
         mark = hashlib.sha256(os.fsencode(self.stored)).hexdigest()[:4]
+        if self.is_stand_in:
+            return f"root's channel #{mark}"
         return f"{'alert command' if self.is_command else url_label(self.target)} #{mark}"
 
     def __repr__(self) -> str:

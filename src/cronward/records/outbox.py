@@ -55,6 +55,10 @@ def waiting(db: Connection, job: str) -> list[Delivery]:
     return _select(db, "job = ? AND sent = 0 ORDER BY position", job)
 
 
+def waiting_for(db: Connection, channel: str) -> list[Delivery]:
+    return _select(db, "channel = ? AND sent = 0 ORDER BY position", channel)
+
+
 def waiting_at(db: Connection, position: int) -> Delivery | None:
     return next(iter(_select(db, "position = ? AND sent = 0", position)), None)
 
@@ -78,6 +82,13 @@ def readdress(db: Connection, job: str, channels: Sequence[str]) -> None:
             _copy(db, delivery, channel)
         db.execute("DELETE FROM outbox WHERE position = ?", (delivery.position,))
     drop_finished(db, job)
+
+
+def spread_untried(db: Connection, job: str, channels: Sequence[str]) -> None:
+    """Address the job's alerts that have not been tried yet to these channels too. A test is for its own channel."""
+    for delivery in waiting(db, job):
+        for channel in channels if not delivery.tries and delivery.read().kind != "test" else ():
+            _copy(db, delivery, channel)
 
 
 def withdraw(db: Connection, job: str, channels: Collection[str]) -> None:

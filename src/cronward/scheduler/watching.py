@@ -13,19 +13,30 @@ from cronward.jobs.catalog import Catalog
 from cronward.jobs.dead_cron import CronEvidence, evidence_of_all_users
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.jobs.reporting.alerts import observe_for_all_jobs
-from cronward.jobs.watch import Concern, watch_once, watch_other_users
+from cronward.jobs.watch import Concern, watch_once
+from cronward.jobs.watch_users import tell_of_faults, watch_other_users
 
 
 def watch_pass(fault: str, jobs_elsewhere: Mapping[str, list[str]], all_users: bool) -> list[str]:
     """Returns the troubles that no job's log tells of."""
     evidence = evidence_of_all_users(Layer("")) if all_users else []
-    concerns = list(watch_other_users(_complain, evidence)) if all_users else []
+    concerns = _watch_other_users(evidence) if all_users else []
     for state_dir, names in ((None, None), *jobs_elsewhere.items()):
         try:
             concerns += _watch(state_dir, names, fault, evidence)
         except (CronwardError, OSError) as error:
             concerns.append(Concern(str(error)))
     return [str(concern) for concern in concerns if not concern.state]
+
+
+def _watch_other_users(evidence: Sequence[CronEvidence]) -> list[Concern]:
+    others = watch_other_users(_complain, evidence, ())
+    try:
+        with closing(Catalog(Layer(""), _complain)) as catalog:
+            tell_of_faults(catalog, others.faults)
+    except (CronwardError, OSError) as error:
+        return [*others.concerns, Concern(str(error))]
+    return others.concerns
 
 
 def _watch(

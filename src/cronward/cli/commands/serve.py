@@ -107,7 +107,7 @@ def main(argv: list[str]) -> int:
             _show(rotate_credential(database, arguments.rotate, given))
             return 0
         options = Options(
-            channels=every_channel(settings),
+            channels=[channel for channel in every_channel(settings) if not channel.is_stand_in],
             zone=machine_zone().zone,
             listen=arguments.listen,
             base_url=arguments.base_url,
@@ -137,6 +137,8 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     flags = {name: getattr(arguments, name) for name in ("alert", "alert_command", "config", "state_dir")}
     settings, problems = Sources(table_layer(flags, "on the command line"), os.environ).resolve("")
     problems += routing_problems(settings.routing) if settings.routing else []
+    if (channels := every_channel(settings)) and all(channel.is_stand_in for channel in channels):
+        problems.append("Only root may read the system config's channels. Give the monitor its own, in CRONWARD_ALERT.")
     if problems:
         raise CronwardError(" ".join(problems))
     return settings

@@ -10,6 +10,8 @@ from cronward.cli.terminal import open_catalog, warn
 from cronward.core.errors import CronwardError
 from cronward.host.users import user_name
 from cronward.jobs.other_users import for_other_users
+from cronward.jobs.reporting.addressing import every_channel
+from cronward.jobs.sharing import absent_watch
 from cronward.jobs.summary import Summary, summarize, summarize_all
 from cronward.records.state_dir import users_with_state
 
@@ -54,6 +56,9 @@ def main(argv: list[str]) -> int:
         print_status(items, time.time(), with_users=arguments.all_users)
     if not (arguments.all_users or wanted or catalog.defaults.state_dir) and os.geteuid() == 0:
         _mention_other_users()
+    if any(channel.is_stand_in for channel in every_channel(catalog.defaults)) and (absent := absent_watch()):
+        warn(absent)
+        troubled = True
     troubled = troubled or bool(catalog.config_problems) or any(history.troubles for history in catalog.histories)
     return int(troubled or any(item.needs_attention for item in items))
 

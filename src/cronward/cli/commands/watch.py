@@ -1,9 +1,11 @@
 """`cronward watch`."""
 
 import argparse
+import os
 import signal
 import sys
 import time
+import traceback
 from contextlib import closing
 
 from cronward.cli.arguments import Parser, checked, place_flags
@@ -14,7 +16,8 @@ from cronward.core.text import one_line
 from cronward.host.zones import cached_machine_zone
 from cronward.jobs.catalog import Catalog
 from cronward.jobs.dead_cron import evidence_of_all_users
-from cronward.jobs.watch import Concern, watch_once, watch_other_users
+from cronward.jobs.watch import Concern, watch_once
+from cronward.jobs.watch_users import UsersWatched, tell_of_faults, watch_other_users
 
 
 def parser() -> Parser:
@@ -28,6 +31,9 @@ def parser() -> Parser:
         "--every", metavar="D", type=checked(values.duration(0.1)), help="go on, with a pass this often"
     )
     result.add_argument("--all-users", action="store_true", help="as root, watch every user's jobs, each as that user")
+    result.add_argument(
+        "--unattended", action="store_true", help="for a timer: exit 0 if the pass has worked, whatever it found"
+    )
     result.add_places()
     return result
 
@@ -36,28 +42,46 @@ def main(argv: list[str]) -> int:
     arguments = parser().read(argv)
     # As a container's first process, this would otherwise ignore the signal.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return _watch(arguments)
+    except (CronwardError, OSError):
+        raise
+    except Exception:
+        traceback.print_exc()  # Python's own exit code would be 1, which here means that the pass has worked.
+        return os.EX_SOFTWARE
+
+
+def _watch(arguments: argparse.Namespace) -> int:
     shown: set[Concern] = set()
     while True:
         started = time.monotonic()
-        concerns = _one_pass(arguments)
+        concerns, is_complete = _one_pass(arguments)
         for concern in concerns:
             if concern.subject not in shown:
                 print(one_line(str(concern), 2000), flush=True)
         if not arguments.every:
-            return int(bool(concerns))
+            return int(not is_complete if arguments.unattended else bool(concerns))
         shown = {concern.subject for concern in concerns}
         cached_machine_zone.cache_clear()
         time.sleep(max(started + arguments.every - time.monotonic(), 0))
 
 
-def _one_pass(arguments: argparse.Namespace) -> list[Concern]:
-    evidence = evidence_of_all_users(place_flags(arguments)) if arguments.all_users else []
-    concerns = list(watch_other_users(warn, evidence)) if arguments.all_users else []
+def _one_pass(arguments: argparse.Namespace) -> tuple[list[Concern], bool]:
+    """What needs attention, and whether every user could be watched."""
+    evidence, others = [], UsersWatched([], {}, is_complete=True)
+    if arguments.all_users:
+        from cronward.crontab.machine.config_access import users_shut_out
+
+        evidence = evidence_of_all_users(place_flags(arguments))
+        others = watch_other_users(warn, evidence, users_shut_out())
+    concerns = others.concerns
     try:
         with closing(Catalog(place_flags(arguments), warn)) as catalog:
+            if arguments.all_users:
+                tell_of_faults(catalog, others.faults)
             concerns += watch_once(catalog, evidence)
     except (CronwardError, OSError) as error:
         if not arguments.every:
             raise
         concerns.append(Concern(str(error)))
-    return concerns
+    return concerns, others.is_complete

@@ -4,6 +4,7 @@ Every run with such a URL imports this, so it stays light. No text that it retur
 """
 
 LONGEST_URL = 4096
+STAND_IN = "viaroot://"  # How a channel starts in a copy of the config that leaves its URL or command out.
 # In the other schemes, what looks like the host is often the token.
 _SCHEMES_WITH_HOSTS = ("http", "https", "json", "jsons", "form", "forms", "xml", "xmls", "mailto", "mailtos")
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cronward.core.routing import Routing
     from cronward.core.settings.toml_repair import Table
 
+COPY_FORMAT = 1
 _ROUTING_SECTIONS = ("channels", "maintenance")
 _SECTIONS = ("defaults", "jobs", *_ROUTING_SECTIONS)
 
@@ -23,6 +24,7 @@ class Config(NamedTuple):
     tables: dict[str, Any]
     syntax_errors: tuple[tuple["Table | None", str], ...] = ()  # with the table that holds each
     routing: "Routing | None" = None
+    is_copy: bool = False  # See `config_copy`.
 
     @property
     def jobs(self) -> list[str]:
@@ -55,7 +57,20 @@ def parse_config(text: str, path: str) -> Config:
     """Never raises: see the layers' `problems`."""
     if not text.strip():
         return Config(path, Layer(path), {})
-    document, errors = _read_toml(text, path)
+    return _config_of(*read_toml(text, path), path)
+
+
+def parse_copy(text: str, path: str) -> Config:
+    """A user's copy of the config at `path`. A table that is withheld fails its jobs, as a syntax error would."""
+    document, errors = read_toml(text, path)
+    about = document.pop("copy", None)
+    if errors or not isinstance(about, dict) or about.get("format") != COPY_FORMAT:
+        raise CronwardError(f"This user's copy of {path} cannot be used. To renew it: sudo cronward setup --write")
+    withheld = tuple((("jobs", job) if job else None, why) for job, why in about.get("withheld", {}).items())
+    return _config_of(document, withheld, path)._replace(is_copy=True)
+
+
+def _config_of(document: dict[str, Any], errors: tuple[tuple["Table | None", str], ...], path: str) -> Config:
     sections: dict[str, dict[str, Any]] = {}
     problems = [problem for table, problem in errors if not _has_own_errors(table)][:1]
     for key, value in document.items():
@@ -83,7 +98,7 @@ def _has_own_errors(table: "Table | None") -> bool:
     return table is not None and table[0] in ("jobs", *_ROUTING_SECTIONS)
 
 
-def _read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple["Table | None", str], ...]]:
+def read_toml(text: str, path: str) -> tuple[dict[str, Any], tuple[tuple["Table | None", str], ...]]:
     import tomllib
 
     try:

@@ -53,6 +53,11 @@ def _load_configs(named: str, user: str) -> list[Config]:
     return load_configs(named, found.pw_uid if found else None)
 
 
+def forget_configs() -> None:
+    """Call this after changing a config file."""
+    _load_configs.cache_clear()
+
+
 def wrapped_jobs(crontab: Crontab, user: str) -> list[WrappedJob]:
     """`user` owns the crontab; a system crontab's lines name their own."""
     return [job for entry in crontab.entries for job in jobs_of(entry, crontab.dialect, user)]

@@ -16,11 +16,12 @@ from cronward.core.settings.resolve import resolve
 from cronward.core.shell.expansion import expand
 from cronward.core.shell.syntax import ONLY_BUILTINS, Word
 from cronward.crontab.analysis.job_traits import script_files
-from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, obeys_python_home
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, job_configs, obeys_python_home
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import CheckedLine, CheckedRun, Finding, Scope
 from cronward.crontab.checks.schedules import zone_of
 from cronward.crontab.machine.access import read_start
+from cronward.crontab.machine.config_access import closed_config, withheld_table
 from cronward.crontab.machine.zones import Zone
 from cronward.host.zones import load_zone
 from cronward.jobs.reporting.addressing import routing_problems
@@ -31,7 +32,9 @@ def study_run(job: WrappedJob, scope: Scope) -> CheckedRun:
     if scope.configs is not None:
         return CheckedRun(job, *resolve(job.name or "", scope.configs, *above), complete=True)
     if not scope.static:
-        return CheckedRun(job, *job.resolve(), complete=True)
+        settings, problems = job.resolve()
+        closed = closed_config(job.user, job_configs(job.flags, job.environment, job.user)) or withheld_table(job)
+        return CheckedRun(job, settings, problems or ([closed] if closed else []), complete=True)
     # The config files are unknown, so what they could supply is not missing.
     supplied = Layer("")
     supplied.given = {"lock": "redis://", "lock_key": "{job}", "schedule": "* * * * *"}

@@ -45,6 +45,12 @@ class CrontabSource(NamedTuple):
     def in_spool(self) -> bool:
         return self.path is not None and _folder(self.path) in _SPOOLS
 
+    @property
+    def is_installed(self) -> bool:
+        """Whether it is where this machine's daemon reads it."""
+        path = os.path.abspath(self.path or "")
+        return self.path is None or self.in_spool or path == SYSTEM_CRONTAB or os.path.dirname(path) == CRON_D
+
     def replaces(self, installed: "CrontabSource") -> bool:
         """Whether this is that crontab, or a copy that would take its place."""
         if not (self.system and installed.system):

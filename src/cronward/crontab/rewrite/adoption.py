@@ -4,14 +4,16 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import environment_layer
+from cronward.core.shell.delays import planned_delay
 from cronward.core.shell.programs import SHELLS, shell_text
 from cronward.core.shell.syntax import like_bash, parse_script
+from cronward.core.times import format_duration, parse_duration
 from cronward.crontab.analysis import job_traits
 from cronward.crontab.analysis.steps import Step, line_steps
 from cronward.crontab.analysis.user_column import extra_user, lacks_user
@@ -35,6 +37,7 @@ class Machine(NamedTuple):
     taken: Iterable[str] = ()  # The names of jobs elsewhere.
     config_problems: Callable[[CronEntry], Sequence[str]] = lambda entry: ()  # Mistakes that would stop the job.
     default_shell: str = "/bin/sh"  # What the daemon uses if the crontab sets no SHELL.
+    managed: Mapping[int, str] = {}  # For each line that another tool writes, why it is left alone.
 
 
 @dataclass
@@ -57,7 +60,7 @@ class _Candidate:
     shared_lock: str = ""
 
 
-def plan_adoption(crontab: Crontab, machine: Machine) -> Plan:
+def plan_adoption(crontab: Crontab, machine: Machine, timeout: float | None = None) -> Plan:
     plan, jobs = Plan(), []
     for line in crontab.lines:
         try:
@@ -73,7 +76,7 @@ def plan_adoption(crontab: Crontab, machine: Machine) -> Plan:
     _share_locks(jobs, crontab, machine, plan)
     for job in jobs:
         try:
-            plan.changed[job.entry.number] = _new_line(job, crontab.dialect)
+            plan.changed[job.entry.number] = _new_line(job, crontab.dialect, timeout)
         except CronwardError as error:
             plan.left[job.entry.number] = str(error)
         else:
@@ -100,6 +103,8 @@ def _study(entry: CronEntry, crontab: Crontab, machine: Machine) -> _Candidate |
     steps = line_steps(entry, environment)
     if any(cronward_arguments(step.words, environment) for step in steps):
         return None
+    if entry.number in machine.managed:
+        raise CronwardError(machine.managed[entry.number])
     timing = read_timing(entry.schedule, crontab.dialect)
     if reason := _odd_character(entry.text) or _line_doubt(entry, timing, crontab) or _shell_doubt(entry):
         raise CronwardError(reason)
@@ -209,7 +214,7 @@ def _adopted_earlier(crontab: Crontab, machine: Machine) -> defaultdict[Hashable
     return found
 
 
-def _new_line(job: _Candidate, dialect: Dialect) -> str:
+def _new_line(job: _Candidate, dialect: Dialect, timeout: float | None) -> str:
     call = [job.program, "run", job.name]
     if job.timing.expression:
         call += ["--schedule", job.timing.expression]
@@ -219,6 +224,8 @@ def _new_line(job: _Candidate, dialect: Dialect) -> str:
         call += ["--no-lock"]
     if job.endless:
         call += ["--warn-after", "never"]
+    elif timeout:
+        call += ["--timeout", _exact_duration(timeout + planned_delay(["sh", "-c", job.entry.command.script]))]
     if job.shared_lock:
         call += ["--lock-file", job.shared_lock]
     text = wrap(job.parts, write_script(shlex.join(call), dialect))
@@ -231,6 +238,11 @@ def _new_line(job: _Candidate, dialect: Dialect) -> str:
     if unwrap(wrapped, dialect) != job.entry.text:
         raise CronwardError("Its text is such that --undo could not give it back exactly.")
     return text
+
+
+def _exact_duration(seconds: float) -> str:
+    short = format_duration(seconds)
+    return short if parse_duration(short) == seconds else f"{seconds:.2f}".rstrip("0").rstrip(".") + "s"
 
 
 def _fits(text: str, entry: CronEntry, dialect: Dialect) -> bool:

@@ -21,6 +21,7 @@ from cronward.crontab.syntax.parser import Crontab, encode, parse_crontab
 from cronward.host.config_files import SYSTEM_CONFIG, Sources
 from cronward.host.users import user_name
 from cronward.host.zones import load_zone
+from cronward.jobs.sharing import is_shared
 
 
 class Installation(NamedTuple):
@@ -58,7 +59,9 @@ def _scheduled_jobs(flags: Layer, user: str) -> list[Settings]:
     problems = [*sources.resolve("").problems, *(each for config in sources.configs for each in config.misnamed)]
     problems += [problem for each in resolved for problem in each.problems]
     for config in sources.configs:
-        if closed := denied(user, os.path.abspath(config.path), os.R_OK):
+        if (config.path != SYSTEM_CONFIG or not is_shared()) and (
+            closed := denied(user, os.path.abspath(config.path), os.R_OK)
+        ):
             problems.append(f"{user} cannot read {config.path}, because {closed} is closed to them. Open it to them.")
     if problems:
         raise CronwardError(" ".join(list(dict.fromkeys(problems))[:5]) + " Nothing was changed.")

@@ -3,45 +3,91 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.core.settings.resolve import Resolved, resolve
+from cronward.crontab.analysis.managers import managed_lines
 from cronward.crontab.analysis.wrapped_jobs import job_configs, wrapped_jobs
 from cronward.crontab.machine.access import denied
+from cronward.crontab.machine.config_access import closed_config
 from cronward.crontab.machine.environment import account, cron_environment
+from cronward.crontab.machine.packages import package_of
 from cronward.crontab.machine.sources import CrontabSource, load, readable_crontabs
 from cronward.crontab.rewrite.adoption import Machine, Plan, plan_adoption, plan_undo
 from cronward.crontab.rewrite.saving import CrontabChange
 from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.syntax.parser import CronEntry
+from cronward.crontab.syntax.parser import CronEntry, Crontab
 from cronward.records.state_dir import usual_state_dir
 
 
-def adopt_crontab(
-    source: CrontabSource, dialect: Dialect, program: str | None = None, *, undo: bool = False
-) -> tuple[CrontabChange, Plan]:
+class Wishes(NamedTuple):
+    """How to adopt."""
+
+    program: str | None = None
+    undo: bool = False
+    timeout: float | None = None
+    include_managed: bool = False
+    will_be_shared: bool = False  # Every user is about to get a copy of the system's config.
+
+
+def adopt_crontab(source: CrontabSource, dialect: Dialect, wishes: Wishes) -> tuple[CrontabChange, Plan]:
     """Read a crontab, and plan its adoption on this machine. `apply_change` writes the result."""
     crontab = load(source, dialect)
-    plan = plan_undo(crontab) if undo else plan_adoption(crontab, this_machine(source, dialect, program))
-    return CrontabChange(source, dialect, crontab.to_bytes(), crontab.to_bytes(plan.changed)), plan
+    return plan_on_this_machine(source, crontab, wishes, () if wishes.undo else _names_elsewhere(source, dialect))
 
 
-def this_machine(source: CrontabSource, dialect: Dialect, program: str | None) -> Machine:
+def plan_on_this_machine(
+    source: CrontabSource, crontab: Crontab, wishes: Wishes, taken: Iterable[str]
+) -> tuple[CrontabChange, Plan]:
+    """Raises if a job that it would wrap could not read its config."""
+    if wishes.undo:
+        plan = plan_undo(crontab)
+    else:
+        machine = this_machine(source, crontab.dialect, wishes.program, taken)
+        if not wishes.include_managed:
+            package = package_of(source.path) if source.path else None
+            is_main = source.system and not source.in_cron_d
+            machine = machine._replace(managed=managed_lines(crontab, package, is_main_crontab=is_main))
+        plan = plan_adoption(crontab, machine, wishes.timeout)
+        if not wishes.program:
+            _refuse_closed_config(source, crontab, plan, wishes)
+    return CrontabChange(source, crontab.dialect, crontab.to_bytes(), crontab.to_bytes(plan.changed)), plan
+
+
+def _refuse_closed_config(source: CrontabSource, crontab: Crontab, plan: Plan, wishes: Wishes) -> None:
+    for entry in (entry for entry in crontab.entries if entry.number in plan.changed):
+        user = entry.user or source.user
+        configs = job_configs(Layer(""), cron_environment(entry.variables, user, crontab.dialect), user)
+        if problem := closed_config(user, configs, will_be_shared=wishes.will_be_shared):
+            if not wishes.will_be_shared:
+                raise CronwardError(f"Nothing was changed. {problem}")
+            del plan.changed[entry.number]  # The file is one that the user has named, and others' jobs can go ahead.
+            plan.left[entry.number] = problem
+
+
+def this_machine(source: CrontabSource, dialect: Dialect, program: str | None, taken: Iterable[str] = ()) -> Machine:
     def lock_file(entry: CronEntry, name: str) -> str:
         return f"{_lock_prefix(entry.user or source.user, entry.variables)}{name}.lock"
 
     def config_problems(entry: CronEntry) -> list[str]:
         """Not checked under --program: the crontab may be for another machine, with other config files."""
+        if program:
+            return []
         user = entry.user or source.user
-        return [] if program else _usual(user, cron_environment(entry.variables, user, dialect)).problems
+        settings, problems = _usual(user, cron_environment(entry.variables, user, dialect))
+        if settings.state_dir and (closed := denied(user, settings.state_dir, os.W_OK)):
+            problems.append(f"{user} cannot use the state directory {settings.state_dir}: {closed} is closed to them.")
+        return problems
 
-    taken = set(_taken_names(source, dialect))
+    configs = job_configs(Layer(""), os.environ, source.user)
+    names = {*taken, *(name for config in configs for name in config.jobs if resolve(name, configs).settings.argv)}
     root = account("root") if dialect.is_busybox and not program else None
     shell = root.pw_shell if root else "/bin/sh"
-    return Machine(source.user, lambda user: program_for(user, program), lock_file, taken, config_problems, shell)
+    return Machine(source.user, lambda user: program_for(user, program), lock_file, names, config_problems, shell)
 
 
 @cache
@@ -86,10 +132,12 @@ def _lock_prefix(user: str, environment: Mapping[str, str]) -> str:
     return f"{usual.replace('/var/tmp/', '/var/lib/') if about_to_be_provided else usual}/"
 
 
-def _taken_names(source: CrontabSource, dialect: Dialect) -> Iterator[str]:
+def names_in(crontab: Crontab, source: CrontabSource) -> Iterator[str]:
+    return (job.name for job in wrapped_jobs(crontab, source.user) if job.name)
+
+
+def _names_elsewhere(source: CrontabSource, dialect: Dialect) -> Iterator[str]:
     """Two jobs of one name would share a lock and a history, even from two files."""
     for other, crontab in readable_crontabs(dialect):
         if not source.replaces(other):
-            yield from (job.name for job in wrapped_jobs(crontab, other.user) if job.name)
-    configs = job_configs(Layer(""), os.environ, source.user)
-    yield from (name for config in configs for name in config.jobs if resolve(name, configs).settings.argv)
+            yield from names_in(crontab, other)

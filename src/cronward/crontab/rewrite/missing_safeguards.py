@@ -13,6 +13,7 @@ from cronward.crontab.machine.sources import CrontabSource, readable_crontabs
 from cronward.crontab.rewrite.saving import CrontabChange
 from cronward.crontab.syntax.parser import Crontab
 from cronward.host.config_files import SYSTEM_CONFIG
+from cronward.jobs.sharing import absent_watch
 
 
 def missing_safeguards(change: CrontabChange, caller: Mapping[str, str]) -> Iterator[str]:
@@ -30,7 +31,7 @@ def missing_safeguards(change: CrontabChange, caller: Mapping[str, str]) -> Iter
             + (f" Cron does not see your shell's {unseen[0]}." if unseen else "")
         )
     unwatched = {job.user for job, settings in jobs if not (settings.monitor or settings.heartbeat)}
-    if unwatched and (unwatched := _without_watcher(unwatched, crontab, source)):
+    if unwatched and absent_watch() and (unwatched := _without_watcher(unwatched, crontab, source)):
         first = next(job for job, _ in jobs if job.user in unwatched)
         program = first.command.words[-len(first.words) - 1].text
         user = f"{first.user} " if crontab.system else ""

@@ -12,13 +12,15 @@ from typing import BinaryIO, NamedTuple
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import Layer, environment_layer
 from cronward.crontab.analysis.wrapped_jobs import wrapped_jobs
+from cronward.crontab.machine.config_access import jobs_by_user, needs_copy
 from cronward.crontab.machine.environment import account
 from cronward.crontab.machine.sources import STDIN, CrontabSource, read, run_crontab
 from cronward.crontab.syntax.dialects import Dialect
 from cronward.crontab.syntax.parser import Crontab, parse_crontab
-from cronward.host.config_files import Sources
+from cronward.host.config_files import SYSTEM_CONFIG, Sources
 from cronward.host.files import explain_os_error
 from cronward.host.users import user_name
+from cronward.jobs.sharing import is_shared, share_config
 from cronward.records.state_dir import StateDir, provide_state_dir
 
 
@@ -45,9 +47,21 @@ def apply_change(change: CrontabChange, flags: Layer, *, for_other_user: bool = 
     if problems := environment_layer(os.environ).problems:
         raise CronwardError(problems[0])
     made = _provide_state_dirs(change)  # First, or a job that fires at once would keep its records in /var/tmp.
+    _share_tables(change)
     named = Sources(flags, os.environ).resolve("").settings.state_dir
     own = named and (not os.path.exists(named) or os.stat(named).st_uid == os.geteuid()) and not for_other_user
     return Saved(made, save(change.source, change.old, change.new, StateDir(named if own else None)))
+
+
+def _share_tables(change: CrontabChange) -> None:
+    """As root, let the user of each new job read its table of the config, with the lock's URL if it has one."""
+    if os.geteuid() != 0 or not is_shared() or not os.path.exists(SYSTEM_CONFIG):
+        return
+    old = parse_crontab(change.old, change.dialect, system=change.source.system)
+    before = {(job.user, job.name) for job in wrapped_jobs(old, change.source.user)}
+    after = wrapped_jobs(change.crontab, change.source.user)
+    if new := jobs_by_user(job for job in after if (job.user, job.name) not in before and needs_copy(job)):
+        share_config(new)
 
 
 def _provide_state_dirs(change: CrontabChange) -> list[str]:

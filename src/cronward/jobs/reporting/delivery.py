@@ -38,13 +38,23 @@ _POLL = 0.2
 _TO_ASK = 1.5  # for all monitors together, so that a dead one leaves the time to send
 _SENDERS_AT_ONCE = 16
 
+ViaRoot = Callable[[Channel, Sequence[Alert], float], list[Receipt]]  # sends to a stand-in, by an uptime
 
-def deliver(history: History, log: Log, settings_of: Callable[[str], Settings], deadline: float, job: str = "") -> None:
+
+def deliver(
+    history: History,
+    log: Log,
+    settings_of: Callable[[str], Settings],
+    deadline: float,
+    job: str = "",
+    via_root: ViaRoot | None = None,
+) -> None:
     """Each channel has a thread, so a slow one delays no other. Returns by the uptime `deadline`.
 
     `job` is the one whose run this is. Without it, as in `watch`, this waits its turn for any job's alerts.
+    Without `via_root`, alerts for a stand-in go on waiting.
     """
-    _Round(history, log, settings_of, deadline, job).go()
+    _Round(history, log, settings_of, deadline, job, via_root).go()
 
 
 def deliver_for_run(job: Job, deadline: float) -> None:
@@ -78,26 +88,51 @@ def _look(db: Connection, channel: str, caller: Caller) -> Outlook:
     return outbox_turns.look(db, channel, caller, time.time())
 
 
+def leave_test(job: Job, stand_in: Channel, test: Alert) -> str | None:
+    """Store a test for root's `watch` to send. Returns what keeps earlier alerts from that channel, if anything."""
+    job.state.prepare()
+    waiting = job.history.read(lambda db: outbox.waiting_for(db, stand_in.stored))
+    if not any(delivery.read().kind == "test" for delivery in waiting):
+        job.history.write(lambda db: outbox.add(db, test._replace(job=job.name), stand_in.stored))
+    return next((f"At the last try, {each.error}" for each in waiting if each.error), None)
+
+
 class _Round:
     def __init__(
-        self, history: History, log: Log, settings_of: Callable[[str], Settings], deadline: float, job: str
+        self,
+        history: History,
+        log: Log,
+        settings_of: Callable[[str], Settings],
+        deadline: float,
+        job: str,
+        via_root: ViaRoot | None,
     ) -> None:
+        self._via_root = via_root
         self._history, self._log, self._settings_of, self._deadline = history, log, settings_of, deadline
         self._caller = Caller(RUNNER, job, since=time.time())
         self._senders = threading.Semaphore(_SENDERS_AT_ONCE)
 
     def go(self) -> None:
         own = self._channels_of(self._caller.job) if self._caller.job else []
+        if self._via_root:
+            self._add_new_stand_ins()
         outlooks = self._history.read(self._look_at_all)
         if self._follow_config(outlooks, own) | self._ask_monitors(outlooks):
             outlooks = self._history.read(self._look_at_all)
         threads = [
             Background(partial(self._serve, channel, outlooks[channel]))
             for channel in sorted(outlooks, key=lambda channel: channel not in own)
-            if outlooks[channel].turn.alerts or self._is_last_in_line(outlooks[channel])
+            if (outlooks[channel].turn.alerts or self._is_last_in_line(outlooks[channel]))
+            and (self._via_root or not Channel.from_stored(channel).is_stand_in)
         ]
         for thread in threads:
             thread.result(self._deadline + 1 - uptime())
+
+    def _add_new_stand_ins(self) -> None:
+        """A run's copy of the config may have been a minute old, and lacked a channel that root had just added."""
+        for job in filter(None, self._history.read(outbox.waiting_jobs)):
+            if stand_ins := [channel.stored for channel in channels_of(self._settings_of(job)) if channel.is_stand_in]:
+                self._history.write(partial(outbox.spread_untried, job=job, channels=stand_ins))
 
     def _look_at_all(self, db: Connection) -> dict[str, Outlook]:
         return {channel: _look(db, channel, self._caller) for channel in outbox.waiting_channels(db)}
@@ -197,7 +232,10 @@ class _Round:
 
     def _send(self, claim: Claim) -> None:
         channel, alerts = Channel.from_stored(claim.channel), [each.read() for each in claim.deliveries.values()]
-        given = send(channel, alerts, min(self._deadline - uptime(), _LONGEST_SEND), machine_zone().zone)
+        if self._via_root and channel.is_stand_in:
+            given = self._via_root(channel, alerts, self._deadline)
+        else:
+            given = send(channel, alerts, min(self._deadline - uptime(), _LONGEST_SEND), machine_zone().zone)
         masked = {cause: one_line(self._log.masker.mask(cause)) for cause in {receipt.cause for receipt in given}}
         receipts = [receipt._replace(cause=masked[receipt.cause]) for receipt in given]
         self._history.write(lambda db: outbox_turns.record(db, claim, receipts, time.time()))

@@ -1,0 +1,59 @@
+"""Whether a job's user gets the config that root sees."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from cronward.core.settings.config import Config
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
+from cronward.crontab.machine.access import denied
+from cronward.crontab.machine.daemon import installed_dialect
+from cronward.crontab.machine.environment import account
+from cronward.crontab.machine.sources import readable_crontabs
+from cronward.host.config_files import COMMON_COPY, SYSTEM_CONFIG, load_copy
+
+
+def closed_config(user: str, configs: Sequence[Config], *, will_be_shared: bool = False) -> str | None:
+    """Why every job of this user would exit 125, though the caller can read these files."""
+    for config in (config for config in configs if not config.is_copy and os.path.exists(config.path)):
+        is_system = config.path == SYSTEM_CONFIG
+        if not (is_system and (will_be_shared or os.path.exists(COMMON_COPY))) and denied(user, config.path, os.R_OK):
+            remedy = " To let them run without seeing its secrets: sudo cronward setup --write" if is_system else ""
+            return f"{user} cannot read {config.path}, so each of their jobs exits 125 and does not run.{remedy}"
+    return None
+
+
+def withheld_table(job: WrappedJob) -> str | None:
+    """For root: why the user's copy of the config does not let this job run."""
+    if os.geteuid() != 0 or not job.name or not needs_copy(job) or not (copy := _copy_for(job.user)):
+        return None
+    return next((why for table, why in copy.syntax_errors if table == ("jobs", job.name)), None)
+
+
+def needs_copy(job: WrappedJob) -> bool:
+    named = job.flags.given.get("config") or job.environment.get("CRONWARD_CONFIG", "").strip()
+    reads_it = named in ("", SYSTEM_CONFIG) and os.path.exists(SYSTEM_CONFIG)
+    return reads_it and bool(denied(job.user, SYSTEM_CONFIG, os.R_OK))
+
+
+def users_shut_out() -> set[str]:
+    """For root: the users who have a crontab line that needs the system's config, and may not read it."""
+    denied.cache_clear()  # `watch --every` asks again.
+    account.cache_clear()
+    crontabs = readable_crontabs(installed_dialect()) if os.path.exists(SYSTEM_CONFIG) else ()
+    return {job.user for source, crontab in crontabs for job in wrapped_jobs(crontab, source.user) if needs_copy(job)}
+
+
+def jobs_by_user(jobs: Iterable[WrappedJob]) -> Mapping[str, list[str]]:
+    names = defaultdict(list)
+    for job in jobs:
+        if job.name:
+            names[job.user].append(job.name)
+    return names
+
+
+@cache
+def _copy_for(user: str) -> Config | None:
+    found = account(user)
+    return load_copy(found.pw_uid) if found else None
