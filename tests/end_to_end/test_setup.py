@@ -258,6 +258,18 @@ def test_at_a_terminal_it_asks_for_the_channel_and_with_systemd_it_installs_the_
     assert server.files("/etc/systemd/system", "/etc/cron.d").count("cronward") == 0
 
 
+def test_with_busybox_watch_is_a_line_in_roots_crontab(server, webhook):
+    server.cron.shell(f"cp {need('busybox')} /run; mount -t tmpfs none /usr/sbin; ln -s /run/busybox /usr/sbin/crond")
+    server.cron.set_crontab("SHELL=/bin/sh\n0 1 * * * /var/www/feeds")
+    before = server.crontabs()
+    server("setup", "--alert", webhook.url, "--write")
+    crontab = server.cron.path(f"{SPOOL}/root").read_text()
+    assert (crontab.count(" watch --all-users"), crontab.count(" run feeds ")) == (1, 1)
+    assert "nothing to change" in server("setup", "--write")
+    server("setup", "--undo", "--write")
+    assert server.crontabs() == before
+
+
 def read_until(terminal, words):
     screen = ""
     while words not in screen:

@@ -1,5 +1,6 @@
 """The plan of `setup`, and its steps. They are in an order that leaves no job silent if one of them fails."""
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator
@@ -57,13 +58,12 @@ def plan_setup(config: ConfigChange, dialect: Dialect, wishes: Wishes) -> Setup:
     adoptions = adopt_all(dialect, wishes._replace(will_be_shared=True))
     jobs = [job for adoption in adoptions.crontabs for job in adoption.jobs]
     grants = dict(jobs_by_user(jobs))
-    readers = []
-    if config.old is not None:
-        # Jobs that no crontab shows, such as an application's, keep the tables that their user can read today.
-        for uid in users_with_state():
-            if not denied(user := user_name(uid), SYSTEM_CONFIG, os.R_OK):
-                grants[user] = [*grants.get(user, ()), *StateDir(uid=uid).jobs()]
-        readers = [user for user in grants if user != "root" and not denied(user, SYSTEM_CONFIG, os.R_OK)]
+    for uid in users_with_state():  # For jobs that no crontab shows, such as an application's.
+        with contextlib.suppress(OSError):
+            if names := StateDir(uid=uid).jobs():
+                grants[user_name(uid)] = [*grants.get(user_name(uid), ()), *names]
+    others = [user for user in grants if user != "root" and config.old is not None]
+    readers = [user for user in others if not denied(user, SYSTEM_CONFIG, os.R_OK)]
     watcher = plan_watcher(dialect, program_for("root", wishes.program))
     return Setup(config, sharing.plan_copies(config.new, grants), watcher, adoptions, jobs, readers)
 
@@ -102,7 +102,7 @@ def apply_setup(setup: Setup) -> Iterator[str]:
             journal.jobs[user] = sorted({*journal.jobs.get(user, ()), *names})
     journal.store()
 
-    if setup.watcher.is_needed:
+    if setup.watcher.is_needed and not setup.watcher.line:
         install_watcher(setup.watcher)
         yield f"Installed {setup.watcher.place}."
     sharing.share_config(setup.copies.sharing.grants, config.new)
@@ -116,6 +116,9 @@ def apply_setup(setup: Setup) -> Iterator[str]:
         if plan.changed:
             backup = apply_change(change, Layer(""), for_other_user=True).backup
             yield f"Wrote {change.source.name}. The old one is in {backup}."
+    if setup.watcher.line:  # Last, since root's crontab must not change between its plan and its adoption.
+        install_watcher(setup.watcher)
+        yield f"Added watch to {setup.watcher.place}."
 
 
 def register_jobs(setup: Setup) -> list[Registered | LeftOut | NotRegistered]:
