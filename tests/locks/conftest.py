@@ -3,7 +3,8 @@ import uuid
 import pytest
 
 from tests.support.hosts import Host
-from tests.support.proxy import Proxy
+from tests.support.proxy import Proxy, SentinelProxy
+from tests.support.servers import SentinelGroup
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def hosts(tmp_path, server, key):
 
 @pytest.fixture
 def proxy(server):
-    with Proxy(server.port) as proxy:
+    with SentinelProxy(server) if isinstance(server, SentinelGroup) else Proxy(server.port) as proxy:
         yield proxy
 
 

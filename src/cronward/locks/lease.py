@@ -5,6 +5,8 @@ import mmap
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.store_url import StoreUrl, parse_store_url
@@ -21,8 +23,10 @@ from cronward.locks.protocol import (
     StopTimes,
     decide,
     renewal_interval,
+    still_held,
     stop_times,
 )
+from cronward.locks.session_lock import SessionLock, Sessions, extension_of, wait_out, with_extension
 from cronward.locks.stores.store import TIMEOUT, Fault, Store, StoreError, load_driver
 
 LONGEST_KEY = 255
@@ -44,18 +48,21 @@ class Lease:
         self._key = key
         self._request = request
         self._connect = load_driver(url)
+        self._extension = extension_of(request.owner)
+        self._session_lock = SessionLock(partial(self._connect, url), key, self._extension)
         self._idle: list[Store] = []
         self._mutex = threading.Lock()
         self._over = threading.Event()
         # In memory that a fork shares, so that the guard can stop the job of a supervisor that is stuck.
         self._deadline = memoryview(mmap.mmap(-1, 8)).cast("d")
+        self._extended_to = memoryview(mmap.mmap(-1, 8)).cast("d")
         self._released = mmap.mmap(-1, 1)
         self._deadline[0] = asked + length
 
     @property
     def deadline(self) -> float:
         """By `uptime`. Until then, no other host can have the lease."""
-        return self._deadline[0]
+        return max(self._deadline[0], self._extended_to[0])
 
     @property
     def released(self) -> bool:
@@ -64,7 +71,10 @@ class Lease:
 
     def stop_times(self, kill_after: float) -> StopTimes:
         """When the job must get TERM and KILL, unless a renewal comes first."""
-        return stop_times(self.deadline, self.length, kill_after)
+        return max(
+            stop_times(self._deadline[0], self.length, kill_after),
+            stop_times(self._extended_to[0], self._extension, kill_after),
+        )
 
     def keep(self, wake: Callable[[], None]) -> None:
         """Renew in the background until `release`. Another thread calls `wake` if the lease turns out to be lost."""
@@ -78,6 +88,7 @@ class Lease:
             idle, self._idle = self._idle, []
         for store in idle:
             store.close()
+        self._session_lock.let_go()
         in_time, tries = uptime() < self.deadline, 0
 
         def release(store: Store) -> bool:
@@ -116,6 +127,7 @@ class Lease:
         try:
             asked = uptime()
             ours = store.renew(self._key, self._request.owner, self._request.lease_ms)
+            self._session_lock.let_go()
             with self._mutex:
                 if self._over.is_set():
                     return
@@ -124,13 +136,28 @@ class Lease:
                     self._over.set()
                     wake()
                     return
-                self._deadline[0] = max(self.deadline, asked + self.length)
+                self._deadline[0] = max(self._deadline[0], asked + self.length)
                 self.trouble = None
                 if reused := not self._idle:
                     self._idle.append(store)
+        except StoreError as error:
+            if error.fault is Fault.TABLE_LOCKED and self._extension:
+                self._extend()
+            raise
         finally:
             if not reused:
                 store.close()
+
+    def _extend(self) -> None:
+        """Go on without a renewal, by the rules in `session_lock`."""
+        asked = uptime()
+        held = self._session_lock.confirm()
+        with self._mutex:
+            # Past the deadline, another host may have had the session lock and taken the row in the meantime.
+            if self._over.is_set() or uptime() >= self.deadline:
+                self._session_lock.let_go()
+            elif held:
+                self._extended_to[0] = max(self._extended_to[0], asked + self._extension)
 
     def _loss(self) -> str:
         return (
@@ -150,41 +177,76 @@ def take_lease(
     store_url = parse_store_url(url)
     _check_key(key)
     _check_files(store_url)
+    owner = os.urandom(16).hex()
     request = Request(
-        owner=os.urandom(16).hex(),
+        owner=with_extension(owner, lease) if store_url.kind == "MySQL" else owner,
         holder=one_line(holder, 255),
         lease_ms=math.ceil(lease * 1000) + 1,  # Stores round their clocks down.
         slot_ms=None if slot is None else round(slot * 1000),
         force=force,
     )
+    taker = _Taker(store_url, key, request, lease, clock_offset)
+    try:
+        result = ask(store_url, taker.take, within=TAKE_WITHIN)
+        while isinstance(result, _Abandoned):
+            result = ask(store_url, partial(taker.take_over, result), within=TAKE_WITHIN + result.extension)
+    except StoreError as error:
+        doubt = _IN_DOUBT if taker.in_doubt and error.may_pass and slot is not None else ""
+        raise CronwardError(f"Could not take the shared lock. {error}{doubt}") from None
+    return result
 
-    in_doubt = False
 
-    def take(store: Store) -> Lease | Refusal:
-        nonlocal in_doubt
+class _Abandoned(NamedTuple):
+    """An entry that expired unreleased, and whose holder may yet count on an extension."""
+
+    extension: float
+    refusal: Refusal
+
+
+class _Taker:
+    def __init__(self, url: StoreUrl, key: str, request: Request, lease: float, clock_offset: float) -> None:
+        self.in_doubt = False  # Whether a write may have been granted without our knowing.
+        self._url = url
+        self._key = key
+        self._request = request
+        self._lease = lease
+        self._clock_offset = clock_offset
+
+    def take(self, store: Store, waited: float = 0) -> Lease | Refusal | _Abandoned:
+        url, key, request, lease = self._url, self._key, self._request, self._lease
         for _ in range(_ROUNDS):
             asked = uptime()
             entry, store_now = store.read(key)
-            host_now = uptime() + clock_offset
-            _check_format(store_url, key, entry)
-            if slot is not None:
-                _check_clocks(store_url, key, entry, request, store_now / 1000, max(slot, asked + clock_offset))
+            host_now = uptime() + self._clock_offset
+            _check_format(url, key, entry)
+            if request.slot_ms is not None:
+                latest = max(request.slot_ms / 1000, asked + self._clock_offset)
+                _check_clocks(url, key, entry, request, store_now / 1000, latest)
             verdict = decide(entry, request, store_now, host_now)
             if isinstance(verdict, Refusal):
                 return verdict
-            in_doubt = True
-            # A write that the network delays must not take effect after we have given up on it.
-            written = store.replace(key, entry, verdict, before=store_now + TIMEOUT * 1000)
+            extension = extension_of(entry.owner) if entry.expires_at and entry.owner != request.owner else 0
+            if extension > waited and isinstance(store, Sessions) and store.has_one_writer():
+                refusal = still_held(entry, store_now, host_now)
+                return refusal if store.is_session_locked(key) else _Abandoned(extension, refusal)
             # A grant that came so slowly that little of it is left is asked for again.
-            if written and uptime() - asked < lease / 2:
-                return Lease(store_url, key, request, length=lease, fence=verdict.fence, asked=asked)
-        raise StoreError(store_url, Fault.BUSY, f"it did not grant a --lease of {format_duration(lease)} in time")
+            if self._write(store, entry, verdict, store_now) and uptime() - asked < lease / 2:
+                return Lease(url, key, request, length=lease, fence=verdict.fence, asked=asked)
+        raise StoreError(url, Fault.BUSY, f"it did not grant a --lease of {format_duration(lease)} in time")
 
-    try:
-        return ask(store_url, take, within=TAKE_WITHIN)
-    except StoreError as error:
-        doubt = _IN_DOUBT if in_doubt and error.may_pass and slot is not None else ""
-        raise CronwardError(f"Could not take the shared lock. {error}{doubt}") from None
+    def take_over(self, abandoned: _Abandoned, store: Store) -> Lease | Refusal | _Abandoned:
+        if not wait_out(self._url, store, self._key, abandoned.extension):
+            return abandoned.refusal
+        return self.take(store, waited=abandoned.extension)
+
+    def _write(self, store: Store, old: LockEntry, new: LockEntry, store_now: int) -> bool:
+        was_in_doubt, self.in_doubt = self.in_doubt, True
+        try:
+            # A write that the network delays must not take effect after we have given up on it.
+            return store.replace(self._key, old, new, before=store_now + TIMEOUT * 1000)
+        except StoreError as error:
+            self.in_doubt = was_in_doubt or error.fault is not Fault.TABLE_LOCKED
+            raise
 
 
 def _check_key(key: str) -> None:

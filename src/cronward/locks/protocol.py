@@ -81,6 +81,11 @@ def decide(entry: LockEntry, request: Request, store_now: int, host_now: float) 
     return granted._replace(slot=request.slot_ms, slot_holder=request.holder, slot_taken_at=store_now)
 
 
+def still_held(entry: LockEntry, store_now: int, host_now: float) -> Refusal:
+    """The refusal for an entry that has expired, but whose holder is known to go on."""
+    return _refusal(entry, held=True, offset=host_now - store_now / 1000)
+
+
 def _refusal(entry: LockEntry, *, held: bool, offset: float) -> Refusal:
     return Refusal(
         held=held,

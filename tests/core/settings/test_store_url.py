@@ -24,6 +24,8 @@ from cronward.core.settings.store_url import parse_store_url
         ("postgresql://app:!Me!@db/app?serverVersion=16&charset=utf8", "PostgreSQL at db:5432", "app", "!Me!", "app"),
         ("postgres://me@server:pw@db:6432/shop?pgbouncer=true", "PostgreSQL at db:6432", "me@server", "pw", "shop"),
         ("postgresql+asyncpg://me@a,b:5433/shop", "PostgreSQL at a:5432, b:5433", "me", "", "shop"),
+        ("postgresql://me@/shop?host=a:5432&host=b:5433", "PostgreSQL at a:5432, b:5433", "me", "", "shop"),
+        ("redis:?host[cache]&auth[]=me&auth[]=pw&dbindex=3", "Redis at cache:6379", "me", "pw", "3"),
         ("postgresql:///shop", "PostgreSQL at its default socket", "", "", "shop"),
         ("postgresql://%2Frun%2Fpostgresql/shop", "PostgreSQL at /run/postgresql", "", "", "shop"),
         ("jdbc:postgresql://db/shop?user=me@corp&password=pw", "PostgreSQL at db:5432", "me@corp", "pw", "shop"),
@@ -35,6 +37,27 @@ from cronward.core.settings.store_url import parse_store_url
 def test_it_reads_the_urls_of_real_env_files(text, shown, user, password, database):
     url = parse_store_url(text)
     assert (str(url), url.user, url.password, url.database) == (shown, user, password, database)
+
+
+@pytest.mark.parametrize(
+    ("text", "login", "database", "sentinels_login"),
+    [
+        ("redis:?host[a:26379]&host[b:26380]&redis_sentinel=main", ":", "", ":"),
+        ("redis:?host%5Ba%5D&host%5Bb:26380%5D=&sentinel=main&auth=p@w&dbindex=2", ":p@w", "2", ":"),
+        ("redis:me:pw@?host[a]&host[b:26380]&redis_sentinel=main&auth[]=eye&auth[]=s@p", "me:pw", "", "eye:s@p"),
+        ("redis://pw@a:26379/1?host[b:26380]&sentinel_master=main&auth=sp&redis_cluster=0", ":pw", "1", ":sp"),
+        ("redis://pw@a:26379,redis://pw@b:26380?sentinel_master=main", ":pw", "", ":"),
+        ("tcp://a:26379?timeout=0.1, tcp://b:26380?replication=sentinel&service=main&password=pw", ":pw", "", ":"),
+        ("redis://a,b:26380?sentinel_service=main&sentinel_username=eye&sentinel_password=s@p", ":", "", "eye:s@p"),
+        ("redis+sentinel://me:pw@a,b:26380/main/3", "me:pw", "3", ":"),
+        ("redis-sentinel://:pw@a,b:26380/3?sentinelMasterId=main", ":pw", "3", ":"),
+    ],
+)
+def test_it_reads_each_frameworks_way_to_name_sentinels(text, login, database, sentinels_login):
+    url = parse_store_url(text)
+    assert str(url) == "Redis Sentinel for main at a:26379, b:26380"
+    assert (f"{url.user}:{url.password}", url.database) == (login, database)
+    assert f"{url.sentinel.user}:{url.sentinel.password}" == sentinels_login
 
 
 @pytest.mark.parametrize(
@@ -50,6 +73,10 @@ def test_it_reads_the_urls_of_real_env_files(text, shown, user, password, databa
         ("postgres://h/d", ""),
         ("postgres://h/d?sslmode=require", "require"),
         ("postgres://h/d?sslmode=disable", "disable"),
+        ("postgres://h/d?ssl=true", "require"),
+        ("postgres://h/d?ssl=true&sslmode=verify-full", "verify-full"),
+        ("postgres://h/d?ssl=true&sslrootcert=system", "verify-full"),
+        ("rediss+sentinel://h/main", "verify-full"),
         ("mysql://h/d?ssl-mode=REQUIRED", "require"),
         ("mysql://h/d?sslMode=VERIFY_CA", "verify-ca"),
         ("mysql://h/d?ssl_ca=/ca.pem", "verify-full"),
@@ -67,8 +94,11 @@ def test_tls_that_is_asked_for_is_verified_unless_the_url_says_otherwise(text, m
     [
         ("hunter2", "names no store"),
         ("mongodb://me:hunter2@db/shop", "names no store"),
-        ("redis+sentinel://:hunter2@a/main", "names no store"),
-        ("redis://:hunter2@a?redis_sentinel=main", "Sentinel or Cluster"),
+        ("redis+sentinel://:hunter2@a", "names no service"),
+        ("tcp://a?password=hunter2&replication=sentinel", "names no service"),
+        ("redis+cluster://:hunter2@a", "names no store"),
+        ("redis:hunter2@?host[a]&host[b]&redis_cluster=1", "Redis Cluster"),
+        ("redis:hunter2@?host[a]&host[b]", "add .redis_sentinel"),
         ("redis://:hunter2@a,b", "several hosts"),
         ("redis://:hunter2", "no valid host and port"),
         ("redis://:hunter2@cache:99999", "no valid host and port"),
@@ -101,7 +131,10 @@ def test_a_password_written_as_it_is_survives(password):
     assert (url.password, str(url), url.tls.mode) == (password, "PostgreSQL at db:5432", "require")
 
 
-@given(st.sampled_from(["redis://", "postgres://", "mysql://", "unix:/"]), st.text("a1@:/?#&=%[],.\n²"))
+@given(
+    st.sampled_from(["redis://", "postgres://", "mysql://", "unix:/", "redis:?host[", "redis+sentinel://"]),
+    st.text("a1@:/?#&=%[],.\n²"),
+)
 def test_any_text_is_read_or_refused(scheme, rest):
     try:
         url = parse_store_url(scheme + rest)

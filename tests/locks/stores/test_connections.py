@@ -1,6 +1,7 @@
 """Ways to reach a store, and what a person is told when one does not work."""
 
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from tests.support.hosts import each_store
 from tests.support.leases import at_once, failure, in_clear, take
 from tests.support.proxy import Proxy
 from tests.support.servers import PASSWORD, Postgres, Redis
-from tests.support.system import free_port, wait_for
+from tests.support.system import free_port, need, wait_for
 
 ODD_PASSWORD = "p@ss/wö?rd#%zz:+ &€"
 MANUAL = ROOT / "docs/several-servers.md"
@@ -63,6 +64,8 @@ def other_ca(tmp_path):
         ("redis", "unix://:{password}@{s.socket}?db=0"),
         ("postgres", "postgresql+psycopg://app:{password}@127.0.0.1:{s.port}/app?serverVersion=15&charset=utf8"),
         ("postgres", "postgres://app:{password}@127.0.0.1:{s.port}/app?sslmode=verify-full&sslrootcert={s.ca}"),
+        ("postgres", "postgresql://app:{password}@127.0.0.1:{s.port}/app?ssl=true"),
+        ("sentinel", "redis:{password}@?host[{s.addresses[0]}]&redis_sentinel=mymaster"),
         ("postgres", "pgsql://app:{password}@/app?host={s.socket}&port={s.port}"),
         ("mariadb", "mysql2://app:{password}@127.0.0.1:{s.port}/app?serverVersion=mariadb-10.11&charset=utf8mb4"),
         ("mariadb", "mariadb://app:{password}@127.0.0.1:{s.port}/app?ssl-mode=VERIFY_IDENTITY&ssl-ca={s.ca}"),
@@ -92,6 +95,43 @@ def test_the_systems_authorities_are_trusted(redis, postgres, mariadb, key, monk
     for url, server in ((secure_redis, redis), (postgres.url, postgres), (mariadb.url, mariadb)):
         monkeypatch.setenv("SSL_CERT_FILE", str(server.ca))
         assert isinstance(take(f"{url}?sslrootcert=system", key), Lease)
+
+
+def test_a_folder_of_authorities_is_trusted_without_a_bundle(postgres, mariadb, other_ca, key, monkeypatch, tmp_path):
+    folder = tmp_path / "certs"
+    folder.mkdir()
+    monkeypatch.setenv("SSL_CERT_DIR", f"{tmp_path}/missing:{folder}")
+    for server in (postgres, mariadb):
+        url = f"{server.url}?sslrootcert=system"
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        assert "over TLS" in failure(url, key)
+        shutil.copy(server.ca, folder / f"{server.scheme}.pem")
+        subprocess.run([need("openssl"), "rehash", folder], check=True)
+        assert isinstance(take(url, key), Lease)
+        monkeypatch.setenv("SSL_CERT_FILE", str(other_ca))
+        assert take(url, key).held
+
+
+def test_localhost_is_the_socket_where_tcp_does_not_work(mariadb, name, key, monkeypatch, tmp_path):
+    mariadb.admin(f"GRANT ALL ON app.* TO {name}@localhost IDENTIFIED BY '{PASSWORD}'")
+    over_tcp = mariadb.url.replace("127.0.0.1", "localhost")
+    socket_only = over_tcp.replace("app:", f"{name}:")
+    monkeypatch.setenv("MYSQL_UNIX_PORT", str(tmp_path / "missing.sock"))
+    works(over_tcp, key)
+    assert "unix_socket=PATH" in failure(socket_only, key)
+    monkeypatch.delenv("MYSQL_UNIX_PORT")
+    monkeypatch.setattr(mysql_store, "SOCKETS", (str(tmp_path / "missing.sock"), str(mariadb.socket)))
+    works(socket_only, key, same_as=mariadb.url)
+    assert "refused the login" in failure(socket_only.replace("localhost", "127.0.0.1"), key)
+    another_server = over_tcp.replace(f":{mariadb.port}", f":{free_port()}")
+    assert "cannot be reached" in failure(another_server, key)
+
+
+def test_a_mariadb_account_may_use_ed25519(mariadb, name, key):
+    mariadb.admin("INSTALL SONAME 'auth_ed25519'")
+    mariadb.admin(f"GRANT ALL ON app.* TO {name} IDENTIFIED VIA ed25519 USING PASSWORD('{ODD_PASSWORD}')")
+    works(f"mysql://{name}:{quote(ODD_PASSWORD, safe='')}@127.0.0.1:{mariadb.port}/app", key, same_as=mariadb.url)
+    assert "refused the login" in failure(mariadb.url.replace("app:", f"{name}:"), key)
 
 
 def test_a_client_certificate_is_presented(mariadb, name, key, tmp_path):

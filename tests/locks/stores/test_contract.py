@@ -20,7 +20,7 @@ from tests.support.system import wait_for
 SLOT = 1_700_000_040
 
 
-@pytest.fixture(params=["redis", "postgres", "pgbouncer", "mariadb"])
+@pytest.fixture(params=["redis", "sentinel", "postgres", "pgbouncer", "mariadb"])
 def server(request):
     return request.getfixturevalue(request.param)
 

@@ -16,6 +16,7 @@ _KINDS = {
     **dict.fromkeys(("postgresql", "postgres", "pgsql", "pdo-pgsql", "postgis"), "PostgreSQL"),
     **dict.fromkeys(("mysql", "mysql2", "mariadb", "pdo-mysql", "mysqli", "trilogy"), "MySQL"),
 }
+_SENTINEL_PORT = 26379
 _PORTS = {"Redis": 6379, "PostgreSQL": 5432, "MySQL": 3306}
 
 # Each framework's names for a query parameter, in lower case and without `-` or `_`.
@@ -36,12 +37,25 @@ _SPELLINGS = {
     "key": ("sslkey", "sslkeyfile", "ssl[localpk]"),
     "key_password": ("sslpassword", "sslkeypassword"),
 }
+_REDIS_SPELLINGS = {
+    "auth": ("auth",),
+    "service": (
+        *("redissentinel", "sentinel", "sentinelmaster", "sentinelservice", "service"),
+        *("sentinelmasterid", "sentinelmastername", "mastername"),
+    ),
+    "replication": ("replication",),
+    "sentinel_user": ("sentineluser", "sentinelusername"),
+    "sentinel_password": ("sentinelpassword", "sentinelauth"),
+}
 _PARAMETERS = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_REDIS_PARAMETERS = {spelling: name for name, spellings in _REDIS_SPELLINGS.items() for spelling in spellings}
+# Symfony's way to write a user and a password.
+_AUTH_ITEMS = {"auth[0]": "auth_user", "auth[user]": "auth_user", "auth[1]": "auth", "auth[pass]": "auth"}
 # Passed on to PostgreSQL's client library as they are.
 _LIBPQ_PARAMETERS = (
     *("options", "hostaddr", "passfile", "service", "target_session_attrs", "channel_binding", "require_auth"),
     *("gssencmode", "krbsrvname", "requirepeer", "sslnegotiation", "sslsni", "sslcrl", "sslcrldir", "sslcertmode"),
-    *("ssl_min_protocol_version", "ssl_max_protocol_version"),
+    *("ssl_min_protocol_version", "ssl_max_protocol_version", "sslcompression", "gsslib", "gssdelegation"),
 )
 _TLS_MODES = {
     **dict.fromkeys(("disable", "disabled"), "disable"),
@@ -51,7 +65,12 @@ _TLS_MODES = {
     "verify-ca": "verify-ca",
     **dict.fromkeys(("verify-full", "verify-identity", "strict", "cert-required"), "verify-full"),
 }
+_YES = ("1", "true", "yes", "on")
 _NO = ("0", "false", "no", "off")
+
+
+class _Unusable(CronwardError):
+    """The end of a sentence that starts with the URL."""
 
 
 class Tls(NamedTuple):
@@ -72,61 +91,102 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class Sentinels(NamedTuple):
+    service: str  # The name under which they watch the primary.
+    user: str
+    password: str
+
+
 class StoreUrl(NamedTuple):
     kind: str  # Redis, PostgreSQL or MySQL.
-    addresses: tuple[Address, ...]  # Only PostgreSQL takes more than one.
+    addresses: tuple[Address, ...]  # Several only for PostgreSQL, or if they are those of Sentinels.
     user: str
     password: str
     database: str
     schema: str
     tls: Tls
     libpq: dict[str, str]
+    sentinel: Sentinels | None
+    names_port: bool
 
     def __repr__(self) -> str:
-        return f"{self.kind} at {', '.join(map(str, self.addresses))}"
+        name = f"Redis Sentinel for {self.sentinel.service}" if self.sentinel else self.kind
+        return f"{name} at {', '.join(map(str, self.addresses))}"
 
     def hide_secrets(self, text: str) -> str:
         """A driver's or a server's words, without the passwords that they may echo."""
-        for secret in filter(None, (self.password, self.tls.key_password)):
+        for secret in filter(None, (self.password, self.tls.key_password, self.sentinel and self.sentinel.password)):
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
         return text
 
 
-def parse_store_url(text: str) -> StoreUrl:
+def store_kind(scheme: str) -> str | None:
+    return _KINDS.get(scheme.strip().lower().removeprefix("jdbc:").partition("+")[0])
+
+
+def parse_store_url(text: str, option: str = "--lock") -> StoreUrl:
+    try:
+        return _parse(text)
+    except _Unusable as error:
+        raise CronwardError(f"The URL of {option} {error}") from None
+
+
+def _parse(text: str) -> StoreUrl:
     if len(text) > LONGEST_URL:
         raise _unusable(f"is longer than {LONGEST_URL:,} characters", "Check what was given.")
-    full_scheme, found, rest = text.strip().removeprefix("jdbc:").partition(":/")
-    scheme, _, driver = full_scheme.lower().partition("+")
-    if not found or scheme not in _KINDS or driver in ("sentinel", "cluster"):
+    full_scheme, _, rest = text.strip().removeprefix("jdbc:").partition(":")
+    scheme, *drivers = full_scheme.lower().replace("-sentinel", "+sentinel").split("+")
+    kind = store_kind(scheme)
+    # Symfony leaves the slashes out when the hosts are in the query: `redis:?host[a]&host[b]`.
+    if not kind or "cluster" in drivers or not (rest.startswith("/") or (kind == "Redis" and "?" in rest)):
         raise _unusable(
             "names no store that cronward knows", "Start it with redis://, rediss://, postgresql:// or mysql://."
         )
-    kind = _KINDS[scheme]
-    login, rest = _split_login(rest[1:] if rest.startswith("/") else "/" + rest)
-    location, _, query = rest.partition("?")
-    hosts, slash, path = location.partition("/")
-    given, libpq = _read_query(query, kind)
+    first, *others = re.split(rf", *{re.escape(full_scheme)}://", rest.removeprefix("//"))
+    login, hosts, path, query = _split_parts(first)
+    for other in others:  # Predis and Symfony Messenger take a whole URL for each Sentinel.
+        other_login, host, other_path, other_query = _split_parts(other)
+        login, path = login or other_login, path or other_path
+        hosts, query = f"{hosts},{host}", f"{query}&{other_query}"
+    given, libpq, more_hosts = _read_query(query, kind)
 
     user, colon, password = login.partition(":")
     if kind == "Redis" and not colon:
         user, password = "", user  # As redis-cli and Symfony read it.
+    user, password = given.get("user") or _decode(user), given.get("password") or _decode(password)
+    if kind == "Redis" and "sentinel" in drivers and not given.get("service"):
+        service, _, path = path.partition("/")
+        given["service"] = _decode(service)
+    sentinel = _sentinels(given, has_password=bool(password)) if kind == "Redis" else None
+    if given.get("auth") and not (sentinel and password):
+        user, password = given.get("auth_user") or user, given["auth"]
     if kind == "Redis" and not hosts and path and not path.isdigit():
-        socket, database = re.fullmatch(r"(.*?)(?:/([0-9]+))?", slash + path, re.DOTALL).groups("")  # type: ignore[union-attr]
+        socket, database = re.fullmatch(r"(.*?)(?:/([0-9]+))?", "/" + path, re.DOTALL).groups("")  # type: ignore[union-attr]
         given.setdefault("socket", _decode(socket))
         path = database
 
     url = StoreUrl(
         kind=kind,
-        addresses=_addresses(hosts, given, kind),
-        user=given.get("user") or _decode(user),
-        password=given.get("password") or _decode(password),
+        addresses=_addresses(",".join(filter(None, [hosts, *more_hosts])), given, kind),
+        user=user,
+        password=password,
         database=given.get("database") or _decode(path.rstrip("/")),
         schema=given.get("schema", ""),
-        tls=_tls(given, kind, encrypted=scheme in ("rediss", "valkeys", "tls") or driver in ("tls", "ssl")),
+        tls=_tls(given, kind, encrypted=scheme in ("rediss", "valkeys", "tls") or bool({"tls", "ssl"} & {*drivers})),
         libpq=libpq,
+        sentinel=sentinel,
+        names_port=bool(given.get("port") or more_hosts or re.search(":[0-9]+(,|$)", hosts)),
     )
     _check_database(url)
     return url
+
+
+def _split_parts(text: str) -> tuple[str, str, str, str]:
+    """The login, the hosts, the path and the query."""
+    login, rest = _split_login(text)
+    location, _, query = rest.partition("?")
+    hosts, _, path = location.partition("/")
+    return login, hosts, path, query
 
 
 def _split_login(rest: str) -> tuple[str, str]:
@@ -135,20 +195,32 @@ def _split_login(rest: str) -> tuple[str, str]:
         return "", rest
     end = rest.rfind("@")
     for parameter in re.finditer(r"[?&]([\w\[\]-]+)=", rest):
-        known = _plain(parameter[1]) in _PARAMETERS or parameter[1] in (*_LIBPQ_PARAMETERS, "application_name")
+        name = _plain(parameter[1]).partition("[")[0]
+        known = name in _PARAMETERS | _REDIS_PARAMETERS or parameter[1] in (*_LIBPQ_PARAMETERS, "application_name")
         if known and parameter.start() < end:
             end = rest.rfind("@", 0, parameter.start())
     return rest[: max(end, 0)], rest[end + 1 :]
 
 
-def _read_query(query: str, kind: str) -> tuple[dict[str, str], dict[str, str]]:
-    """The parameters that matter to a lock. The rest, such as `charset` or `serverVersion`, are the application's."""
-    given, libpq = {}, {}
+def _read_query(query: str, kind: str) -> tuple[dict[str, str], dict[str, str], list[str]]:
+    """The parameters that matter to a lock, those for libpq, and any further hosts.
+
+    The rest, such as `charset` or `serverVersion`, are the application's.
+    """
+    given: dict[str, str] = {}
+    libpq, hosts = {}, []
+    known = _PARAMETERS | _REDIS_PARAMETERS | _AUTH_ITEMS if kind == "Redis" else _PARAMETERS
     for pair in query.split("&"):
         name, _, value = pair.partition("=")
         name = unquote(name)
-        if _plain(name) in _PARAMETERS:
-            given[_PARAMETERS[_plain(name)]] = _decode(value)
+        if kind == "Redis" and name.startswith("host[") and name.endswith("]"):
+            hosts.append(name[5:-1])
+        elif name == "host" and re.fullmatch(r"[\w.-]+:[0-9]+", unquote(value)):
+            hosts.append(unquote(value))
+        elif kind == "Redis" and name == "auth[]":
+            given["auth_user"], given["auth"] = given.get("auth", ""), _decode(value)
+        elif _plain(name) in known:
+            given[known[_plain(name)]] = _decode(value)
         elif kind == "PostgreSQL" and name in _LIBPQ_PARAMETERS:
             libpq[name] = _decode(value)
         elif re.search("ssl|tls", name, re.IGNORECASE):
@@ -156,24 +228,37 @@ def _read_query(query: str, kind: str) -> tuple[dict[str, str], dict[str, str]]:
                 "has a TLS parameter that cronward does not know, and will not ignore",
                 "Use sslmode, sslrootcert, sslcert, sslkey and sslpassword.",
             )
-        elif re.search("sentinel|cluster", name, re.IGNORECASE) and kind == "Redis":
-            raise _unusable("is for Redis Sentinel or Cluster", "Give the address of one primary server.")
-    return given, libpq
+        elif kind == "Redis" and "cluster" in name.lower() and value.lower() not in _NO:
+            raise _unusable("is for Redis Cluster", "Give the address of one primary server, or of its Sentinels.")
+    return given, libpq, hosts
+
+
+def _sentinels(given: dict[str, str], *, has_password: bool) -> Sentinels | None:
+    if not given.get("service"):
+        if "service" in given or given.get("replication") == "sentinel":
+            raise _unusable("is for Redis Sentinel, but names no service", "Add ?redis_sentinel=SERVICE.")
+        return None
+    if has_password and "sentinel_password" not in given:
+        # Beside a password before the `@`, Symfony takes `auth` for the Sentinels'.
+        return Sentinels(given["service"], given.get("auth_user", ""), given.get("auth", ""))
+    return Sentinels(given["service"], given.get("sentinel_user", ""), given.get("sentinel_password", ""))
 
 
 def _addresses(hosts: str, given: dict[str, str], kind: str) -> tuple[Address, ...]:
     if given.get("socket"):
         return (Address(given["socket"], _PORTS[kind]),)
+    of_sentinels = "service" in given
     addresses = []
     for text in hosts.split(","):
-        parts = re.fullmatch(r"(?:\[([0-9A-Za-z:.%]+)\]|([\w.%-]*))(?::([0-9]*))?", text)
-        port = given.get("port") or (parts and parts[3]) or str(_PORTS[kind])
+        parts = re.fullmatch(r"(?:\[([0-9A-Za-z:.%]+)\]|([\w.%/-]*))(?::([0-9]*))?", text)
+        port = given.get("port") or (parts and parts[3]) or str(_SENTINEL_PORT if of_sentinels else _PORTS[kind])
         if not parts or not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 65536:
             raise _unusable("has no valid host and port", "Write it as SCHEME://USER:PASSWORD@HOST:PORT/DATABASE.")
         host = given.get("host") or _decode(parts[1] or parts[2]) or ("" if kind == "PostgreSQL" else "localhost")
         addresses.append(Address(host, int(port)))
-    if len(addresses) > 1 and kind != "PostgreSQL":
-        raise _unusable("names several hosts", "Give the address of the one server that takes writes.")
+    if len(addresses) > 1 and kind != "PostgreSQL" and not of_sentinels:
+        sentinels = " If they are Sentinels, add ?redis_sentinel=SERVICE." if kind == "Redis" else ""
+        raise _unusable("names several hosts", f"Give the address of the one server that takes writes.{sentinels}")
     return tuple(addresses)
 
 
@@ -182,7 +267,9 @@ def _tls(given: dict[str, str], kind: str, *, encrypted: bool) -> Tls:
     word = (given.get("mode") or given.get("tls", "")).lower().replace("_", "-")
     if word in _NO:
         mode = "disable"
-    elif word in ("1", "true", "yes", "on") or word.startswith("{") or (kind == "Redis" and word == "required"):
+    elif word in _YES and kind == "PostgreSQL" and given.get("ca") != "system":
+        mode = "require"  # As PostgreSQL's own client reads `ssl=true`.
+    elif word in _YES or word.startswith("{") or (kind == "Redis" and word == "required"):
         mode = "verify-full"
     elif word in _TLS_MODES:
         mode = _TLS_MODES[word]
@@ -221,4 +308,4 @@ def _decode(text: str) -> str:
 
 
 def _unusable(fault: str, remedy: str) -> CronwardError:
-    return CronwardError(f"The URL of --lock {fault}. {remedy}")
+    return _Unusable(f"{fault}. {remedy}")

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import socket
-import ssl
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,7 +13,8 @@ from psycopg import sql
 from cronward.core.settings.store_url import StoreUrl
 from cronward.locks.calls import wait_until_gone
 from cronward.locks.protocol import FORMAT
-from cronward.locks.stores.sql import COLUMNS, Reply, SqlStore
+from cronward.locks.stores.libpq import connection_options
+from cronward.locks.stores.sql import COLUMNS, LOCK_WAIT, Reply, SqlStore
 from cronward.locks.stores.store import TIMEOUT, Fault, StoreError
 
 DDL = """CREATE TABLE IF NOT EXISTS {table} (
@@ -39,7 +39,7 @@ _FAULTS = {
     "40": Fault.BUSY,
     "42501": Fault.FORBIDDEN,
     "42P01": Fault.NO_TABLE,
-    "55P03": Fault.BUSY,
+    "55P03": Fault.TABLE_LOCKED,
     "57": Fault.UNREACHABLE,
 }
 # A failed connection has no SQLSTATE, only words.
@@ -59,9 +59,13 @@ class PostgresStore(SqlStore):
         self.table = "cronward_locks"
         if url.schema:
             self.table = sql.Identifier(url.schema, self.table).as_string().replace("%", "%%")
+        timeout = TIMEOUT // 2 if len(url.addresses) > 1 else TIMEOUT  # It counts for each host.
         try:
-            # A client-side cursor prepares nothing on the server, which a pooler may swap between statements.
-            self._link = psycopg.connect(autocommit=True, cursor_factory=psycopg.ClientCursor, **_options(url))
+            with connection_options(url) as options:
+                # A client-side cursor prepares nothing on the server, which a pooler may swap between statements.
+                self._link = psycopg.connect(
+                    autocommit=True, cursor_factory=psycopg.ClientCursor, connect_timeout=timeout, **options
+                )
         except (psycopg.Error, OSError, ValueError) as error:
             raise _failure(url, error) from None
 
@@ -78,7 +82,9 @@ class PostgresStore(SqlStore):
     def execute(self, statement: str, values: Mapping[str, object]) -> Reply:
         try:
             with self._time_limit():
-                cursor = self._link.execute(statement, values)
+                # Sent together they are one transaction, so the setting does not stay behind in a pooler's session.
+                cursor = self._link.execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}s'; {statement}", values)
+            cursor.nextset()
             return Reply(cursor.rowcount, cursor.fetchall()[0] if cursor.description else ())
         except (psycopg.Error, OSError, ValueError) as error:
             raise _failure(self.url, error) from None
@@ -109,28 +115,6 @@ class PostgresStore(SqlStore):
             finally:
                 watchdog.cancel()
                 wait_until_gone(watchdog)
-
-
-def _options(url: StoreUrl) -> dict[str, Any]:
-    tls, several = url.tls, len(url.addresses) > 1
-    options = {
-        "host": ",".join(address.host for address in url.addresses),
-        "port": ",".join(str(address.port) for address in url.addresses),
-        "user": url.user,
-        "password": url.password,
-        "dbname": url.database,
-        "sslmode": tls.mode,
-        # psycopg's wheels bring their own OpenSSL, which does not know where this system keeps its authorities.
-        "sslrootcert": ssl.get_default_verify_paths().cafile if tls.ca == "system" else tls.ca,
-        "sslcert": tls.cert,
-        "sslkey": tls.key,
-        "sslpassword": tls.key_password,
-        "target_session_attrs": "read-write" if several else None,
-        "connect_timeout": TIMEOUT // 2 if several else TIMEOUT,  # It counts for each host.
-        "application_name": "cronward",
-        "client_encoding": "UTF8",
-    }
-    return {name: value for name, value in (options | url.libpq).items() if value}
 
 
 def _failure(url: StoreUrl, error: Exception) -> StoreError:

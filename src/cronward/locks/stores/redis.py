@@ -1,11 +1,12 @@
 """Redis and Valkey: one hash per key, changed only by scripts, which the server runs one at a time."""
 
+import re
 from typing import Any
 
 import redis
 from redis import exceptions
 
-from cronward.core.settings.store_url import StoreUrl
+from cronward.core.settings.store_url import Address, StoreUrl
 from cronward.locks.protocol import FORMAT, LockEntry
 from cronward.locks.stores.store import TIMEOUT, Fault, StoreError
 
@@ -49,14 +50,14 @@ return 1
 
 
 class RedisStore:
-    def __init__(self, url: StoreUrl) -> None:
+    def __init__(self, url: StoreUrl, address: Address | None = None) -> None:
         self._url = url
-        self._link = _link(url)
+        self._link = link_to(url, address or url.addresses[0], TIMEOUT)
         try:
             self._link.connect()
         except (redis.RedisError, OSError, ValueError) as error:
             self.close()
-            raise StoreError(url, _fault(error), error) from None
+            raise self._failure(error) from None
 
     def read(self, key: str) -> tuple[LockEntry, int]:
         pairs, now = self._run(_READ, key, FORMAT)
@@ -85,18 +86,21 @@ class RedisStore:
             self._link.send_command("EVAL", _CLOCK + script, 1, PREFIX + key, *arguments)
             return self._link.read_response()
         except (redis.RedisError, OSError, ValueError) as error:
-            raise StoreError(self._url, _fault(error), error) from None
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> StoreError:
+        return StoreError(self._url, fault_of(error), error)
 
 
-def _link(url: StoreUrl) -> Any:
+def link_to(url: StoreUrl, address: Address, timeout: float) -> Any:
     """A bare connection, without the client's pool and retries: trying again is the lease's decision."""
-    (host, port), tls = url.addresses[0], url.tls
+    (host, port), tls = address, url.tls
     options: dict[str, Any] = {
         "db": int(url.database or 0),
         "username": url.user or None,
         "password": url.password,
-        "socket_timeout": TIMEOUT,
-        "socket_connect_timeout": TIMEOUT,
+        "socket_timeout": timeout,
+        "socket_connect_timeout": timeout,
         "decode_responses": True,
         "protocol": 2,
         "driver_info": None,
@@ -118,8 +122,10 @@ def _link(url: StoreUrl) -> Any:
     )
 
 
-def _fault(error: Exception) -> Fault:
+def fault_of(error: Exception) -> Fault:
     text = str(error)
+    if re.match("unknown command .(EVAL|SELECT)", text):
+        return Fault.SENTINEL
     if isinstance(error, exceptions.AuthenticationError) or "AUTH" in text or "DB index" in text:
         return Fault.LOGIN
     if isinstance(error, exceptions.ReadOnlyError):

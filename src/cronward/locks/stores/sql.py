@@ -11,6 +11,7 @@ from cronward.core.settings.store_url import StoreUrl
 from cronward.locks.protocol import LockEntry
 from cronward.locks.stores.store import Fault, StoreError
 
+LOCK_WAIT = 1  # Seconds. The server gives up before we do, so that its answer tells a table lock from an outage.
 COLUMNS = ", ".join(LockEntry._fields)
 
 
@@ -23,6 +24,11 @@ class SqlStore(abc.ABC):
     url: StoreUrl
     table: str
     now: str  # An expression for the server's clock, in milliseconds since the epoch.
+
+    @property
+    def renewable(self) -> str:
+        """The condition on which an owner may still renew."""
+        return f"expires_at > {self.now}"
 
     @abc.abstractmethod
     def execute(self, statement: str, values: Mapping[str, object]) -> Reply:
@@ -67,7 +73,7 @@ class SqlStore(abc.ABC):
     def renew(self, key: str, owner: str, lease_ms: int) -> bool:
         return self._update(
             f"expires_at = GREATEST(expires_at, {self.now} + %(lease)s)",
-            f"owner = %(owner)s AND expires_at > {self.now}",
+            f"owner = %(owner)s AND {self.renewable}",
             {"key": key, "owner": owner, "lease": lease_ms},
         )
 

@@ -33,7 +33,7 @@ class Store(Protocol):
         """Write `new`, if the fence and the expiry are still those of `old` and the clock has not reached `before`."""
 
     def renew(self, key: str, owner: str, lease_ms: int) -> bool:
-        """Extend the lease, if it is the owner's and has not expired."""
+        """Extend the lease, if it is the owner's and has not ended."""
 
     def release(self, key: str, owner: str, succeeded: bool) -> bool:
         """End the lease, if nobody has taken it since the owner did. The slot stays claimed."""
@@ -52,6 +52,14 @@ class Fault(enum.Enum):
     FORBIDDEN = "denied access", "Grant the rights that docs/several-servers.md lists."
     NO_TABLE = "has no table cronward_locks, and could not create it", "Create it as docs/several-servers.md shows."
     CLUSTER = "is part of a Redis Cluster", "Point --lock at a server that is not in cluster mode."
+    TABLE_LOCKED = (
+        "has a table lock on cronward_locks, held by another session such as a backup, a restore or a migration",
+        "Have that leave the table alone (for mysqldump, add --single-transaction), or move --lock elsewhere.",
+    )
+    FAILOVER = "has no primary that takes writes", "Unless a failover is under way, check the Sentinels' logs."
+    NO_SERVICE = "did not name a primary", "Check the service's name in --lock, and that its addresses are Sentinels'."
+    SENTINEL_LOGIN = "refused the login", "Give the Sentinels' own password as sentinel_password in --lock."
+    SENTINEL = "runs no scripts", "If it is a Sentinel, add ?redis_sentinel=SERVICE to --lock."
     OTHER = "reported an error", "See its own log."
 
 
@@ -65,14 +73,15 @@ class StoreError(CronwardError):
     @property
     def may_pass(self) -> bool:
         """Whether another try, moments later, could go better."""
-        return self.fault in (Fault.UNREACHABLE, Fault.BUSY)
+        return self.fault in (Fault.UNREACHABLE, Fault.BUSY, Fault.TABLE_LOCKED, Fault.FAILOVER)
 
 
 def load_driver(url: StoreUrl) -> Callable[[StoreUrl], Store]:
     """The class that connects to this kind of store. Its driver is imported only now."""
     extra, name = _STORES[url.kind]
+    module_name, name = ("sentinel", "SentinelStore") if url.sentinel else (extra, name)
     try:
-        module = importlib.import_module(f"cronward.locks.stores.{extra}")
+        module = importlib.import_module(f"cronward.locks.stores.{module_name}")
     except ImportError as error:
         raise CronwardError(
             f"A lock on {url.kind} needs a driver that is not installed ({one_line(str(error), 100)}). "

@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.exc import DBAPIError
 
 from cronward.core.errors import CronwardError, install_extra
+from cronward.core.settings.store_url import StoreUrl, parse_store_url, store_kind
 from cronward.core.text import one_line
+from cronward.locks.stores.libpq import connection_options
 
 T = TypeVar("T")
 
@@ -37,11 +39,13 @@ class Database:
     """One thread writes, which is what SQLite's write-ahead log needs; a few others read."""
 
     def __init__(self, location: str) -> None:
-        self.url = _url(location)
-        self.is_shared = self.url.get_backend_name() == "postgresql"
+        self.is_shared = "://" in location
         if self.is_shared:
-            self._writing, self._reading = _postgres(self.url), _postgres(self.url)
+            server = _postgres_url(location)
+            self.url = URL.create("postgresql+psycopg", database=server.database)
+            self._writing, self._reading = _postgres(self.url, server), _postgres(self.url, server)
         else:
+            self.url = URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
             self._writing, self._reading = _sqlite(self.url, writes=True), _sqlite(self.url, writes=False)
         self._writer = ThreadPoolExecutor(1, "writer")
         self._readers = ThreadPoolExecutor(READERS, "reader")
@@ -96,22 +100,11 @@ def _transact(engine: Engine, work: Callable[[Connection], T], tries: int = 3) -
         raise Unavailable(f"The database cannot be used: {cause}") from None
 
 
-def _url(location: str) -> URL:
-    scheme, is_url, _ = location.partition("://")
-    if not is_url:
-        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
-    if scheme.lower() not in ("postgresql", "postgres"):
+def _postgres_url(location: str) -> StoreUrl:
+    scheme = location.partition("://")[0]
+    if store_kind(scheme) != "PostgreSQL":
         raise CronwardError(f"The database is a file's path or a postgresql:// URL, not {one_line(scheme, 20)}://.")
-    try:
-        url = make_url(location).set(drivername="postgresql+psycopg")
-    except (ArgumentError, ValueError):
-        url = None
-    if url is None or "@" in (url.host or ""):
-        raise CronwardError(
-            "The database URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for an @ "
-            "in the password."
-        )
-    return url
+    return parse_store_url(location, "--database")
 
 
 def _sqlite(url: URL, *, writes: bool) -> Engine:
@@ -138,7 +131,7 @@ def _sqlite(url: URL, *, writes: bool) -> Engine:
     return engine
 
 
-def _postgres(url: URL) -> Engine:
+def _postgres(url: URL, server: StoreUrl) -> Engine:
     options = {
         "connect_timeout": PATIENCE,
         "tcp_user_timeout": 10_000,
@@ -151,6 +144,13 @@ def _postgres(url: URL) -> Engine:
     except ImportError:
         raise CronwardError(f"A PostgreSQL database needs psycopg. {install_extra('postgres')}") from None
 
+    @event.listens_for(engine, "do_connect")
+    def connect(dialect: Any, _record: object, _arguments: object, keywords: dict[str, Any]) -> Any:
+        with connection_options(server) as place:
+            if not server.names_port:
+                del place["port"]  # PGPORT or a service file may give it.
+            return dialect.connect(**keywords | place)
+
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         # An instance that freezes in a transaction must not keep its rows from the others.
@@ -158,5 +158,7 @@ def _postgres(url: URL) -> Engine:
             f"SELECT set_config('lock_timeout', '{PATIENCE}s', true),"
             " set_config('idle_in_transaction_session_timeout', '10s', true)"
         )
+        if server.schema:
+            connection.exec_driver_sql("SELECT set_config('search_path', quote_ident(%s), true)", (server.schema,))
 
     return engine
