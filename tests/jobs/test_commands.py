@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cronward import __version__
 from cronward.cli.main import COMMANDS
-from tests.support.clock import shifted
+from tests.support.clock import after, shifted
 from tests.support.system import wait_for
 
 
@@ -47,8 +47,8 @@ def test_status_in_each_form(fleet):
 
 def test_long_run_is_overdue(cronward):
     cronward.hold("j")
-    assert cronward.status("j", env=shifted(3000))["state"] == "running"
-    assert cronward.status("j", env=shifted(3700))["state"] == "overdue"
+    assert cronward.status("j", env=after(3000))["state"] == "running"
+    assert cronward.status("j", env=after(3700))["state"] == "overdue"
 
 
 def test_status_shows_a_config_mistake_before_the_job_runs(cronward):

@@ -2,7 +2,7 @@ import os
 import signal
 import subprocess
 
-from tests.support.clock import shifted
+from tests.support.clock import after, shifted
 from tests.support.command import CRONWARD, ROOT
 from tests.support.realcron import RealCron
 from tests.support.runs import at_terminal, kill_cronward, note_alerts, supervisor_of
@@ -92,7 +92,7 @@ def test_overdue_run_of_a_frozen_cronward_is_reported_once(cronward):
     guard = cronward.hold("j")
     for pid in (supervisor_of(guard).pid, guard.pid):
         os.kill(pid, signal.SIGSTOP)
-    assert [cronward("watch", env=shifted(ahead)).returncode for ahead in (0, 2 * HOUR, 3 * HOUR)] == [0, 1, 1]
+    assert [cronward("watch", env=after(ahead)).returncode for ahead in (0, 2 * HOUR, 3 * HOUR)] == [0, 1, 1]
     assert alerts() == ["hang j"]
 
 

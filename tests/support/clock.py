@@ -17,6 +17,11 @@ def shifted(seconds):
     return {"LD_PRELOAD": str(library("shifted_clock")), "TEST_CLOCK_SHIFT": f"{seconds:.6f}"}
 
 
+def after(seconds):
+    """Environment variables under which this much time has passed, where `shifted` only steps the wall clock."""
+    return shifted(seconds) | {"TEST_UPTIME_SHIFT": f"{seconds:.6f}"}
+
+
 def set_to(when):
     """Environment variables for a clock that reads `when` now, and runs on from there."""
     return shifted(epoch(when) - time.time())

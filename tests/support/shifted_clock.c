@@ -1,4 +1,5 @@
-/* Preloaded by clock.py: adds TEST_CLOCK_SHIFT seconds to the wall clock, and leaves every other clock alone. */
+/* Preloaded by clock.py: adds TEST_CLOCK_SHIFT seconds to the wall clock, and TEST_UPTIME_SHIFT to the time since
+   the boot. The other clocks stay as they are. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <semaphore.h>
@@ -10,17 +11,19 @@
 
 #define BILLION 1000000000LL
 
-static long long shift;
+static long long shift, uptime_shift;
 
 __attribute__((constructor)) static void read_shift(void) {
     const char *text = getenv("TEST_CLOCK_SHIFT");
     shift = text ? (long long)(strtod(text, NULL) * BILLION) : 0;
+    text = getenv("TEST_UPTIME_SHIFT");
+    uptime_shift = text ? (long long)(strtod(text, NULL) * BILLION) : 0;
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now) {
     int result = syscall(SYS_clock_gettime, clock, now);
-    if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)) {
-        long long nanoseconds = now->tv_sec * BILLION + now->tv_nsec + shift;
+    if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_BOOTTIME)) {
+        long long nanoseconds = now->tv_sec * BILLION + now->tv_nsec + (clock == CLOCK_BOOTTIME ? uptime_shift : shift);
         now->tv_sec = nanoseconds / BILLION;
         now->tv_nsec = nanoseconds % BILLION;
     }

@@ -15,7 +15,7 @@ from cronward.core.settings.layers import table_layer
 from cronward.core.settings.options import Settings
 from cronward.core.settings.values import job_name
 from cronward.host.config_files import Sources
-from cronward.host.processes import uptime
+from cronward.host.processes import now_for, uptime
 from cronward.jobs.enclosing_run import is_inside_run_of
 from cronward.jobs.job import Job
 from cronward.jobs.job_lock import JobLock
@@ -53,7 +53,7 @@ def lock(name: str, **options: Unpack[LockKeywords]) -> Iterator[int | None]:
         if isinstance(holder, FileLock):
             raise Busy(f"{holder.path} is held by {holder.describe_holder()}.")
         if holder:
-            raise Busy(f"{name} is held by {holder.describe(time.time())}.")
+            raise Busy(f"{name} is held by {holder.describe(now_for(holder))}.")
         with _shared(settings) if settings.shared_key else contextlib.nullcontext() as shared_fence:
             yield shared_fence
     finally:

@@ -1,6 +1,7 @@
 """The `cronward` command: find the subcommand, import that alone, and turn errors into exit codes."""
 
 import gc
+import io
 import os
 import sys
 from typing import NoReturn
@@ -72,8 +73,20 @@ def dispatch(argv: list[str]) -> int:
     return code
 
 
+def _settle_encoding() -> None:
+    """All text is UTF-8, whatever the job's locale. Other bytes pass through unchanged."""
+    if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:
+        from cronward.host.interpreter import restart_in_utf8
+
+        restart_in_utf8()
+    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):  # PYTHONIOENCODING is meant for the job too.
+            stream.reconfigure(encoding="utf-8", errors=errors)
+
+
 def main() -> NoReturn:
     try:
+        _settle_encoding()
         code = dispatch(sys.argv[1:])
         if sys.stdout:
             sys.stdout.flush()

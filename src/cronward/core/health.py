@@ -12,6 +12,7 @@ from cronward.core.times import MINUTE, NEVER, format_duration, stamp
 State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]
 NEEDS_ATTENTION = ("failing", "overdue", "missed")
 WORKER_IS_WELL_AFTER = 10 * MINUTE  # A worker never ends well, so staying up this long is its recovery.
+CLOCK_SLACK = 5 * MINUTE  # A stored time that is further ahead than this comes from a wrong clock.
 _TIME_TO_DIE = 45.0  # after SIGKILL, and after the longest that a busy history delays a start
 
 
@@ -23,8 +24,11 @@ class Pause(NamedTuple):
     def remedy(self, job: str) -> str:
         return f"{'sudo ' if self.scope == 'machine' else ''}cronward resume {job if self.scope == 'job' else '--all'}"
 
-    def events(self, job: str) -> list[Event]:
-        """A pause with no end is easily forgotten."""
+    def events(self, job: str, now: float) -> list[Event]:
+        """A pause with no end is easily forgotten, and one that a fast clock has set lasts longer than was meant."""
+        if self.since > now + CLOCK_SLACK:
+            reason = f"It is {self}, but that start is in the future: a clock is or was wrong. To let it run:"
+            return [Event("notice", f"{reason} {self.remedy(job)}", key="pause in the future")]
         reason = f"No run since it was paused. To let it run: {self.remedy(job)}"
         return [Event("paused", reason, since=self.since)] if self.until == NEVER else []
 
@@ -49,15 +53,29 @@ def overdue_after_timeout(settings: Settings) -> float:
 def hang(run: Run, now: float) -> Event | None:
     """For a run in progress, or for the latest skip of a row behind a holder that is not ours."""
     if run.outcome == "running" and now - run.waiting_since >= run.overdue_after:
-        reason = (
+        reason = run.reason or (
             f"Still running after {format_duration(now - run.waiting_since)}; it was expected to end within"
             f" {format_duration(run.overdue_after)}. End it with: cronward stop {quote(run.job)}"
         )
         return Event("hang", reason, key=run.id)
     if run.cause == "foreign" and run.started_at - run.waiting_since >= run.overdue_after:
         reason = f"Every run has been skipped for {format_duration(run.started_at - run.waiting_since)}: {run.reason}"
-        return Event("hang", reason, key=f"skips since {run.waiting_since}")
+        return Event("hang", reason, key=f"skips since {run.waiting_uptime or run.waiting_since}")
     return None
+
+
+def left_running(job: str, client: str, timeout: float) -> str:
+    return (
+        f"Timed out after {format_duration(timeout)}, but {client} is left running and keeps the lock: ending it would"
+        f" not end its work in the container. End the work there, or only the client with: cronward stop {quote(job)}"
+    )
+
+
+def called_and_expected(recent: list[Run], expected_since: float, now: float) -> tuple[float, float]:
+    """When the job was last called, and since when it is expected. Times that a fast clock has left do not count."""
+    starts = (run.started_at for run in recent if not run.trial)
+    last_called = next((at for at in starts if at <= now + CLOCK_SLACK), 0.0)
+    return last_called, expected_since if expected_since <= now else min(last_called or now, now)
 
 
 def missed(job: str, slot: float, grace: float) -> Event:

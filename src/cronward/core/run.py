@@ -54,6 +54,7 @@ class Run(NamedTuple):
     # Of all the job's processes, in all attempts. None if the command never ran, or its end was not seen.
     peak_memory: int | None = None  # in bytes
     cpu_time: float | None = None
+    waiting_uptime: float | None = None  # `waiting_since` by the clock that never steps, in the boot of `pid_scope`
 
     @property
     def short_id(self) -> str:

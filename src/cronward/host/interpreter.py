@@ -1,8 +1,20 @@
-"""How to start another Python process of cronward's own."""
+"""How to start a Python process of cronward's own."""
 
+import os
 import sys
+from typing import NoReturn
 
 
 def python_command() -> list[str]:
     """This interpreter, ignoring the same variables as this process, so that both find the same modules."""
-    return [sys.executable, "-I" if sys.flags.isolated else "-EP" if sys.flags.ignore_environment else "-P"]
+    isolation = "-I" if sys.flags.isolated else "-EP" if sys.flags.ignore_environment else "-P"
+    return [sys.executable, isolation, "-Xutf8"]
+
+
+def restart_in_utf8() -> NoReturn:
+    """Python fixes its encoding as it starts. Arguments and variables come from /proc, so that no byte changes."""
+    with open("/proc/self/cmdline", "rb") as arguments, open("/proc/self/environ", "rb") as variables:
+        words = arguments.read().split(b"\0")[:-1][1 - len(sys.orig_argv) :]
+        pairs = [entry.partition(b"=") for entry in variables.read().split(b"\0")]
+    given = {name: value for name, equals, value in pairs if name and equals}
+    os.execve(sys.executable, [os.fsencode(sys.executable), b"-Xutf8", *words], given)

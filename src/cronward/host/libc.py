@@ -1,24 +1,27 @@
 """System calls that the standard library lacks, or that portable builds of Python leave out."""
 
+import contextlib
 import ctypes
 import os
 import signal
+from collections.abc import Iterator
 
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 _MFD_CLOEXEC = 1
 _RUSAGE_SELF, _RUSAGE_CHILDREN = 0, -1
 _PUNCH_HOLE = 3  # with FALLOC_FL_KEEP_SIZE
+_IPC_RMID, _IPC_STAT, _IPC_CREAT = 0, 2, 0o1000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def adopt_orphans(adopt: bool = True) -> None:
-    """Then no descendant can escape this process, by setsid or a double fork."""
-    _call(_SET_CHILD_SUBREAPER, adopt)
+def adopt_orphans(adopt: bool = True) -> bool:
+    """Then no descendant can escape this process, by setsid or a double fork. False if a sandbox refuses it."""
+    return _prctl(_SET_CHILD_SUBREAPER, adopt)
 
 
 def die_with_parent() -> None:
-    _call(_SET_PDEATHSIG, signal.SIGKILL)
+    _prctl(_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def open_memory_file(name: str) -> int:
@@ -43,6 +46,30 @@ def free_blocks(path: str, start: int, length: int) -> None:
         _libc.fallocate(file.fileno(), _PUNCH_HOLE, ctypes.c_long(start), ctypes.c_long(length))
 
 
-def _call(option: int, value: int) -> None:
-    if _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
-        raise OSError(ctypes.get_errno(), f"prctl: {os.strerror(ctypes.get_errno())}")
+def find_segment(key: int, create_size: int = 0) -> int | None:
+    """The id of this user's System V shared memory, which needs no file system. With a size, it is made if missing."""
+    segment: int = _libc.shmget(key, ctypes.c_size_t(create_size), _IPC_CREAT | 0o600 if create_size else 0)
+    fields = (ctypes.c_uint * 64)()  # A struct shmid_ds, with room to spare: key, owner, group, creator, and more.
+    if segment < 0 or _libc.shmctl(segment, _IPC_STAT, fields):
+        return None
+    return segment if fields[1] == fields[3] == os.geteuid() else None
+
+
+@contextlib.contextmanager
+def attach_segment(segment: int, size: int) -> Iterator[memoryview]:
+    _libc.shmat.restype = ctypes.c_ssize_t
+    if (address := _libc.shmat(segment, None, 0)) == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    try:
+        with memoryview((ctypes.c_char * size).from_address(address)).cast("B") as memory:
+            yield memory
+    finally:
+        _libc.shmdt(ctypes.c_ssize_t(address))
+
+
+def remove_segment(segment: int) -> None:
+    _libc.shmctl(segment, _IPC_RMID, None)
+
+
+def _prctl(option: int, value: int) -> bool:
+    return not _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

@@ -7,8 +7,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
+from cronward.core.run import Run
+
 STOP_REQUEST = signal.SIGRTMIN + 3  # what `cronward stop` sends to a supervisor
 _TIME_TO_DIE = 5.0
+_HIDDEN = -1  # the start time of a process that /proc does not show
 
 
 class Process(NamedTuple):
@@ -31,6 +34,18 @@ class Process(NamedTuple):
         found = cls.find(identity.partition(":")[0]) if identity else None
         return found if found and found.identity == identity else None
 
+    @classmethod
+    def hidden(cls, pid: int, parent: int) -> Self | None:
+        """A child of `parent` that lives although /proc does not show it, as with hidepid and a setuid program."""
+        if _read(f"/proc/{pid}/stat"):
+            return None
+        try:
+            if parent == os.getpid() and os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                return None
+            return cls(pid, _HIDDEN, parent, os.getsid(pid))
+        except (ChildProcessError, ProcessLookupError):
+            return None
+
     @property
     def identity(self) -> str:
         return f"{self.pid}:{self.started}"
@@ -41,7 +56,7 @@ class Process(NamedTuple):
 
     @property
     def program(self) -> str:
-        return _read(f"/proc/{self.pid}/comm").decode(errors="replace").strip()
+        return _read(f"/proc/{self.pid}/comm").decode(errors="replace").strip() or "hidden"
 
     def memory(self, *, among_others: bool) -> int:
         """Its resident bytes. `among_others` counts only its share of shared pages, which takes longer to find."""
@@ -52,6 +67,10 @@ class Process(NamedTuple):
     @property
     def command_line(self) -> str:
         return _read(f"/proc/{self.pid}/cmdline").replace(b"\0", b" ").decode(errors="replace")
+
+    @property
+    def arguments(self) -> list[str]:
+        return os.fsdecode(_read(f"/proc/{self.pid}/cmdline")).split("\0")
 
     def carries(self, variable: str) -> bool:
         return variable.encode() in _read(f"/proc/{self.pid}/environ").split(b"\0")
@@ -68,7 +87,7 @@ class Process(NamedTuple):
 
     def send(self, number: int) -> None:
         """A stopped process is woken, so that it can act on the signal."""
-        if Process.named(self.identity):
+        if self.started == _HIDDEN or Process.named(self.identity):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(self.pid, number)
                 os.kill(self.pid, signal.SIGCONT)
@@ -86,6 +105,20 @@ def pid_scope() -> str:
     """Where pids mean the same: this boot, and this pid namespace."""
     boot = _read("/proc/sys/kernel/random/boot_id").decode().strip()
     return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+
+
+def is_this_boot(run: Run) -> bool:
+    return run.pid_scope.split()[:1] == pid_scope().split()[:1]
+
+
+def now_for(run: Run) -> float:
+    """The time now, as if the clock had not stepped since the run began. Use it for any duration of an open run.
+
+    Of a run on another machine, or one that an older cronward started, only the wall time is known.
+    """
+    if run.waiting_uptime is None or not is_this_boot(run):
+        return time.time()
+    return run.waiting_since + uptime() - run.waiting_uptime
 
 
 def all_processes() -> list[Process]:
@@ -106,6 +139,17 @@ def own_descendants(not_before: int = 0) -> list[Process]:
     processes = all_processes()
     children = [child for child in processes if child.parent == os.getpid() and child.started >= not_before]
     return with_descendants(children, processes)
+
+
+def hidden_children(parents: Iterable[int]) -> list[Process]:
+    """A parent's own entry in /proc lists all its children, also those that have no entry for this user."""
+    found = []
+    for parent in parents:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                pids = map(int, _read(f"/proc/{parent}/task/{thread}/children").split())
+                found += [child for pid in pids if (child := Process.hidden(pid, parent))]
+    return found
 
 
 def ancestors() -> Iterator[Process]:

@@ -1,19 +1,21 @@
 """Acts on runs whose cronward has died: records their crash, and ends what is left of them."""
 
 from cronward.core.run import Run, Verdict
+from cronward.host.exec_clients import exec_clients
 from cronward.host.processes import end_processes, uptime
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import KILLED, OpenRuns, Orphans, find_open_runs
 from cronward.jobs.record_end import record_end
-from cronward.records import job_rows
+from cronward.records import job_rows, runs
+from cronward.records.ending_mark import read_ending
 from cronward.records.live_output import read_live
 
 
-def record_crashes(job: Job, *, end_orphans: bool = False) -> OpenRuns:
+def record_crashes(job: Job, *, end_orphans: bool = False, even_exec_clients: bool = False) -> OpenRuns:
     """Returns the runs that are still open, and those that have now been recorded as crashed."""
     found = find_open_runs(job)
     for run in list(found.orphaned) if end_orphans else []:
-        if _end_orphans(job, run):
+        if (even_exec_clients or not exec_clients(Orphans(run).find())) and _end_orphans(job, run):
             found.alive.remove(run)
             found.orphaned.remove(run)
             found.crashed.append((run, f"{KILLED} The job was still running, unsupervised, and has been ended."))
@@ -24,6 +26,9 @@ def record_crashes(job: Job, *, end_orphans: bool = False) -> OpenRuns:
 
 def record_crash(job: Job, run: Run, evidence: str) -> None:
     """The monitor's ping is stored with the crash, for the job's next run or `watch` to send."""
+    if ended := read_ending(job.state, run):
+        job.history.write(lambda db: runs.store(db, ended))
+        return
     row = job.history.read(lambda db: job_rows.find(db, job.name))
     has_monitor = bool(job.settings.monitor or (row and not job.is_task and row.remembered.last.get("monitor")))
     verdict = Verdict("crashed", None, crash_reason(run, evidence))

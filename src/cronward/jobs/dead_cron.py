@@ -106,7 +106,13 @@ def _review(db: Connection, sightings: Sequence[Sighting], evidence: CronEvidenc
     if incident and (back_at or not jobs or now < incident.heard_at):
         _post(db, silence.end(incident, jobs, back_at or (now if jobs else None), now))
         incident, spared = None, {name: _own_alert_at(missed[name].job, back_at or now) for name in spared}
-    spared = {name: until for name, until in spared.items() if now < until}
+    spared = {
+        name: until
+        if until == NEVER
+        else min(until, _own_alert_at(missed[name].job, now))  # The clock may have been fast.
+        for name, until in spared.items()
+        if now < until
+    }
 
     fresh = [each for each in missed.values() if (each.status.missed_since or 0.0) > heard_at]
     if not incident and fresh and _is_silent(evidence):

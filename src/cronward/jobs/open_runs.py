@@ -1,14 +1,13 @@
 """Looks at the runs that are on record as running: alive, crashed, or out of this process's sight. Changes nothing."""
 
+import fcntl
 import os
 from typing import NamedTuple
 
-from cronward.core.errors import CronwardError
 from cronward.core.run import Run
-from cronward.host.processes import Process, all_processes, pid_scope, with_descendants
+from cronward.host.processes import Process, all_processes, is_this_boot, pid_scope, with_descendants
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
-from cronward.locks.file import FileLock
 from cronward.records import runs
 
 KILLED = "cronward was killed, as by kill -9 or for lack of memory, before it could record the end."
@@ -28,7 +27,7 @@ def find_open_runs(job: Job) -> OpenRuns:
     for run in job.history.read(lambda db: runs.running(db, job.name)):
         if run.pid_scope == pid_scope():
             _add_run_in_sight(found, job, run)
-        elif run.host == host_name() and run.pid_scope.split()[0] != pid_scope().split()[0]:
+        elif run.host == host_name() and not is_this_boot(run) and not _has_its_lock(job, run):
             found.crashed.append((run, "The machine was restarted during the run."))
         elif _private_lock_is_free(job, run):
             found.crashed.append((run, "cronward died with its machine or container."))
@@ -79,11 +78,22 @@ class Orphans:
         return {session} if held else set()
 
 
+def _has_its_lock(job: Job, run: Run) -> bool:
+    """Another boot may be another machine of the same name. A task has its dispatcher's lock."""
+    private = job.state.run_file(job.name, run.id, "lock")
+    return _is_held(private if os.path.exists(private) else job.state.lock(job.name.partition("/")[0]))
+
+
 def _private_lock_is_free(job: Job, run: Run) -> bool:
-    lock = FileLock(job.state.run_file(job.name, run.id, "lock"), 0o600)
+    private = job.state.run_file(job.name, run.id, "lock")
+    return os.path.exists(private) and not _is_held(private)
+
+
+def _is_held(path: str) -> bool:
+    """True also if that cannot be told. The lock is taken shared, so that two who look do not mislead each other."""
     try:
-        return os.path.exists(lock.path) and lock.take()
-    except CronwardError:
-        return False
-    finally:
-        lock.release()
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False

@@ -62,6 +62,10 @@ def record_end(
 
     if not job.history.write(record):
         return None
+    if job.history.has_broken_off and run.attempts:
+        from cronward.records.ending_mark import leave_ending
+
+        leave_ending(job.state, run)
     drop_run_files(job.state, job.name, run.id)
     _log(job, run, verdict, output)
     if ending.notice:
@@ -128,6 +132,8 @@ def _write_heartbeat_file(job: Job) -> None:
 
 def _report_lost_records(job: Job) -> None:
     """Send a notice of trouble with the history or the log: after a success, nothing else makes anyone look."""
+    if job.history.is_in_this_process and not job.state.problem:
+        return  # Nothing would remember the notice, so each run would send it. Cron's mail has the error.
     if troubles := [*job.history.troubles, *job.log.troubles]:
         notice = Event("notice", _clean(job, " ".join(troubles)), key="records")
         job.history.write(lambda db: observe_for_all_jobs(db, job, notice))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.errors import CronwardError
-from cronward.core.health import Pause, State, hang, missed, state_of
+from cronward.core.health import Pause, State, called_and_expected, hang, missed, state_of
 from cronward.core.run import Run
 from cronward.core.schedule.slots import Timetable, jitter_wait
 from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
+from cronward.host.processes import now_for
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import OpenRuns
@@ -53,7 +54,7 @@ def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
     pause = last_pause if last_pause and now < last_pause.until else None
     running = [*open_runs.alive, *open_runs.out_of_sight]
 
-    finding, about = _find_hang([*reversed(running), *([] if pause else records.recent[:1])], now)
+    finding, about = _find_hang([*reversed(running), *([] if pause else records.recent[:1])])
     missed_since = None
     try:
         timetable = job.timetable()
@@ -99,9 +100,9 @@ def _read(db: Connection, settings: Settings) -> Records:
     )
 
 
-def _find_hang(candidates: list[Run], now: float) -> tuple[Event | None, Run | None]:
+def _find_hang(candidates: list[Run]) -> tuple[Event | None, Run | None]:
     for run in candidates:
-        if event := hang(run, now):
+        if event := hang(run, now_for(run)):
             return event, run if run.outcome == "running" else None
     return None, None
 
@@ -117,8 +118,8 @@ def _find_missed(
 ) -> tuple[Event | None, float | None]:
     if not records.row or records.row.forgotten:
         return None, None
-    expected_since = max(records.row.expected_since, last_pause.until if last_pause else 0)
-    last_called = next((run.started_at for run in records.recent if not run.trial), 0)
+    last_called, expected_since = called_and_expected(records.recent, records.row.expected_since, now)
+    expected_since = max(expected_since, last_pause.until if last_pause else 0)
     if (slot := timetable.missed_slot(now, lateness_of(job), expected_since, last_called)) is None:
         return None, None
     return missed(job.name, slot, job.settings.grace), timetable.first_missed_slot(expected_since, last_called)

@@ -15,7 +15,7 @@ _PATIENCE = 30.0  # beyond --kill-after
 
 def stop_job(job: Job) -> OpenRuns:
     """Returns the runs as they were found. Those that were alive have been stopped."""
-    found = record_crashes(job, end_orphans=True)
+    found = record_crashes(job, end_orphans=True, even_exec_clients=True)
     if found.out_of_sight and not found.alive:
         host = found.out_of_sight[0].host
         raise CronwardError(f"{job.name} was started on {host}, or in another container. Stop it there.")
@@ -30,7 +30,7 @@ def stop_job(job: Job) -> OpenRuns:
             supervisor.send(STOP_REQUEST)
     patience = job.settings.kill_after + _PATIENCE
     give_up_at, asked = uptime() + patience, {run.id for run in found.alive}
-    while any(run.id in asked for run in record_crashes(job, end_orphans=True).alive):
+    while any(run.id in asked for run in record_crashes(job, end_orphans=True, even_exec_clients=True).alive):
         if uptime() > give_up_at:
             raise CronwardError(f"{job.name} is still running after {format_duration(patience)}. See its log.")
         time.sleep(0.05)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
-from cronward.core.health import NEEDS_ATTENTION
+from cronward.core.health import NEEDS_ATTENTION, called_and_expected
 from cronward.core.settings.options import Settings
 from cronward.core.settings.remembered import Remembered
 from cronward.host.files import working_directory
@@ -101,6 +101,10 @@ def _send_what_waits(
 
 
 def _report(job: Job, status: JobStatus) -> None:
+    row, now = status.records.row, time.time()
+    if row and row.expected_since > now:  # A fast clock has left it, and no slot would be missed until then.
+        since = called_and_expected(status.records.recent, row.expected_since, now)[1]
+        job.history.write(lambda db: job_rows.expect_from(db, job.name, since))
     if events := _events(job, status):
         job.history.write(partial(_observe, job=job, status=status, events=events))
     if status.finding and status.finding.key not in status.records.alerts.keys:
@@ -129,7 +133,7 @@ def _events(job: Job, status: JobStatus) -> list[Event]:
     if status.finding:
         return [status.finding]
     if status.pause:
-        return status.pause.events(job.name)
+        return status.pause.events(job.name, time.time())
     return [Event("tick")] if status.records.alerts else []
 
 

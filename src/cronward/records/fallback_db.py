@@ -44,13 +44,13 @@ def merge(fallback_path: str, history: sqlite3.Connection) -> None:
             with contextlib.closing(sqlite3.connect(fallback_path)) as original:
                 original.backup(copy)
             migrate(copy)
-            _copy_records(copy, history)
+            copy_records(copy, history)
             for table in tables(history, "fallback"):
                 history.execute(f"DELETE FROM fallback.{table}")
     history.execute("DETACH fallback")
 
 
-def _copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> None:
+def copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> None:
     for job in job_rows.every(source):
         # Of a job that both know, only a newer alert state moves. Its next run stores the rest again.
         if not (here := job_rows.find(history, job.job)):

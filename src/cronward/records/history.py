@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from cronward.host.files import explain_os_error
+from cronward.host.libc import find_segment
 from cronward.records.schema import FORMAT, NewerFormatError, migrate
 from cronward.records.state_dir import StateDir
 
@@ -26,16 +27,20 @@ class History:
     """Any thread may use it. Call `close` before a fork, which a connection must not cross.
 
     What the history cannot take goes to a fallback database in memory (/dev/shm), which a later transaction merges.
+    Where /dev/shm cannot take it either, the fallback is in a segment of shared memory.
     So with the disk full alerts are still sent, once, and no finished run is later taken for a crashed one.
     `complain` hears of each trouble once; none is raised.
     """
 
     def __init__(self, state: StateDir, complain: Callable[[str], None]) -> None:
         self.troubles: list[str] = []
+        self.has_broken_off = False  # A write of this process has reached the history, and a later transaction has not.
         self._state = state
         self._complain = complain
         self._fallback_dir = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
+        self._segment_key = zlib.crc32(f"{self._fallback_dir} {FORMAT}".encode()) >> 1 or 1
         self._patience = _PATIENCE
+        self._has_written = False
         self._has_worked = False
         self._last_resort: sqlite3.Connection | None = None
         self._idle: list[tuple[sqlite3.Connection, os.stat_result]] = []  # each with the file that it is open on
@@ -63,14 +68,21 @@ class History:
     def _transact(self, work: Work[T], begin: str) -> T:
         if self._last_resort is None:
             try:
-                return self._in_history(work, begin)
+                result = self._in_history(work, begin)
+                self._has_written |= begin != "BEGIN"
+                return result
             except (sqlite3.Error, OSError) as error:
+                self.has_broken_off = self._has_written
                 self._patience = _PATIENCE_AFTER_TROUBLE
                 # An upgrade during this run is no trouble: the new version merges the fallback.
                 if not (self._has_worked and isinstance(error, NewerFormatError)):
                     self._report(f"Cannot use the history {self._state.history}: {self._explain(error)}")
             with contextlib.suppress(sqlite3.Error, OSError):
-                return self._in_fallback(work, begin)
+                if not self._has_segment():
+                    return self._in_fallback(work, begin)
+            with contextlib.suppress(sqlite3.Error, OSError):
+                if not self._state.problem:
+                    return self._in_segment(work, begin)
             self._last_resort = _in_memory()
         return work(self._last_resort)
 
@@ -105,6 +117,10 @@ class History:
                 from cronward.records.fallback_db import merge
 
                 merge(path, db)
+            if self._has_segment():
+                from cronward.records.fallback_segment import merge_segment
+
+                merge_segment(self._state.path, self._segment_key, db)
             with db:
                 db.execute(begin)
                 result = work(db)
@@ -138,6 +154,20 @@ class History:
             with db:
                 db.execute(begin)
                 return work(db)
+
+    def _in_segment(self, work: Work[T], begin: str) -> T:
+        from cronward.records.fallback_db import seed
+        from cronward.records.fallback_segment import opened
+
+        with opened(self._state.path, self._segment_key) as db:
+            for path in (self._state.history, *self._fallbacks()):
+                seed(db, path)
+            with db:
+                db.execute(begin)
+                return work(db)
+
+    def _has_segment(self) -> bool:
+        return not self._state.problem and find_segment(self._segment_key) is not None
 
     def _fallback(self, version: int) -> str:
         """Each format has its own, so that no version of cronward takes it away from another."""

@@ -93,6 +93,9 @@ class SlotMark:
             return False
         return True
 
+    def set_first_seen(self, now: float) -> None:
+        self._write(now, self.read()[1])
+
     def set_last_run(self, slot: float) -> None:
         self._write(self.read()[0], slot)
         os.fdatasync(self._fd)

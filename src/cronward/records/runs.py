@@ -39,6 +39,12 @@ def started_since(db: Connection, job: str, since: float, limit: int) -> list[Ru
     return _select(db, "job = ? AND started_at >= ? ORDER BY position DESC LIMIT ?", job, since, limit)
 
 
+def slots_since(db: Connection, job: str, since: float) -> set[float]:
+    """Those that are used up, here or by another host. This reads all of the job's runs."""
+    used = "job = ? AND slot >= ? AND NOT trial AND (attempts OR cause = 'elsewhere')"
+    return {slot for (slot,) in db.execute(f"SELECT slot FROM runs WHERE {used}", (job, since))}
+
+
 def running(db: Connection, job: str) -> list[Run]:
     """Those that are on record as running, newest first."""
     return _in_group(db, job, "running", -1)

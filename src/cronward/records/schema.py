@@ -97,6 +97,7 @@ MIGRATIONS = (
     CREATE TABLE silence (job TEXT PRIMARY KEY, incident TEXT NOT NULL, spared_until REAL NOT NULL);
     ALTER TABLE runs ADD COLUMN peak_memory INTEGER;
     ALTER TABLE runs ADD COLUMN cpu_time REAL;
+    ALTER TABLE runs ADD COLUMN waiting_uptime REAL;
     ALTER TABLE outbox ADD COLUMN kind TEXT NOT NULL DEFAULT '';
     ALTER TABLE outbox ADD COLUMN backoff REAL NOT NULL DEFAULT 0;
     ALTER TABLE outbox ADD COLUMN fate TEXT NOT NULL DEFAULT 'untried';

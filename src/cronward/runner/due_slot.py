@@ -1,16 +1,19 @@
 """Whether this call is due to run, and for which slot."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 
 from cronward.core.errors import CronwardError
+from cronward.core.health import CLOCK_SLACK
 from cronward.core.times import DAY, MINUTE, stamp
 from cronward.host.files import explain_os_error
 from cronward.host.users import host_name, started_by_scheduler
 from cronward.jobs.job import Job
+from cronward.records import runs
 from cronward.records.marks import SlotMark
 
-# A last slot that is further ahead than this is reported as an error: waiting for it would be a long silence.
+# With a mark that is further ahead than this, it may be the present clock that is wrong. So a person must decide.
 _FAR_AHEAD = DAY
 
 
@@ -53,7 +56,7 @@ class DueSlot:
         with self._needing_the_mark():
             if self._mark:
                 last = self._mark.read()[1]
-                self._mark.set_last_run(max(self._scheduled or 0, 0 if last > self._now + _FAR_AHEAD else last))
+                self._mark.set_last_run(max(self._scheduled or 0, 0 if last > time.time() + CLOCK_SLACK else last))
         self.close()
 
     def close(self) -> None:
@@ -66,11 +69,20 @@ class DueSlot:
 
         first_seen, last_run = mark.read()
         if max(first_seen, last_run) > self._now + _FAR_AHEAD:
-            raise CronwardError(
-                f"The job is marked as seen or run at {stamp(max(first_seen, last_run))} UTC, which is in the future."
-                f" Correct the clock; if it is right now, delete {mark.path}."
-            )
+            raise _in_the_future(mark)
+        if first_seen > self._now + CLOCK_SLACK:
+            mark.set_first_seen(first_seen := self._now)
+        if last_run > self._now + CLOCK_SLACK and self._scheduled is not None:
+            last_run = self._scheduled if self._history_has(self._scheduled, mark) else 0
         return is_due(self._scheduled, first_seen, last_run)
+
+    def _history_has(self, slot: float, mark: SlotMark) -> bool:
+        """A mark in the future does not tell whether a slot has run. Raises if the job would stay silent for long."""
+        job, timetable = self._job, self._job.timetable()
+        ran = job.history.read(lambda db: runs.slots_since(db, job.name, slot))
+        if not ran or (slot in ran and timetable and timetable.next_slot(slot) in ran):
+            raise _in_the_future(mark)
+        return slot in ran
 
     @contextlib.contextmanager
     def _needing_the_mark(self) -> Iterator[None]:
@@ -84,3 +96,10 @@ class DueSlot:
         except CronwardError:
             if self._waits:
                 raise
+
+
+def _in_the_future(mark: SlotMark) -> CronwardError:
+    return CronwardError(
+        f"The job is marked as seen or run at {stamp(max(mark.read()))} UTC, which is in the future."
+        f" Correct the clock; if it is right now, delete {mark.path}."
+    )

@@ -17,8 +17,11 @@ _FOR_EVERY_JOB = (
     "cronward.core.output.reason",
     "cronward.core.php.endings",
     "cronward.core.php.source",
+    "cronward.host.exec_clients",
     "cronward.jobs.reporting.limits",
+    "cronward.records.ending_mark",
     "cronward.records.fallback_db",
+    "cronward.records.fallback_segment",
     "cronward.records.waiting_pings",
 )
 _FOR_ALERTS = ("cronward.jobs.reporting.addressing", "cronward.notify.channels", "cronward.records.outbox")

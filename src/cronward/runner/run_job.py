@@ -120,7 +120,7 @@ class _Steps:
             if uptime() >= until:
                 break
         now = time.time()
-        self._run = self._run._replace(started_at=now, waiting_since=now)
+        self._run = self._run._replace(started_at=now, waiting_since=now, waiting_uptime=uptime())
 
     def _learn_secrets(self, variables: Mapping[str, str], from_files: Mapping[str, str]) -> None:
         settings = self._job.settings
@@ -152,6 +152,7 @@ def _new_run(job: Job, run_id: str, now: float) -> Run:
         trial=settings.trial,
         overdue_after=overdue_after(settings, longest),
         waiting_since=now,
+        waiting_uptime=uptime(),
         pid_scope=pid_scope(),
         guard=identity_of(os.getpid()),
     )

@@ -17,6 +17,7 @@ from cronward.runner.skips import NotRun, behind_foreign_holder, behind_run
 if TYPE_CHECKING:
     from cronward.runner.shared_lock import SharedLock
 
+_TIME_TO_LOOK = 0.1  # Whoever else finds the same crash holds the lock for a moment, to see that it is free.
 _TIME_TO_RECORD = 0.5  # A run that has just taken the lock is on record within this time, as a rule.
 
 
@@ -28,14 +29,15 @@ class RunLocks:
 
     def take_local(self, run: Run) -> None:
         """Raises NotRun if another has the job, and CronwardError if that cannot be told."""
-        job, out_of_sight = self._job, []
+        job, out_of_sight, patience = self._job, [], 0.0
         if job.history.read(lambda db: runs.running(db, job.name)):
             from cronward.jobs.crash_recovery import record_crash, record_crashes
 
-            out_of_sight = record_crashes(job, end_orphans=True).out_of_sight
+            found = record_crashes(job, end_orphans=True)
+            out_of_sight, patience = found.out_of_sight, _TIME_TO_LOOK if found.crashed else 0.0
         if job.settings.no_lock:
             self._take_private(run)
-        elif holder := self.local.take(job.settings.lock_file):
+        elif holder := self._take_named(patience):
             raise self._skip_behind(holder, run)
         for lost in out_of_sight:
             if any(file.path == lost.lock == job.state.lock(job.name) for file in self.local.files):
@@ -60,6 +62,13 @@ class RunLocks:
         """Call this before the end is recorded, since a lease that turns out to be gone changes the verdict."""
         shared, self.shared = self.shared, None
         return shared.release(verdict) if shared else verdict
+
+    def _take_named(self, patience: float) -> Run | FileLock | None:
+        if (holder := self.local.take(self._job.settings.lock_file)) and patience:
+            self.local.release()
+            time.sleep(patience)
+            return self._take_named(0.0)
+        return holder
 
     def _skip_behind(self, holder: Run | FileLock, run: Run) -> NotRun:
         job = self._job

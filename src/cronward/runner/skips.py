@@ -3,12 +3,12 @@
 Before skipping, each checks whether the lock's holder hangs; otherwise a hung run would never alert.
 """
 
-import time
 from collections.abc import Sequence
 
 from cronward.core.alerts.policy import Event
 from cronward.core.health import hang
 from cronward.core.run import Cause, Run, Verdict
+from cronward.host.processes import is_this_boot, now_for, uptime
 from cronward.jobs.job import Job
 from cronward.locks.file import FileLock
 from cronward.records import runs
@@ -34,11 +34,11 @@ def check_pause(job: Job, run: Run) -> None:
     pause = read_pause(job.state, job.name)
     if pause and run.started_at < pause.until:
         reason = f"the job is {pause}. To let it run: {pause.remedy(job.name)}"
-        raise NotRun(run, _skip(job, "paused", reason), pause.events(job.name))
+        raise NotRun(run, _skip(job, "paused", reason), pause.events(job.name, run.started_at))
 
 
 def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
-    now = time.time()
+    now = now_for(holder)
     reason = f"{_HELD} That is {holder.describe(now)}."
     events = [event] if (event := hang(holder, now)) else []
     if holder.command_checksum != run.command_checksum and not (holder.trial or run.trial):
@@ -54,9 +54,15 @@ def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
     verdict = _skip(job, "foreign", reason)
     previous = job.history.read(lambda db: runs.newest(db, job.name, 1))
     if previous and previous[0].cause == "foreign":
-        run = run._replace(waiting_since=previous[0].waiting_since)
+        run = _waiting_as_long_as(previous[0], run)
     event = hang(run.ended(verdict, run.started_at, 0), run.started_at)
     return NotRun(run, verdict, [event] if event else [])
+
+
+def _waiting_as_long_as(previous: Run, run: Run) -> Run:
+    waited = max(now_for(previous) - previous.waiting_since, 0.0)
+    since = previous.waiting_uptime if is_this_boot(previous) else None
+    return run._replace(waiting_since=run.started_at - waited, waiting_uptime=since or uptime() - waited)
 
 
 def _clash(job: Job, commands: str) -> str:

@@ -8,14 +8,14 @@ import psutil
 import pytest
 
 from cronward.core.times import HOUR, MINUTE
-from tests.support.clock import shifted
+from tests.support.clock import after
 from tests.support.system import wait_for
 
 pytestmark = pytest.mark.usefixtures("run")
 
 
 def fire_again(cronward, holder, later):
-    subprocess.run(holder.args, env=cronward.env | shifted(later), cwd=cronward.folder, check=True)
+    subprocess.run(holder.args, env=cronward.env | after(later), cwd=cronward.folder, check=True)
 
 
 def test_a_hang_alerts_with_its_output_whatever_alert_after_is(cronward, webhook):
@@ -65,9 +65,9 @@ def test_a_lock_that_is_not_ours_alerts_each_time_it_is_held_too_long(cronward, 
         with path.open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             for later, alerts in ((0, 0), (55 * MINUTE, 0), (HOUR, 1), (HOUR + MINUTE, 1)):
-                assert run("true", "--lock-file", path, env=shifted(start + later)).returncode == 0
+                assert run("true", "--lock-file", path, env=after(start + later)).returncode == 0
                 assert len(webhook.alerts) == 2 * spell + alerts
-        run("true", "--lock-file", path, env=shifted(start + HOUR + 2 * MINUTE))
+        run("true", "--lock-file", path, env=after(start + HOUR + 2 * MINUTE))
     assert [alert["type"] for alert in webhook.alerts] == ["failure", "success"] * 2
     assert "shared.lock" in webhook.titles[0]
 

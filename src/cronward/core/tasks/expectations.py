@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cronward.core.health import CLOCK_SLACK
 from cronward.core.settings.options import Settings
 from cronward.core.tasks.board import Task
 from cronward.core.tasks.protocol import ListedTask, SkipLine
@@ -28,7 +29,9 @@ def declared(task: Task, listed: ListedTask, run: str, now: float, *, catches_up
     """The task after a run of the dispatcher has listed it."""
     if listed.next is not None and listed.next <= now < (task.next or 0):
         listed = listed._replace(next=task.next)  # This run was slow to boot, and a later one has overtaken it.
-    owed, owed_by, since = task.owed, task.owed_by, task.held_since
+    owed, owed_by, since = task.owed, task.owed_by, min(task.held_since, now)
+    if owed is not None and owed > now + CLOCK_SLACK:
+        owed = None
     if catches_up:
         if listed.due != owed:
             task, owed, since = no_longer_missed(task), listed.due, now
@@ -59,7 +62,7 @@ def started(task: Task, now: float) -> Task:
 
 def skipped(task: Task, skip: SkipLine, now: float, *, is_running: bool) -> Task:
     reason = "running" if skip.reason == "mutex" and is_running else skip.reason
-    since = task.held_since if reason == task.held else now
+    since = min(task.held_since, now) if reason == task.held else now
     task = _served(task, now)._replace(held=reason, held_since=since, remedy=skip.remedy)
     return task if _is_stuck(task) else no_longer_missed(task)
 

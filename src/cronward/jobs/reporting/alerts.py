@@ -9,6 +9,7 @@ from cronward.core.health import hang
 from cronward.core.output.excerpt import Output, last_lines
 from cronward.core.run import Run
 from cronward.core.text import printable
+from cronward.host.processes import now_for
 from cronward.host.users import host_name, user_name
 from cronward.jobs.job import Job
 from cronward.records import job_rows, runs
@@ -22,7 +23,7 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
     if event.kind == "tick" and row.alerts.trouble in ("hang", "missed"):
         return  # Their reminders come only from seeing them again: a hung run may have been stopped since.
     before = row.alerts
-    if event.kind == "success" and before.trouble and (hanging := open_hang(db, job, now)):
+    if event.kind == "success" and before.trouble and (hanging := open_hang(db, job)):
         # Without a lock, one run may succeed while another still hangs. That ends the failures, but not the trouble.
         before, (event, run) = before._replace(failures=0), hanging
     state, decision = decide(before, event, now, _policy(db, job, event))
@@ -30,7 +31,7 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
     if not is_heard:
         state = as_told_before(state, row.alerts)
     if state != row.alerts:
-        job_rows.store(db, row._replace(alert_state=state.to_json() if state else "", changed_at=now))
+        job_rows.store(db, row._replace(alert_state=state.to_json() if state else "", changed_at=_after(row, now)))
     if decision and is_heard:
         _post(db, job, decision, run, output)
 
@@ -49,15 +50,15 @@ def observe_for_all_jobs(db: Connection, job: Job, notice: Event, key: str = "")
     shared = job_rows.find(db, job_rows.ALL) or job_rows.JobRow(job_rows.ALL, now, forgotten=True)
     state, is_news = decide(shared.alerts, notice._replace(key=key), now, Policy(1, settings.remind_every))
     if is_news:
-        job_rows.store(db, shared._replace(alert_state=state.to_json(), changed_at=now))
+        job_rows.store(db, shared._replace(alert_state=state.to_json(), changed_at=_after(shared, now)))
         observe(db, job, notice)
     return bool(is_news)
 
 
-def open_hang(db: Connection, job: Job, now: float) -> tuple[Event, Run] | None:
+def open_hang(db: Connection, job: Job) -> tuple[Event, Run] | None:
     """A run of the job that is still going, and overdue."""
     running = (run for run in runs.running(db, job.name) if not run.trial)
-    return next(((event, run) for run in running if (event := hang(run, now))), None)
+    return next(((event, run) for run in running if (event := hang(run, now_for(run)))), None)
 
 
 def public_output(job: Job, output: Output) -> str:
@@ -71,6 +72,11 @@ def command_line(job: Job, *words: str) -> str:
     become = ["sudo", "-u", user_name()] if os.geteuid() else []
     place = ["--state-dir", job.state.path] if job.state.is_named else []
     return shlex.join([*become, "cronward", *words, *place])
+
+
+def _after(row: job_rows.JobRow, now: float) -> float:
+    """Between the history and its fallback the later change wins, so this must rise even if the clock steps back."""
+    return max(now, row.changed_at + 0.001)
 
 
 def _policy(db: Connection, job: Job, event: Event) -> Policy:
@@ -103,7 +109,7 @@ def _post(db: Connection, job: Job, decision: Decision, run: Run | None, output:
             run_id=run.id,
             exit_code=run.exit_code,
             started_at=run.started_at,
-            duration=decision.raised_at - run.started_at if running else run.duration,
+            duration=now_for(run) - run.started_at if running else run.duration,
             more=command_line(job, "logs", job.name, "--run", run.short_id),
         )
         if run.outcome != "success":

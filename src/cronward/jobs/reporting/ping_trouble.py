@@ -35,7 +35,7 @@ def record_ping(job: Job, url: str, receipt: Receipt) -> bool:
         job.history.write(lambda db: ping_rows.drop_trouble(db, job.name, checksum))
     if receipt.arrived or receipt.fate == "malformed":  # That has a notice of its own.
         return False
-    trouble = known or ping_rows.PingTrouble(job.name, checksum, now)
+    trouble = known._replace(since=min(known.since, now)) if known else ping_rows.PingTrouble(job.name, checksum, now)
     if receipt.fate == "refused" or now - trouble.since >= _OUTAGE:
         trouble = trouble._replace(problem=_problem(url, receipt, is_monitor=url == job.settings.monitor))
 

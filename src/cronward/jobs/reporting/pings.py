@@ -15,7 +15,7 @@ from cronward.core.health import WORKER_IS_WELL_AFTER, hang
 from cronward.core.run import Ending, Run
 from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, NEVER
-from cronward.host.processes import uptime
+from cronward.host.processes import now_for, uptime
 from cronward.host.users import host_name, started_by_hand, user_name
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import maintenance_of
@@ -54,7 +54,7 @@ class MonitorClient:
         run = ending.run
         succeeded = run.outcome == "success"
         event = "stop" if run.cause == "stopped" else None
-        if succeeded and self._job.history.read(lambda db: open_hang(db, self._job, time.time())):
+        if succeeded and self._job.history.read(lambda db: open_hang(db, self._job)):
             event = "overlap"
         details = self._details(run)._replace(event=event, peak_memory=run.peak_memory, cpu_time=run.cpu_time)
         if ending.notice and not self._job.settings.has_channels:
@@ -80,9 +80,9 @@ class MonitorClient:
         running = self._job.history.read(lambda db: runs.running(db, run.job))
         holder = running[0] if running and run.cause == "held" else run
         event, reason = "skip", run.reason
-        if overdue := hang(holder, run.started_at):
+        if overdue := hang(holder, now_for(holder)):
             event, reason = "blocked", overdue.reason
-        elif holder.overdue_after == NEVER and run.started_at - holder.started_at >= WORKER_IS_WELL_AFTER:
+        elif holder.overdue_after == NEVER and now_for(holder) - holder.started_at >= WORKER_IS_WELL_AFTER:
             event = "alive"
         self._send("skip", ping.skip_ping(self._url, event, details, reason), deadline)
 

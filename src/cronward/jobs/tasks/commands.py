@@ -56,7 +56,8 @@ def ask_to_stop(task: Job) -> None:
     dispatcher, _, name = task.name.partition("/")
     with BoardFile(task.state, dispatcher).change(_PATIENCE) as board:
         for running in board.running(name):
-            board.open[running.run_id] = running._replace(ending=running.ending or "stop")
+            if running.ending_since is None:
+                board.open[running.run_id] = running._replace(ending="stop")
 
 
 def forget_task(task: Job) -> None:

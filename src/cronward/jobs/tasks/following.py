@@ -1,6 +1,5 @@
 """Looks after tasks while they run: their live output, their hangs and their limits."""
 
-import time
 from sqlite3 import Connection
 
 from cronward.core.health import hang
@@ -8,7 +7,7 @@ from cronward.core.run import Run
 from cronward.core.tasks import verdicts
 from cronward.core.tasks.board import Board, OpenTask
 from cronward.core.times import DAY, LONGEST_DURATION
-from cronward.host.processes import Process, uptime
+from cronward.host.processes import Process, now_for, uptime
 from cronward.jobs.reporting.alerts import observe
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.jobs.tasks.output import LiveCopy, read_output
@@ -111,7 +110,7 @@ class Follower:
     def _end(self, task: OpenTask, recorder: Recorder) -> None:
         board, settings = recorder.board, self.dispatcher.task(task.start.task).settings
         task = board.open[task.run_id] = press(task, board, settings.kill_after)
-        if task.start.in_process and task.processes:
+        if task.start.in_process and task.processes and task.ending_since is not None:
             recorder.note(task.dispatcher_run, ended_by=task.start.task, was_timed_out=task.ending == "timeout")
         if task.is_recorded and not task.processes:
             del board.open[task.run_id]
@@ -128,7 +127,7 @@ class Follower:
 
         def store(db: Connection) -> None:
             for run in runs.by_id(db, self.run.job, self.run.id):
-                runs.store(db, run._replace(overdue_after=limit, waiting_since=time.time()))
+                runs.store(db, run._replace(overdue_after=limit, waiting_since=now_for(run), waiting_uptime=uptime()))
 
         self.dispatcher.job.history.write(store)
         board.runs[self.run.id] = notes._replace(is_waiting=is_waiting)

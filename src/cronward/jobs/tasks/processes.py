@@ -4,6 +4,7 @@ import os
 import signal
 
 from cronward.core.tasks.board import Board, OpenTask
+from cronward.host.exec_clients import exec_clients
 from cronward.host.processes import Process, all_processes, pid_scope, uptime, with_descendants
 
 TIME_TO_CLEAN_UP = 20.0  # for a spared process, after the others have had SIGKILL
@@ -36,6 +37,8 @@ def press(task: OpenTask, board: Board, kill_after: float) -> OpenTask:
     if task.start.in_process:  # The dispatcher's background tasks have limits of their own.
         theirs = {process for each in board.running() if each.start.background for process in processes_of(each)}
         found = [process for process in found if process not in theirs]
+    if task.ending == "timeout" and task.ending_since is None and exec_clients(found):
+        return task._replace(processes=[each.identity for each in found])  # It is left running, and alerts as a hang.
     for process in found:
         is_spared = bool(task.start.spare) and task.start.spare in process.command_line
         if task.ending_since is None:

@@ -69,10 +69,10 @@ class Recorder:
 
         name, board = task.start.task, self.board
         job = self.dispatcher.task(name)
-        duration = max((ended_at or time()) - task.started_at, 0.0)
+        duration = _duration(task, ended_at or time())
         run = self._unstored.pop(task.run_id, None) or self.dispatcher.recorded(job.name, task.run_id)
         run = run or self._new_run(name, task.run_id, task.dispatcher_run, task.started_at)
-        ending = record_end(job, run, verdict, output, duration=duration, ended_at=task.started_at + duration)
+        ending = record_end(job, run, verdict, output, duration=duration, ended_at=ended_at)
         delete_output(self._job, task)
         if task.ending_since is None:
             del board.open[task.run_id]
@@ -88,7 +88,7 @@ class Recorder:
             kind = self._news_of(name, verdict)
             facts = {"exit_code": verdict.exit_code, "reason": ending.reason}
             text = ending.output[-_OUTPUT_IN_NEWS:]
-            self.dispatcher.tell(board, name, kind, task.started_at + duration, run_id=run.id, output=text, **facts)
+            self.dispatcher.tell(board, name, kind, ended_at or time(), run_id=run.id, output=text, **facts)
 
     def _news_of(self, name: str, verdict: Verdict) -> NewsKind:
         if verdict.outcome != "success":
@@ -220,7 +220,7 @@ class Recorder:
         ended_at = at if task.started_at - 1 <= at <= time() else time()
         output = read_output(self._job, task, line.output)
         settings = self.dispatcher.task(task.start.task).settings
-        verdict = judge_end(line, output.public, ended_at - task.started_at, settings, self._job.log.masker)
+        verdict = judge_end(line, output.public, _duration(task, ended_at), settings, self._job.log.masker)
         self.close(task, ended_by_us(task) or verdict, output, None if line.ends_dispatcher else ended_at)
         if line.ends_dispatcher:
             self.note(task.dispatcher_run, ended_by=task.start.task)
@@ -268,6 +268,7 @@ class Recorder:
             trial=parent.trial,
             overdue_after=NEVER if parent.trial else overdue_after(task.settings, longest),
             waiting_since=started_at,
+            waiting_uptime=uptime() - (time() - started_at),
             pid_scope=parent.pid_scope,
             guard=parent.guard,
         )
@@ -276,6 +277,13 @@ class Recorder:
         """A UUID whose first digits, which people type, differ from run to run."""
         number = self.board.next_number()
         return f"{zlib.crc32(f'{self.run.id} {number}'.encode()):08x}{self.run.id[8:-8]}{number % 2**32:08x}"
+
+
+def _duration(task: OpenTask, ended_at: float) -> float:
+    """A line has only a wall time, but is read soon after it is written. So only that short wait is by the wall."""
+    if task.pid_scope != pid_scope():
+        return max(ended_at - task.started_at, 0.0)
+    return max(uptime() - (time() - ended_at) - task.started, 0.0)
 
 
 def may_be_alive(run: Run) -> bool:

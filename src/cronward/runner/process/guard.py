@@ -15,7 +15,7 @@ from cronward.core.output.excerpt import Output
 from cronward.core.run import OWN_FAILURE, Ending, Run, Verdict, own_failure
 from cronward.core.verdict import signal_name
 from cronward.host.libc import adopt_orphans
-from cronward.host.processes import Process, own_descendants, uptime
+from cronward.host.processes import Process, uptime
 from cronward.jobs.enclosing_run import mark_as_supervisor
 from cronward.jobs.job import Job
 from cronward.jobs.record_end import record_end
@@ -27,7 +27,7 @@ from cronward.runner.process.launch import Launch
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.signals import Signals
 from cronward.runner.process.supervisor import Supervisor
-from cronward.runner.process.tree import end_tree
+from cronward.runner.process.tree import JobTree, end_tree, say_once_that_orphans_escape
 from cronward.runner.process.watchdog import Watchdog
 from cronward.runner.run_locks import RunLocks
 
@@ -40,12 +40,15 @@ class Guard:
         self._signals = signals
         self._notifier = notifier
         self._started = uptime()
+        self._adopts_orphans = True
 
     def supervise(self, launch: Launch) -> Ending:
         """Run the job, record its end, and unlock."""
         lifeline, alive = os.pipe()
         reports, report = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        adopt_orphans()
+        self._adopts_orphans = adopt_orphans()
+        if not self._adopts_orphans:
+            say_once_that_orphans_escape(self._job)
         self._job.history.close()
         try:
             if (pid := self._signals.fork()) == 0:
@@ -63,18 +66,18 @@ class Guard:
         job, locks = self._job, self._locks
         try:
             os.setsid()  # A KILL to the guard's process group leaves this one to end the job.
-            adopt_orphans()
+            adopts_orphans = adopt_orphans()
             mark_as_supervisor(job.name)
             if locks.shared:
                 locks.shared.lease.keep(self._signals.wake)
             counted = partial(counted_for_timeout, job, self._run)
             loop = Loop(self._signals, lifeline, locks, job.settings.timeout, counted)
-            supervisor = Supervisor(job, self._run, launch, locks, self._signals, loop)
+            supervisor = Supervisor(job, self._run, launch, locks, self._signals, loop, adopts_orphans=adopts_orphans)
             try:
                 verdict = supervisor.supervise()
             except Exception as error:
                 verdict = own_failure(error)
-                end_tree(job, own_descendants, locks)
+                supervisor.end_job()
             ending = self._finish(supervisor.run, verdict, supervisor.output)
             if loop.guard_is_alive:
                 os.write(report, marshal.dumps((tuple(ending.run), *ending[1:])))
@@ -97,13 +100,12 @@ class Guard:
     def _clean_up_after(self, supervisor: Process | None, status: int) -> Ending:
         """The supervisor has died, and its descendants are now this process's."""
         job, born = self._job, supervisor.started if supervisor else 0
-        end_tree(job, lambda: own_descendants(born), self._locks)
+        run = next(iter(job.history.read(lambda db: runs.by_id(db, job.name, self._run.id))), self._run)
+        tree = JobTree(run, os.getpid(), adopts_orphans=self._adopts_orphans, not_before=born)
+        end_tree(job, tree.find, self._locks)
         cause = f"was killed by {signal_name(-status)}" if status < 0 else "ended unexpectedly"
         verdict = Verdict("crashed", None, f"cronward's supervisor {cause}, so the job was ended.")
-        recorded = job.history.read(lambda db: runs.by_id(db, job.name, self._run.id))
-        return self._finish(
-            recorded[0] if recorded else self._run, verdict, read_live(job.state, job.name, self._run.id)
-        )
+        return self._finish(run, verdict, read_live(job.state, job.name, run.id))
 
     def _finish(self, run: Run, verdict: Verdict, output: Output) -> Ending:
         duration = uptime() - self._started

@@ -14,6 +14,7 @@ from cronward.host.processes import STOP_REQUEST, own_descendants, uptime
 from cronward.runner.process.signals import Signals
 from cronward.runner.run_locks import RunLocks
 
+_LOOK_AGAIN = 0.1
 _GUARD_KILLED = interrupted(signal.SIGKILL)._replace(
     reason="Interrupted: the cronward process that started the run was killed, so the job was ended."
 )
@@ -95,6 +96,28 @@ class Loop:
             if uptime() >= self.meter.sample_at:
                 self.meter.sample()
             self._notice(min(until, self._deadline, self._locks.next_check(), self.meter.sample_at))
+
+    def wait_by_looking(self, done: Callable[[], object], seconds: float = NEVER) -> None:
+        """For what no signal announces."""
+        until = uptime() + seconds
+        while not (done() or self.cut_short or uptime() >= until):
+            self.wait(lambda: False, _LOOK_AGAIN)
+
+    @property
+    def may_outlast(self) -> bool:
+        """Whether the run is cut short although nobody asked for that, and its locks can still be held."""
+        return bool(self.cut_short and (self.cut_short.outcome == "timeout" or self.cut_short == _GUARD_KILLED))
+
+    def outlast(self, done: Callable[[], object]) -> bool:
+        """Wait on, although the run is cut short. False if `stop`, a signal or a lost lease ended the wait."""
+        first, self._timeout, self._deadline = self.cut_short, None, NEVER
+        while self.may_outlast and not done():
+            self.cut_short = None
+            self.wait_by_looking(done)
+            self.cut_short = self.cut_short or first
+        has_lasted = self.may_outlast
+        self.cut_short = self._locks.lost() or first
+        return has_lasted
 
     def reap(self) -> None:
         try:

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cronward.core.output.excerpt import Output
@@ -9,7 +11,7 @@ from cronward.core.run import OWN_FAILURE, Run, Verdict
 from cronward.core.text import plural, sentence
 from cronward.core.times import NEVER, format_duration
 from cronward.core.verdict import Attempt, judge
-from cronward.host.processes import Process, identity_of, own_descendants, uptime
+from cronward.host.processes import Process, identity_of, uptime
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.records import runs
@@ -19,7 +21,7 @@ from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
 from cronward.runner.process.signals import Signals
-from cronward.runner.process.tree import end_tree
+from cronward.runner.process.tree import JobTree, end_tree
 from cronward.runner.run_locks import RunLocks
 
 if TYPE_CHECKING:
@@ -27,11 +29,14 @@ if TYPE_CHECKING:
 
 _TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
 _PRELOAD_AFTER = 2.0  # A shorter run is unlikely to meet an upgrade, and should not pay for the imports.
+_LOOK_AGAIN = 0.1
 _PATIENCE_WITH_READER = 2.0  # once the run has been cut short
 
 
 class Supervisor:
-    def __init__(self, job: Job, run: Run, launch: Launch, locks: RunLocks, signals: Signals, loop: Loop) -> None:
+    def __init__(
+        self, job: Job, run: Run, launch: Launch, locks: RunLocks, signals: Signals, loop: Loop, *, adopts_orphans: bool
+    ) -> None:
         self.run = run._replace(supervisor=identity_of(os.getpid()))
         self.output = Output()
         self._job = job
@@ -39,6 +44,7 @@ class Supervisor:
         self._locks = locks
         self._signals = signals
         self._loop = loop
+        self._adopts_orphans = adopts_orphans
         self._relays: list[Relay] = []  # of the latest attempt
         self._still_open: list[Relay] = []
         self._probes: list[Probe] = []  # of all attempts
@@ -60,7 +66,7 @@ class Supervisor:
                 verdict = self._loop.cut_short
                 break
         if self._loop.cut_short:
-            end_tree(self._job, own_descendants, self._locks)
+            self.end_job()
         self._loop.reap()
         cpu_time, peak_memory = self._loop.meter.read()
         self.run = self.run._replace(cpu_time=cpu_time, peak_memory=peak_memory)
@@ -71,6 +77,18 @@ class Supervisor:
         for probe in self._probes:
             probe.close()
         return verdict
+
+    def end_job(self) -> None:
+        """Returns only when no process of the job is left."""
+        while True:
+            end_tree(self._job, self._tree().find, self._locks)
+            self._loop.reap()
+            if not self._loop.has_children:  # A listing can miss a process that /proc hides, but waitpid cannot.
+                return
+            time.sleep(_LOOK_AGAIN)
+
+    def _tree(self) -> JobTree:
+        return JobTree(self.run, os.getpid(), adopts_orphans=self._adopts_orphans)
 
     def _attempt(self) -> Verdict:
         expected = ExpectedFiles(self._job.settings)
@@ -131,15 +149,30 @@ class Supervisor:
             self._loop.wait(lambda: self._loop.status is not None)
 
     def _handle_leftovers(self) -> None:
-        policy = self._job.settings.leftovers
-        self._loop.wait(lambda: not self._loop.has_children, NEVER if policy == "wait" else _TIME_TO_FOLLOW)
-        are_tasks = policy == "leave" and self._loop.has_children and self._job.has_tasks  # Those are followed.
-        if self._loop.has_children and not (self._loop.cut_short or are_tasks) and (left := own_descendants()):
+        policy, loop = self._job.settings.leftovers, self._loop
+        patience = NEVER if policy == "wait" else _TIME_TO_FOLLOW
+        if self._adopts_orphans:
+            loop.wait(lambda: not loop.has_children, patience)
+        else:
+            loop.wait_by_looking(lambda: not self._tree().find(), patience)
+        if self._adopts_orphans and not loop.has_children:
+            return
+        are_tasks = policy == "leave" and self._job.has_tasks  # Those are followed.
+        if not (loop.cut_short or are_tasks) and (left := self._tree().find()):
             fate = "Ending them." if policy == "kill" else "They are left alive; --leftovers wait or kill changes that."
             self._job.log.warning("leftovers", f"The job left {_describe(left)} running. {fate}")
-        if self._loop.has_children and (self._loop.cut_short or policy == "kill"):
-            end_tree(self._job, own_descendants, self._locks)
-            self._loop.reap()
+        if loop.may_outlast:
+            self._wait_for_exec_clients()
+        if loop.cut_short or policy == "kill":
+            self.end_job()
+
+    def _wait_for_exec_clients(self) -> None:
+        """The rest of the job lives as long, since a client's output may pass through it. The guard alerts."""
+        from cronward.host.exec_clients import exec_clients
+
+        while client := next(iter(exec_clients(self._tree().find())), None):
+            if not self._loop.outlast(partial(_is_gone, client)):
+                return
 
     def _await(self, tasks: list[Background]) -> None:
         """A slow reader keeps the run open, as it would have kept the job."""
@@ -178,6 +211,10 @@ class Supervisor:
         if any(relay.would_corrupt() for relay in self._relays):
             return "it wrote data to stdout that another would corrupt. Redirect inside: --shell 'COMMAND > FILE'"
         return "" if stdin.can_repeat() else "its input came from a pipe, and cannot be given again"
+
+
+def _is_gone(process: Process) -> bool:
+    return not Process.named(process.identity)
 
 
 def _describe(processes: list[Process]) -> str:

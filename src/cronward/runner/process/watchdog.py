@@ -2,22 +2,25 @@
 
 import signal
 from collections.abc import Callable
+from sqlite3 import Connection
 
 from cronward.core.alerts.policy import Event
-from cronward.core.health import WORKER_IS_WELL_AFTER, hang, overdue_after_timeout
+from cronward.core.health import WORKER_IS_WELL_AFTER, hang, left_running, overdue_after_timeout
 from cronward.core.run import Run, own_failure
 from cronward.core.times import NEVER, format_duration
-from cronward.host.processes import all_processes, uptime, with_descendants
+from cronward.host.processes import Process, uptime
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe
 from cronward.records import runs
 from cronward.runner.notifier import Notifier
 from cronward.runner.probes import counted_for_timeout, own_time
+from cronward.runner.process.tree import JobTree
 from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
 _LOOK_FOR_TASKS = 0.5
+_AFTER_THE_TIMEOUT = 0.5  # The supervisor's clock starts a little later.
 
 
 class Watchdog:
@@ -30,6 +33,7 @@ class Watchdog:
         self._started = uptime()
         self._is_overdue = False
         self._kill_at = self._started + overdue_after_timeout(job.settings)
+        self._timeout_at = self._started + (job.settings.timeout or NEVER) + _AFTER_THE_TIMEOUT
         self._overdue_at = NEVER if run.trial else self._started + run.overdue_after
         is_worker = run.overdue_after == NEVER and not run.trial
         self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
@@ -44,6 +48,8 @@ class Watchdog:
             self._despite_trouble(self._look_for_tasks)
         if uptime() >= self._kill_at:
             self._despite_trouble(self._allow_for_tasks)
+        if uptime() >= min(self._timeout_at, self._kill_at):
+            self._despite_trouble(self._spare_exec_clients)
         if uptime() >= min(self._kill_at, self._locks.kill_by()):
             self._kill_at = NEVER
             self._kill_job()
@@ -59,7 +65,8 @@ class Watchdog:
             self._sign_at = uptime() + self._sign_every
             self._despite_trouble(lambda: self._notifier.send_sign_of_life(self._run))
         lease_check = max(self._locks.next_check(), uptime() + _SHORTEST_SLEEP)
-        return min(self._kill_at, self._overdue_at, self._well_at, self._sign_at, self._tasks_at, lease_check)
+        limits = (self._timeout_at, self._kill_at, self._overdue_at)
+        return min(*limits, self._well_at, self._sign_at, self._tasks_at, lease_check)
 
     def _look_for_tasks(self) -> None:
         self._tasks_at = uptime() + _LOOK_FOR_TASKS
@@ -71,9 +78,37 @@ class Watchdog:
         limit = overdue_after_timeout(self._job.settings)
         self._kill_at = uptime() + limit - counted_for_timeout(self._job, self._run, limit)
 
+    def _spare_exec_clients(self) -> None:
+        """The supervisor leaves such a client running at the timeout. From then on the run is a hang."""
+        self._timeout_at, timeout = NEVER, self._job.settings.timeout or NEVER
+        if (left := timeout - counted_for_timeout(self._job, self._run, timeout)) > 0:
+            self._timeout_at = uptime() + left + _AFTER_THE_TIMEOUT
+            return
+        from cronward.host.exec_clients import exec_clients
+
+        if not (client := next(iter(exec_clients(self._processes()).values()), None)):
+            return
+        self._kill_at = uptime() + overdue_after_timeout(self._job.settings)
+        if self._run.reason:
+            return
+        reason = left_running(self._job.name, client, timeout)
+        self._run = self._run._replace(overdue_after=0.0, reason=reason)
+
+        def store(db: Connection) -> None:
+            for run in runs.by_id(db, self._job.name, self._run.id):
+                runs.store(db, run._replace(overdue_after=0.0, reason=reason))
+
+        self._job.history.write(store)
+        if self._run.trial:
+            self._job.log.error("overdue", reason)
+        else:
+            self._overdue_at, self._is_overdue = uptime(), False
+
+    def _processes(self) -> list[Process]:
+        return JobTree(self._run, self._supervisor, adopts_orphans=True).find()
+
     def _kill_job(self) -> None:
-        processes = all_processes()
-        for process in with_descendants((child for child in processes if child.parent == self._supervisor), processes):
+        for process in self._processes():
             process.send(signal.SIGKILL)
 
     def _report_hang(self) -> None:

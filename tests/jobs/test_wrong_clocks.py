@@ -1,0 +1,63 @@
+"""A stored time in the future never causes silence, and a duration never comes from the wall clock."""
+
+import fcntl
+
+from cronward.core.times import DAY, HOUR
+from tests.support.clock import set_to, shifted
+from tests.support.runs import note_alerts
+
+EVERY_FIVE = ("--schedule", "*/5 * * * *")
+
+
+def at(time, year=2027):
+    return set_to(f"{year}-01-10T{time}:02Z")
+
+
+def call(cronward, time):
+    result = cronward("run", "j", *EVERY_FIVE, "--only-when-due", "--", "echo", "ran", env=at(time))
+    return result.stdout.strip() or result.returncode
+
+
+def test_job_first_seen_a_year_ahead_is_missed_but_not_at_once(cronward):
+    alerts = note_alerts(cronward)
+    cronward("run", "j", *EVERY_FIVE, "--", "true", env=at("03:00", 2028))
+    assert [cronward("watch", env=at(time)).returncode for time in ("03:01", "03:20")] == [0, 1]
+    assert alerts() == ["missed j"]
+
+
+def test_job_goes_on_after_one_call_with_a_fast_clock(cronward):
+    calls = {"03:00": "ran", "15:01": "ran", "03:02": 0, "03:05": "ran", "03:06": 0, "03:10": "ran"}
+    assert {time: call(cronward, time) for time in calls} == calls
+
+
+def test_job_goes_on_after_a_first_call_with_a_fast_clock(cronward):
+    assert [call(cronward, time) for time in ("15:00", "03:05", "03:06")] == ["ran", "ran", 0]
+
+
+def test_slots_that_have_run_are_not_repeated_and_not_passed_over_in_silence(cronward):
+    assert [call(cronward, time) for time in ("03:00", "03:05", "03:30", "03:01")] == ["ran", "ran", "ran", 125]
+
+
+def test_step_forward_is_no_hang(cronward):
+    alerts, holder = note_alerts(cronward), cronward.hold("j")
+    cronward(*holder.args[1:], env=shifted(2 * HOUR))
+    assert "started 2h" not in cronward.last("j")["reason"]
+    assert cronward("watch", env=shifted(2 * HOUR)).returncode == 0
+    with (cronward.folder / "foreign").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        for step in (0, 2 * HOUR):
+            cronward("run", "k", "--lock-file", file.name, "--", "true", env=shifted(step))
+    assert alerts() == []
+
+
+def test_hang_is_seen_although_it_began_in_the_future(cronward):
+    cronward.hold("j", "--warn-after", "0.01", env=shifted(DAY))
+    assert cronward.status("j")["state"] == "overdue"
+
+
+def test_pause_set_by_a_fast_clock_is_told_once(cronward):
+    alerts = note_alerts(cronward)
+    cronward("pause", "j", "--for", "1h", env=shifted(365 * DAY))
+    for _ in range(2):
+        cronward("run", "j", "--", "true")
+    assert alerts() == ["notice j"]
