@@ -25,8 +25,10 @@ def die_with_parent() -> None:
 
 
 def open_memory_file(name: str) -> int:
-    """Its descriptor, or -1 if it cannot be made."""
-    return int(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))
+    """As `os.memfd_create`."""
+    if (fd := int(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return fd
 
 
 def usage(*, of_children: bool) -> tuple[float, int, int]:

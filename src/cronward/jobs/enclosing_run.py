@@ -3,6 +3,7 @@
 It looks at the process's ancestors, since a daemon that a finished run left behind still has CRONWARD_JOB.
 """
 
+import contextlib
 import os
 
 from cronward.host.libc import open_memory_file
@@ -11,7 +12,8 @@ from cronward.host.processes import ancestors
 
 def mark_as_supervisor(job: str) -> None:
     """The mark is the name of a file in memory, which /proc shows for as long as this process lives."""
-    open_memory_file(_mark(job))
+    with contextlib.suppress(OSError):
+        open_memory_file(_mark(job))
 
 
 def is_inside_run_of(job: str) -> bool:

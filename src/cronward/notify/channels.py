@@ -19,6 +19,7 @@ from cronward.core.alerts.urls import STAND_IN, channel_url_problem, url_label
 from cronward.core.alerts.wording import digest, variables, word
 from cronward.core.times import format_duration
 from cronward.host.interpreter import python_command
+from cronward.host.libc import open_memory_file
 from cronward.notify.parcels import Order, Parcel, Report
 
 # A digest that a service has no room for is split into this many messages: the fewest that fit.
@@ -132,7 +133,7 @@ def _digests(batch: Sequence[Alert], size: int, now: float, zone: tzinfo) -> lis
 def _start_sender(order: Order) -> subprocess.Popen[bytes]:
     """A child process sends: unlike a thread it can be killed at the deadline, and only it loads Apprise."""
     # A file in memory, since a write to a pipe could block past the deadline, and the disk may be full.
-    with open(os.memfd_create("order"), "w+b") as stdin:
+    with open(open_memory_file("order"), "w+b") as stdin:
         pickle.dump(order, stdin)
         stdin.seek(0)
         return subprocess.Popen(

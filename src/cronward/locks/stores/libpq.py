@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cronward.core.settings.store_url import StoreUrl
+from cronward.host.libc import open_memory_file
 
 
 @contextlib.contextmanager
@@ -43,7 +44,7 @@ def _system_authorities() -> Iterator[str]:
     files = [Path(places.cafile)] if places.cafile else []
     for folder in filter(None, os.environ.get(places.openssl_capath_env, places.openssl_capath).split(":")):
         files += Path(folder).glob("[0-9a-f]" * 8 + ".[0-9]*")  # OpenSSL trusts only these names, which are hashes.
-    with open(os.memfd_create("authorities"), "wb") as bundle:
+    with open(open_memory_file("authorities"), "wb") as bundle:
         for file in files:
             with contextlib.suppress(OSError):
                 bundle.write(file.read_bytes() + b"\n")

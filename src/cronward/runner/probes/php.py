@@ -13,6 +13,7 @@ from cronward.core.php.dispatchers import WATCHED, dispatcher_of
 from cronward.core.php.report import ScriptEnd, ending_of, read_records
 from cronward.core.run import NEAR_LIMIT
 from cronward.core.verdict import Attempt, Evidence, Printed
+from cronward.host.libc import open_memory_file
 from cronward.runner.probes import Probe
 from cronward.runner.process.launch import Launch, find_program
 
@@ -145,7 +146,7 @@ class PhpProbe(Probe):
     def _options(self, dispatcher: str | None) -> list[str]:
         try:
             if self._reports is None:
-                with open(os.memfd_create("cronward-php"), "ab") as file:
+                with open(open_memory_file("cronward-php"), "ab") as file:
                     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
                     self._reports = fcntl.fcntl(file, fcntl.F_DUPFD, _LOWEST_DESCRIPTOR)  # The job inherits it.
         except OSError:
