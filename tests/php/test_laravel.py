@@ -49,6 +49,19 @@ def test_tasks_have_names_that_a_person_knows_and_no_secret(shop):
     assert list(reports.declared()) == list(NAMES.values())
 
 
+def test_a_task_keeps_its_name_when_others_come_and_go(shop):
+    def names_of(*tasks):
+        return list(
+            dispatch(shop, "".join(f"$schedule->{task}->cron('0 0 30 2 *');\n" for task in tasks))[1].declared()
+        )
+
+    one, two, three = (f"call(fn () => {number})" for number in (1, 2, 3))
+    europe, america, closure = "command('mail:send eu')", "command('mail:send us')", "closure (0 0 30 2 *)"
+    assert names_of(one, two, europe, america) == [closure, f"{closure} #2", "mail:send eu", "mail:send us"]
+    assert names_of(three, two, one, europe) == [f"{closure} #3", f"{closure} #2", closure, "mail:send eu"]
+    assert names_of(three, "call(fn () => 'mended')", one) == [f"{closure} #3", f"{closure} #2", closure]
+
+
 def test_due_times_are_laravels_own_also_from_the_cache(shop):
     schedule = """
         $schedule->exec('last')->cron('0 0 L * *')->timezone('Europe/Berlin');

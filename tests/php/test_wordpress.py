@@ -69,13 +69,21 @@ def test_the_end_of_the_run_belongs_to_the_hook_that_was_running(blog, mode, err
     assert runs["blog_sync"]["ends_dispatcher"]
 
 
-def test_a_hook_that_unhooks_itself_or_whose_query_fails_succeeds(blog):
+def test_a_hook_that_unhooks_itself_or_whose_query_is_meant_to_fail_succeeds(blog):
     blog.switch("blog_sync", "unhook")
-    blog.switch("blog_backup", "query")
+    blog.switch("blog_backup", "probe")
     blog.set_events(("blog_sync", 10, None), ("blog_backup", 20, None), ("blog_digest", 4000000000, None))
     runs = dispatch(blog)[1].runs()
     assert {name: run.get("error") for name, run in runs.items()} == {"blog_sync": None, "blog_backup": None}
     assert "missing' doesn't exist" in runs["blog_backup"]["output"]
+
+
+def test_a_failed_query_fails_its_hook_alone(blog):
+    blog.switch("blog_backup", "query")
+    blog.set_events(("blog_backup", 10, None), ("blog_sync", 20, None))
+    runs = dispatch(blog)[1].runs()
+    assert runs["blog_backup"]["error"] == f"WordPress database error: Table '{blog.database}.missing' doesn't exist"
+    assert "error" not in runs["blog_sync"]
 
 
 def test_hooks_for_single_events_are_bounded(blog):

@@ -46,6 +46,33 @@ def test_each_task_has_a_check_from_before_its_first_run_until_it_is_retired(sho
     assert statuses(monitor) == {"shop": "up", "shop/prune": "up"}
 
 
+def test_forgetting_a_dispatcher_deletes_the_checks_of_its_own_tasks(shop, monitor, cronward):
+    shop.configure(f'monitor = "{monitor.base}"')
+    shop(declare("prune", {"name": "report", "one_server": True}))
+    assert cronward("forget", "shop").returncode == 0
+    assert sorted(statuses(monitor)) == ["shop", "shop/report"]
+
+
+def test_tasks_that_stay_out_of_sight_do_not_stay_green(shop, monitor):
+    shop.configure(f'monitor = "{monitor.base}"')
+    shop(f"{BOTH}task prune true", at=NOON)
+    for later, alerts in ((60, []), (3700, ["shop needs attention"]), (7400, ["shop needs attention"])):
+        shop(line("unseen", reason="Laravel 14 is too new"), at=NOON + later)
+        assert shop.subjects() == alerts
+    assert statuses(monitor) == {"shop": "up", "shop/feed:import": "paused", "shop/prune": "paused"}
+    assert list(shop.states(NOON + 7400)) == ["shop"]
+    shop(BOTH + FAILS, at=NOON + 7460)
+    assert statuses(monitor)["shop/feed:import"] == "down"
+
+
+def test_without_channels_the_monitor_tells_once_of_tasks_out_of_sight(shop, monitor, cronward):
+    cronward.config.write_text(f'[defaults]\nmonitor = "{monitor.base}"\n')
+    for script, later in ((BOTH, 0), ("", 60), ("", 3700)):
+        shop(script, at=NOON + later)
+    [alert] = [alert for check in monitor.checks() for alert in monitor.raised(check)]
+    assert alert.reason.startswith("The tasks of shop are no longer seen")
+
+
 def test_trouble_from_before_the_monitor_reaches_it(shop, monitor):
     shop(BOTH + FAILS)
     shop(BOTH, "--monitor", monitor.base)

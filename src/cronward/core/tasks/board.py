@@ -16,8 +16,10 @@ _FORMAT = 1
 # "overlap" is a success while another run of the task hangs. "covered" is a miss that needs no alert of its own.
 # "told" names the channels that have heard of a hang from this host.
 NewsKind = Literal[
-    "register", "start", "success", "overlap", "failure", "stop", "missed", "covered", "excused", "told", "retire"
-]
+    "register", "retire", "pause",
+    "start", "success", "overlap", "failure", "stop",
+    "missed", "covered", "excused", "told",
+]  # fmt: skip
 
 
 class Task(NamedTuple):

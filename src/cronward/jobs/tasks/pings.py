@@ -18,11 +18,11 @@ from cronward.jobs.job import Job
 from cronward.jobs.reporting.pings import check_url_of, details_of, send_heartbeat, send_logged, with_maintenance
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.records import job_rows
-from cronward.records.task_board import locked
+from cronward.records.task_board import locked, read_board
 
 _PATIENCE = 5.0
 _TROUBLES = ("failure", "missed")
-_ASIDES = ("register", "start", "retire")  # These bring no alert.
+_ASIDES = ("register", "start", "retire", "pause")  # These bring no alert.
 _ENDS = ("success", "overlap", "failure", "stop")
 
 
@@ -73,6 +73,14 @@ class NewsSender:
                     board.news = [item for item in board.news if item.number > done[-1].number]
             return is_batched and sent is None
         return False
+
+    def delete_checks(self) -> None:
+        """For a dispatcher that is being forgotten. A check that other hosts share is left to them."""
+        board = read_board(self._job.state, self._job.name)
+        if board.monitor_takes_tasks and self._has_base_url() and not self._job.settings.shared_key:
+            names = [name for name, task in board.tasks.items() if not task.one_server]
+            news = [TaskNews(number, name, "retire", time.time()) for number, name in enumerate(names)]
+            self._send_batches(self._pings(news), [], uptime() + _PATIENCE)
 
     def _register(self, board: Board, takes_tasks: bool | None) -> None:
         """Make each task's check, and tell it of its settings whenever the dispatcher's or a table's change."""
@@ -141,6 +149,8 @@ class NewsSender:
         details = details_of(task.settings, monitor)._replace(shared=is_shared, limit=item.limit, slot=item.slot)
         if not task.settings.tag and (own.force or started_by_hand()):
             details = details._replace(tags=None)  # A run by hand seldom repeats the crontab line's options.
+        if item.kind == "pause":
+            details = details._replace(notice=item.reason or None)
         if task.settings.has_channels and item.kind not in _ASIDES:
             from cronward.jobs.reporting.shared_channels import told_here
 

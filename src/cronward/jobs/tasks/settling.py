@@ -9,10 +9,10 @@ from functools import partial
 from cronward.core.alerts.policy import Event, default_warn_after
 from cronward.core.run import Run, Verdict
 from cronward.core.tasks import expectations
-from cronward.core.tasks.board import MOST_TASKS, OpenTask, RunNotes, Task
+from cronward.core.tasks.board import MOST_TASKS, NewsKind, OpenTask, RunNotes, Task
 from cronward.core.tasks.expectations import Miss
 from cronward.core.text import plural, sentence
-from cronward.core.times import DAY, MINUTE, format_duration
+from cronward.core.times import DAY, HOUR, MINUTE, format_duration
 from cronward.host.processes import uptime
 from cronward.host.users import started_by_hand
 from cronward.jobs.job import Job
@@ -25,6 +25,7 @@ _PATIENCE = 30.0
 _TIME_TO_READ = 5.0
 _LINES_ALWAYS_READ = 2 * MOST_TASKS + 100  # So that a slow machine drops nothing of an honest run.
 _RETIRED_STAY = 30 * DAY
+_UNSEEN_PATIENCE = HOUR  # A deployment may hide the tasks for a few runs.
 _NAMES_SHOWN = 10
 _NOTHING_REPORTED = "its last run reported none"
 
@@ -77,8 +78,7 @@ class _Settling:
             board.unseen = "it has --trust-exit-code"
             self._retire(lambda _: True)  # Or one that was failing would withhold the job's heartbeat for good.
         elif (notes and notes.unseen) or (not notes and board.declared_at):
-            board.unseen = notes.unseen if notes else _NOTHING_REPORTED
-            board.tasks = {name: expectations.unexpected(task) for name, task in board.tasks.items()}
+            self._lose_sight(notes.unseen if notes else _NOTHING_REPORTED)
         elif notes:
             board.unseen = ""
             self._retire(lambda task: expectations.has_left(task, notes.complete_at, board.heard_at))
@@ -86,6 +86,20 @@ class _Settling:
                 verdict = verdict._replace(reason=f"{verdict.reason or 'It succeeded.'} {covered}")
         board.settled_at = time.time()
         return verdict
+
+    def _lose_sight(self, why: str) -> None:
+        """Tasks that stay out of sight must not stay green. Their checks keep their records, for when they are back."""
+        board = self._board
+        is_lasting = bool(board.unseen) and time.time() - board.declared_at >= _UNSEEN_PATIENCE
+        board.unseen = why
+        board.tasks = {name: expectations.unexpected(task) for name, task in board.tasks.items()}
+        if is_lasting and board.tasks and not board.running():
+            reason = sentence(f"The tasks of {self._job.name} are no longer seen, so their failures go unheard: {why}")
+            reason += " Look for a change to its crontab line, its PHP or its framework."
+            self._dispatcher.notice(reason, "tasks unseen")
+            if not self._job.settings.has_channels:  # One check carries the notice to the monitor's channels.
+                self._dispatcher.tell(board, next(iter(board.tasks)), "pause", reason=reason)
+            self._retire(lambda _: True, "pause")
 
     def _close_cut_off(self, verdict: Verdict, others: Mapping[str, Run]) -> None:
         """This run's tasks that have no end, and those of runs whose cronward has died."""
@@ -108,13 +122,13 @@ class _Settling:
         run = self._dispatcher.recorded(f"{self._job.name}/{task.start.task}", task.run_id)
         return bool(run and may_be_alive(run))
 
-    def _retire(self, has_left: Callable[[Task], bool]) -> None:
+    def _retire(self, has_left: Callable[[Task], bool], news: NewsKind = "retire") -> None:
         """A retired task's history stays for a while, in case it comes back or someone asks."""
         board, now, history = self._board, time.time(), self._job.history
         for name, task in list(board.tasks.items()):
             if has_left(task) and not board.running(name):
-                self._dispatcher.tell(board, name, "retire")
-                self._dispatcher.task(name).log.info("retired", "Its dispatcher no longer has it, so it is retired.")
+                self._dispatcher.tell(board, name, news)
+                self._dispatcher.task(name).log.info("retired", "Its dispatcher no longer lists it, so it is retired.")
                 history.write(partial(job_rows.retire, job=f"{self._job.name}/{name}", now=now))
                 del board.tasks[name]
                 board.retired[name] = now

@@ -19,10 +19,10 @@ function start(string $framework): void
         $stream = new Stream($path, (string) getenv('CRONWARD_RUN_ID'));
         load('TaskRun', 'OutputCopy', "$framework/Adapter");
         if ($framework === 'Laravel') {
-            load('Laravel/Command', 'Laravel/DueTimes', 'Laravel/Names', 'Laravel/kernel-hook');
+            load('Laravel/Command', 'Laravel/DueTimes', 'Laravel/Fingerprints', 'Laravel/Names', 'Laravel/kernel-hook');
             Laravel\Adapter::await($stream);
         } else {
-            load('WordPress/Hooks');
+            load('WordPress/FailedQueries', 'WordPress/Hooks');
             WordPress\Adapter::await($stream, $_SERVER['argv'] ?? []);
         }
     })();

@@ -95,7 +95,7 @@ final class Adapter
             return;
         }
         $events = $schedule->events();
-        $this->names = Names::of($events);
+        $this->names = Names::of($events, $this->stream->file('names'));
         $times = new DueTimes($this->stream->file('cache'), $startedAt->getTimestamp());
         $tasks = [];
         foreach ($events as $event) {

@@ -11,7 +11,8 @@ use Illuminate\Console\Scheduling\Event;
 /** Names tasks, from what stays the same across deployments: never a path, a line number or PHP's version. */
 final class Names
 {
-    private const ARTISAN = '~^\S.*? \'?(?:[^\s\']*/)?artisan\'? +([\w:.-]+)(.*)~s';
+    public const ARTISAN = '~^\S.*? \'?(?:[^\s\']*/)?artisan\'? +([\w:.-]+)(.*)~s';
+    private const VERSION = 1;
     private const PREAMBLE = '~^(?:\s*(?:cd\s[^;&]*(?:&&|;)|\w+=(?:\'[^\']*\'|"[^"]*"|\S)*|env|exec|nice|nohup)\s)*~';
     private const INTERPRETER = '~^(?:php|python|node|ruby|perl|(?:ba|da|z)?sh)[\d.]*$~';
     private const SECRET_OPTION = '~(?<!\S)-[\w-]*(?:pass|pwd|secret|token|key|auth)[\w-]*[= ]'
@@ -20,25 +21,62 @@ final class Names
     private const DATE = '~\d{4}-?\d\d|\d\d:\d\d~';
 
     /**
-     * Tasks that would share a name are told apart by their arguments, then by their schedules, then by their order.
+     * A task keeps the name that it had in the last run, whatever has been added or removed around it. Otherwise one
+     * task's success could pass for another's recovery.
      *
      * @param array<Event> $events
+     * @param string $path The file that holds the names of the last run.
      * @return array<int, string> By each task's object id.
      */
-    public static function of(array $events): array
+    public static function of(array $events, string $path): array
     {
         $events = array_combine(array_map('spl_object_id', $events), $events);
-        $names = array_map([self::class, 'plain'], $events);
-        foreach (['withArguments', 'withSchedule'] as $longer) {
-            $counts = array_count_values($names);
-            foreach ($names as $id => $name) {
-                $names[$id] = $counts[$name] > 1 ? self::$longer($name, $events[$id]) : $name;
+        $file = json_decode((string) file_get_contents($path), true);
+        $saved = ($file['v'] ?? null) === self::VERSION ? $file['names'] : [];
+        $keys = Fingerprints::of($events);
+        $names = [];
+        foreach ($events as $id => $event) {
+            // All hosts must agree on the name of a one-server task, so it cannot depend on this one's past.
+            if (isset($saved[$keys[$id]]) && !$event->onOneServer) {
+                $names[$id] = $saved[$keys[$id]];
             }
         }
-        $seen = [];
-        foreach ($names as $id => $name) {
-            $seen[$name] = ($seen[$name] ?? 0) + 1;
-            $names[$id] = Stream::fitted($seen[$name] > 1 ? "$name #$seen[$name]" : $name);
+        if (count($names) < count($events)) {
+            $names = self::withNewTasks($names, $events);
+        }
+        $current = array_combine($keys, array_replace($keys, $names));
+        if ($current !== $saved) {
+            $json = json_encode(['v' => self::VERSION, 'names' => $current], JSON_INVALID_UTF8_SUBSTITUTE);
+            $draft = "$path." . getmypid(); // An overlapping run must never read half of the file.
+            file_put_contents($draft, $json) ? rename($draft, $path) : unlink($draft);
+        }
+        return $names;
+    }
+
+    /**
+     * Tasks that would share a name are told apart by their arguments, then by their schedules, then by a number.
+     *
+     * @param array<int, string> $names Those that are kept.
+     * @param array<int, Event> $events
+     * @return array<int, string>
+     */
+    private static function withNewTasks(array $names, array $events): array
+    {
+        $wanted = array_map([self::class, 'plain'], $events);
+        foreach (['withArguments', 'withSchedule'] as $longer) {
+            $counts = array_count_values($wanted);
+            foreach ($wanted as $id => $name) {
+                $wanted[$id] = $counts[$name] > 1 ? self::$longer($name, $events[$id]) : $name;
+            }
+        }
+        $taken = array_flip($names);
+        $numbers = [];
+        foreach (array_diff_key($wanted, $names) as $id => $name) {
+            do {
+                $number = $numbers[$name] = ($numbers[$name] ?? 0) + 1;
+                $names[$id] = Stream::fitted($number > 1 ? "$name #$number" : $name);
+            } while (isset($taken[$names[$id]]));
+            $taken[$names[$id]] = $id;
         }
         return $names;
     }

@@ -12,7 +12,6 @@ final class Adapter
 {
     private const OLDEST = '5.1';
     private const NEWEST = 7;
-    private const MOST_DATABASE_ERRORS = 10;
 
     private Stream $stream;
     private Hooks $hooks;
@@ -23,13 +22,14 @@ final class Adapter
     private ?string $expected = null;
     private ?string $running = null;
     private ?TaskRun $run = null;
-    private int $earlierDatabaseErrors = 0;
+    private FailedQueries $queries;
     private string $lastWords = '';
 
     private function __construct(Stream $stream, Hooks $hooks)
     {
         $this->stream = $stream;
         $this->hooks = $hooks;
+        $this->queries = new FailedQueries();
     }
 
     /** @param list<string> $arguments */
@@ -58,6 +58,7 @@ final class Adapter
         $list = ['complete' => $events !== [], 'catches_up' => true, 'tasks' => $tasks];
         $this->stream->send('declare', ['scheduler' => "WordPress $version"] + $list);
         self::listen('pre_unschedule_event', 3, fn ($result, $time, $hook) => $this->expect((string) $hook));
+        self::listen('query', 1, fn () => $this->run && $this->queries->beforeQuery());
         self::listen('wp_die_handler', 1, fn () => $this->noteLastWords());
     }
 
@@ -90,7 +91,7 @@ final class Adapter
             return;
         }
         [$this->expected, $this->running, $this->lastWords] = [null, $hook, ''];
-        $this->earlierDatabaseErrors = count($GLOBALS['EZSQL_ERROR'] ?? []);
+        $this->queries = new FailedQueries();
         $name = Hooks::name($hook);
         $this->run = new TaskRun($this->stream);
         $this->run->startInProcess($name, ['occasional' => !isset($this->declared[$name])]);
@@ -112,13 +113,10 @@ final class Adapter
         }
     }
 
-    /** Plugins often run queries that are meant to fail, so a database error is output, and no failure. */
     private function end(): void
     {
         [$run, $this->run, $this->running] = [$this->run, null, null];
-        $errors = array_slice($GLOBALS['EZSQL_ERROR'] ?? [], $this->earlierDatabaseErrors, self::MOST_DATABASE_ERRORS);
-        $lines = preg_replace('/^.*$/s', "WordPress database error: $0\n", array_column($errors, 'error_str'), 1);
-        $run->end(['output' => implode('', $lines) ?: null]);
+        $run->end($this->queries->endFields());
     }
 
     /** No filter is given wp_die()'s message, and what it prints is a whole page. */

@@ -36,6 +36,12 @@ function blog_work($hook)
         case 'query':
             $GLOBALS['wpdb']->query('SELECT * FROM missing');
             break;
+        case 'probe':
+            $GLOBALS['wpdb']->suppress_errors();
+            $GLOBALS['wpdb']->query('DESCRIBE missing');
+            $GLOBALS['wpdb']->suppress_errors(false);
+            $GLOBALS['wpdb']->query("INSERT INTO blog_options (option_name, option_value) VALUES ('home', '')");
+            break;
         case 'unhook':
             remove_all_actions($hook);
             wp_clear_scheduled_hook('blog_digest');
