@@ -101,7 +101,12 @@ def test_status_says_when_tasks_are_not_seen(shop):
 
 
 @pytest.mark.parametrize(
-    ("command", "note"), [("bin/magento cron:run", "a Magento task"), ("artisan schedule:run", "tasks are not seen")]
+    ("command", "note"),
+    [
+        ("bin/magento cron:run", "a Magento task"),
+        ("artisan schedule:run", "tasks are not seen"),
+        ("artisan schedule:work", "The tasks of schedule:work are not seen"),
+    ],
 )
 def test_status_knows_dispatchers_that_report_nothing(cronward, command, note):
     (cronward.folder / "php").symlink_to("/bin/true")
@@ -117,6 +122,15 @@ def test_bad_and_endless_input_does_not_harm_the_job(shop, cronward):
     assert shop('yes {} | head -c 40000000 >> "$CRONWARD_TASKS"').returncode == 0
     assert shop.subjects() == ["shop/x failed", "shop needs attention"]
     assert sum(path.stat().st_size for path in cronward.state.rglob("task*")) < 100_000
+
+
+def test_a_scheduler_of_ones_own_hears_what_it_has_not_reported(shop):
+    shop("""echo '{"v": 2, "event": "end", "task": "x"}' >> "$CRONWARD_TASKS" """)
+    assert "is a line of the task protocol" in shop.status()["shop"]["tasks_note"]
+    shop("""echo '{"v": "1", "event": "end", "task": "x", "exit_code": "2"}' >> "$CRONWARD_TASKS" """)
+    status = shop.status()
+    assert status["shop"]["tasks_note"] is None
+    assert status["shop/x"]["reason"] == "Exited with code 2. Its dispatcher reported none of its output."
 
 
 def test_tasks_past_the_limit_share_one_name(shop):

@@ -83,7 +83,7 @@ def read_line(data: bytes, now: float, mask: Callable[[str], str]) -> StreamLine
         given = json.loads(data.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError):
         return None
-    if not isinstance(given, dict) or given.get("v") != VERSION:
+    if not isinstance(given, dict) or given.get("v") not in (VERSION, str(VERSION)):
         return None
     fields = _Fields(given, mask)
     content = _content(fields)

@@ -28,6 +28,13 @@ def judge_end(end: EndLine, output: str, duration: float, settings: Settings, ma
     return verdict
 
 
+def without_output(verdict: Verdict) -> Verdict:
+    """For a task whose output is not seen, of which it cannot be said that it printed no reason."""
+    if verdict.outcome == "success" or not verdict.exit_code:
+        return verdict
+    return verdict._replace(reason=f"Exited with code {verdict.exit_code}. Its dispatcher reported none of its output.")
+
+
 def ended_by_us(task: OpenTask) -> Verdict | None:
     """Once cronward has signalled a task, whatever its scheduler reports is only the consequence."""
     if task.ending_since is None:

@@ -19,6 +19,10 @@ from cronward.records.task_board import BoardFile, read_board
 from cronward.records.task_stream import TaskStream
 
 _PATIENCE = 30.0
+_NO_PROBE = (
+    "the probe was not loaded, as under --trust-exit-code, sudo, docker or open_basedir. "
+    "If the line starts PHP through a script or a profile, name the real PHP by its full path"
+)
 _HINTS = ("cron", "schedule")  # Every dispatcher's command has one, and other commands need not be parsed.
 
 
@@ -32,13 +36,15 @@ def tasks_note(job: Job, recent: list[Run], configs: Sequence[Config]) -> str | 
     board = read_board(job.state, job.name) if job.has_tasks else Board()
     if board.tasks and not board.unseen:
         return _unused_table(job.name, board, configs)
+    if recent and "artisan schedule:work" in recent[0].command:
+        return "The tasks of schedule:work are not seen. To watch each of them, run schedule:run every minute instead."
     last = next((run for run in recent if run.outcome not in ("running", "skipped")), None)
     framework = _framework_of(last.command if last else "")
     if framework and framework not in WATCHED and not board.unseen:
         return f"Only the dispatcher is watched: a {framework} task that fails inside it is not seen."
     if not board.unseen and not (framework and last and last.outcome == "success" and not board.declared_at):
         return None
-    why = board.unseen or "the probe was not loaded, as under --trust-exit-code, sudo, docker or open_basedir"
+    why = board.unseen or _NO_PROBE
     return sentence(f"Its tasks are not seen, so only the dispatcher is watched: {why}")
 
 

@@ -20,6 +20,7 @@ from cronward.records import job_rows, runs
 from cronward.records.task_stream import LARGEST_BACKLOG, TaskStream
 
 _OUTPUT_IN_NEWS = 3000
+_UNREADABLE = "nothing that it wrote to CRONWARD_TASKS is a line of the task protocol, version 1"
 
 
 class Recorder:
@@ -44,6 +45,8 @@ class Recorder:
         for count, data in enumerate(self.stream.lines(is_final=is_final)):
             if b"{" in data and (line := read_line(data, time(), self._job.mask)):
                 self._apply(line)
+            elif data.strip() and not self.board.tasks:
+                self.board.unseen = _UNREADABLE
             if uptime() >= deadline and count >= at_least:
                 is_complete = False
                 break
@@ -207,7 +210,7 @@ class Recorder:
             self.dispatcher.tell(board, name, "start", started_at, run_id=run.id, limit=limit, slot=run.slot)
 
     def _end(self, line: EndLine, of: str, at: float) -> None:
-        from cronward.core.tasks.verdicts import ended_by_us, judge_end
+        from cronward.core.tasks.verdicts import ended_by_us, judge_end, without_output
         from cronward.jobs.tasks.output import read_output
 
         if not (task := self._ended_by(line, of)):
@@ -221,6 +224,8 @@ class Recorder:
         output = read_output(self._job, task, line.output)
         settings = self.dispatcher.task(task.start.task).settings
         verdict = judge_end(line, output.public, _duration(task, ended_at), settings, self._job.log.masker)
+        if not (task.start.output_file or line.output or line.error):
+            verdict = without_output(verdict)
         self.close(task, ended_by_us(task) or verdict, output, None if line.ends_dispatcher else ended_at)
         if line.ends_dispatcher:
             self.note(task.dispatcher_run, ended_by=task.start.task)
