@@ -6,26 +6,22 @@ Each run is the real command, forked from this process so that the driver is imp
 for a job, and is its key.
 """
 
+import encodings.idna  # noqa: F401
+import gc
 import os
 import random
 import sys
 import time
 
 import cronward.cli.commands.run
+import cronward.core.shell.delays
 import cronward.runner.shared_lock  # noqa: F401
 from cronward.cli.main import main
 from cronward.core.settings.store_url import parse_store_url
 from cronward.locks.stores.store import load_driver
 
-# A job that finds LEDGER.linger stays, and writes that it is alive, until LEDGER.FENCE is deleted.
-JOB = """
-note() { echo "$1 $CRONWARD_FENCE $CRONWARD_SLOT $MINUTE $HOST $PPID" >> "$LEDGER"; }
-note start
-if [ -e "$LEDGER.linger" ] && mv "$LEDGER.linger" "$LEDGER.$CRONWARD_FENCE"; then
-    while [ -e "$LEDGER.$CRONWARD_FENCE" ]; do note alive; sleep 0.02; done
-fi
-note end
-"""
+# In a file, since cronward spends more on reading shell text in its arguments than on the lock.
+JOB = os.path.join(os.path.dirname(__file__), "contender_job.sh")
 # Every host's clock passes a minute in 10 ms, so that hundreds of slots go by. It stays far behind the store's.
 MINUTES_PER_SECOND = 100
 
@@ -46,6 +42,7 @@ def run(url, lease, ledger, minute):
     time.time = lambda: 1_200_000_000 + minute * 60 + time.monotonic() - started
     sys.argv = ["cronward", "run", os.path.basename(ledger), "--lock", url, "--lock-key", ledger, "--lease", lease]
     sys.argv += [
+        "--trust-exit-code",
         "--skip-exit-code",
         "75",
         "--env",
@@ -54,7 +51,6 @@ def run(url, lease, ledger, minute):
         f"MINUTE={minute}",
         "--",
         "sh",
-        "-c",
         JOB,
     ]
     try:
@@ -65,6 +61,7 @@ def run(url, lease, ledger, minute):
 
 def contend(url, lease, seed, *ledgers):
     load_driver(parse_store_url(url))
+    gc.freeze()  # A collection in a fork would copy every page.
     chance = random.Random(seed)
     while True:
         ledger = chance.choice(ledgers)

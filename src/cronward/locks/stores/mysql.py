@@ -190,5 +190,6 @@ def _required_tls(tls: Tls) -> Any:
 def _failure(url: StoreUrl, error: Exception) -> StoreError:
     if isinstance(error, pymysql.Error) and len(error.args) == 2:
         number, text = error.args
+        text = text.removesuffix("; try restarting transaction")  # No advice for an operator.
         return StoreError(url, Fault.TLS if "[SSL" in text else _FAULTS.get(number, Fault.OTHER), text)
     return StoreError(url, Fault.TLS if isinstance(error, ssl.SSLError) else Fault.UNREACHABLE, error)

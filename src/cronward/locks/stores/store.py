@@ -54,7 +54,7 @@ class Fault(enum.Enum):
     CLUSTER = "is part of a Redis Cluster", "Point --lock at a server that is not in cluster mode."
     TABLE_LOCKED = (
         "has a table lock on cronward_locks, held by another session such as a backup, a restore or a migration",
-        "Have that leave the table alone (for mysqldump, add --single-transaction), or move --lock elsewhere.",
+        "Give mysqldump --single-transaction, run this job at another time, or keep --lock in another database.",
     )
     FAILOVER = "has no primary that takes writes", "Unless a failover is under way, check the Sentinels' logs."
     NO_SERVICE = "did not name a primary", "Check the service's name in --lock, and that its addresses are Sentinels'."
