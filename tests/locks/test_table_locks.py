@@ -16,7 +16,7 @@ from tests.support.proxy import Proxy
 from tests.support.servers import PASSWORD
 from tests.support.system import need, wait_for
 
-LEASE = 4
+LEASE = 6
 READ_LOCK = "LOCK TABLES cronward_locks READ LOCAL"
 
 
@@ -26,6 +26,11 @@ def locked(mariadb, statement=READ_LOCK):
     with pymysql.connect(user=getpass.getuser(), **place) as link:
         link.cursor().execute(statement)
         yield
+
+
+def let_queued_renewals_fail(mariadb):
+    """One that is still waiting when the table is freed would renew the row, and leave nothing to test."""
+    wait_for(lambda: not mariadb.admin("SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting%lock'"))
 
 
 def kept(url, key):
@@ -76,6 +81,7 @@ def test_a_holder_outlasts_a_write_lock_and_a_dropped_connection_and_then_renews
             proxy.cut()
             wait_for(lambda since=uptime(): lease.deadline > since + LEASE)  # noqa: B008
             proxy.freeze()  # So that the other host is first at the table.
+            let_queued_renewals_fail(mariadb)
         assert take(mariadb.url, key, holder="web2").held
         proxy.thaw()
         wait_for(lambda: lease.trouble is None)
@@ -93,6 +99,7 @@ def test_nobody_takes_over_before_a_holder_that_lost_its_session_unawares_has_st
             reset.refusing = silent.refusing = True
             reset.cut()
             silent.strand()
+            let_queued_renewals_fail(mariadb)
 
         def take_over(name):
             wait_for(lambda: isinstance(take(in_clear(mariadb.url), name), Lease))
