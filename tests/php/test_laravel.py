@@ -1,5 +1,6 @@
 """What the Laravel adapter writes to the stream, and that the application cannot tell."""
 
+import json
 import re
 from pathlib import Path
 
@@ -29,6 +30,7 @@ NAMES = {
     "command('mail:send')": "mail:send",
     "command('mail:send', ['eu', '--full', '--token' => 'hunter2'])": "mail:send eu --full",
     "command('mail:send us --api-key hunter2 ' . date('Y-m-d'))": "mail:send us",
+    "command('mail:send customer12 sk_live_4eC39HqLyjW -p hunter2')": "mail:send customer12",
     "command('stock:sync')->name('ignored')": "stock:sync (0 0 30 2 *)",
     "command('stock:sync')": "stock:sync (0 0 30 2 *) #2",
     "call(fn () => 1)->name('Tidy up')": "Tidy up",
@@ -193,3 +195,18 @@ def test_a_disabled_function_stops_no_task(shop, function):
     )
     assert (result.returncode, result.stdout[28:]) == (without.returncode, without.stdout[28:])
     assert shop.worked() == ["tidy", "tidy"]
+
+
+@pytest.mark.parametrize(
+    ("profile", "jobs"),
+    [("set -eu; A=1", ["shop", "shop/feed:import"]), ('php() { echo "$@" > given; command php "$@"; }', ["shop"])],
+)
+def test_after_a_profile_tasks_are_seen_unless_php_has_become_something_else(shop, cronward, profile, jobs):
+    shop.set_schedule("$schedule->command('feed:import');")
+    (shop.folder / "profile").write_text(profile)
+    line = f"cd {shop.folder} && . ./profile && php artisan schedule:run 2>&1 | cat >> /dev/null"
+    assert cronward("run", "shop", "--", "sh", "-c", line).returncode == 0
+    assert [item["job"] for item in json.loads(cronward("status", "--json").stdout)] == jobs
+    assert shop.worked() == ["feed:import"]
+    if jobs == ["shop"]:
+        assert (shop.folder / "given").read_text() == "-d cronward.probe=off artisan schedule:run\n"

@@ -32,12 +32,20 @@ class ProgramCall(NamedTuple):
     in_reach: bool = True  # Its words may be changed: not so behind sudo, or where set -x would print them.
 
 
+class IfProgramIs(NamedTuple):
+    """Leaves it to the shell to check that the program's name leads to this file, as after `. ./env`."""
+
+    path: str
+    otherwise: str  # stands for the splice's last word if it does not
+
+
 class Splice(NamedTuple):
     """Words to stand for `arguments[start:end]` of a call."""
 
     start: int
     end: int
     words: Sequence[str]
+    condition: IfProgramIs | None = None
 
 
 Choose = Callable[[ProgramCall], Splice | None]
@@ -49,7 +57,7 @@ def edit_calls(argv: Sequence[str], directory: str | None, environment: Mapping[
     call = _started(words, ProgramCall((), directory, environment))
     if invocation := read_invocation(words, shells_of(environment)):
         result[invocation.text.start] = _edited(invocation, call, choose)
-    elif words and (splice := choose(call)) and call.in_reach:
+    elif words and (splice := choose(call)) and call.in_reach and not splice.condition:
         first = innermost(words)[0].start
         result[first + splice.start : first + splice.end] = splice.words
     return result
@@ -78,7 +86,7 @@ def _edited(invocation: Invocation, outer: ProgramCall, choose: Choose) -> str:
             if inner := read_invocation(node.words, invocation.shells):
                 if (text := _edited(inner, call, choose)) != inner.text.value:
                     edits.append((inner.text.start, inner.text.end, quoted_text(text)))
-            elif (splice := choose(call)) and call.in_reach:
+            elif (splice := choose(call)) and call.in_reach and not (splice.condition and _has_own_variables(node)):
                 edits += _edits(innermost(node.words), splice)
         if not _in_subshell(stage):
             known = _after(node, known)
@@ -87,11 +95,20 @@ def _edited(invocation: Invocation, outer: ProgramCall, choose: Choose) -> str:
 
 def _edits(words: Sequence[Word], splice: Splice) -> list[tuple[int, int, str]]:
     """Word by word, since a redirect may stand between two of them."""
-    new = " ".join(map(quote, splice.words))
+    texts = list(map(quote, splice.words))
+    if condition := splice.condition:
+        test = f'[ "$(command -v {words[0].text})" -ef {quote(condition.path)} ]'
+        texts[-1] = f'"$({test} && printf %s {texts[-1]} || printf %s {quote(condition.otherwise)})"'
+    new = " ".join(texts)
     if replaced := words[splice.start : splice.end]:
         return [(word.start, word.end, "" if index else new) for index, word in enumerate(replaced)]
     place = words[splice.start - 1].end if splice.start else words[0].start
     return [(place, place, f" {new} ")]
+
+
+def _has_own_variables(command: SimpleCommand) -> bool:
+    """Then its program may be sought along another PATH than the shell's."""
+    return bool(command.assignments) or any(word.name == "env" for word in command.words)
 
 
 def _in_subshell(stage: Stage) -> bool:

@@ -57,7 +57,7 @@ class PhpProbe(Probe):
         elif not self._scripts:
             from cronward.core.shell.calls import edit_calls
 
-            argv = edit_calls(argv, directory, launch.environment, self._choose)
+            argv = edit_calls(argv, directory, launch.environment, partial(self._choose, launch.environment))
         return launch._replace(argv=argv)
 
     def meanwhile(self) -> None:
@@ -86,12 +86,19 @@ class PhpProbe(Probe):
         near = (end.memory for end in endings.values() if end.memory and end.memory[0] >= NEAR_LIMIT * end.memory[1])
         return attempt._replace(evidence=(*fatal, *attempt.evidence, *hidden), php_memory=next(near, None))
 
-    def _choose(self, call: "ProgramCall") -> "Splice | None":
-        from cronward.core.shell.calls import Splice
+    def _choose(self, at_launch: Mapping[str, str], call: "ProgramCall") -> "Splice | None":
+        from cronward.core.shell.calls import IfProgramIs, Splice
 
         self._note_later_command(call.arguments)
         if call.background:
             return None
+        if call.environment is None and _is_dispatcher_under_bare_php(call.arguments):
+            # A profile seldom changes which PHP is meant, and without the probe no task would be seen.
+            edit = self._edit(call.arguments, call.directory, at_launch, call.in_reach, call.excused)
+            if not edit or not edit[2]:
+                return None
+            usual = IfProgramIs(_find(call.arguments[0] or "", call.directory, at_launch), "cronward.probe=off")
+            return Splice(edit[0], edit[1], ["-d", "\n".join(edit[2][1::2])], usual)  # One -d can hold many lines.
         environment = {"PATH": os.devnull} if call.environment is None else call.environment
         edit = self._edit(call.arguments, call.directory, environment, call.in_reach, call.excused)
         return Splice(*edit) if edit else None
@@ -162,6 +169,11 @@ class PhpProbe(Probe):
         data = os.pread(self._reports, _MOST_REPORTED, start)
         os.close(self._reports)
         return {number: ending_of(fields) for number, kind, fields in read_records(data) if kind == "end"}
+
+
+def _is_dispatcher_under_bare_php(words: Sequence[str | None]) -> bool:
+    name = words[0] or ""
+    return "/" not in name and command.is_php_name(name) and dispatcher_of(words) in WATCHED
 
 
 def _deserves_a_look(path: str, ending: ScriptEnd | None, streams: Sequence[Printed]) -> bool:

@@ -15,10 +15,11 @@ final class Names
     private const VERSION = 1;
     private const PREAMBLE = '~^(?:\s*(?:cd\s[^;&]*(?:&&|;)|\w+=(?:\'[^\']*\'|"[^"]*"|\S)*|env|exec|nice|nohup)\s)*~';
     private const INTERPRETER = '~^(?:php|python|node|ruby|perl|(?:ba|da|z)?sh)[\d.]*$~';
-    private const SECRET_OPTION = '~(?<!\S)-[\w-]*(?:pass|pwd|secret|token|key|auth)[\w-]*[= ]'
+    private const SECRET_OPTION = '~(?<!\S)-(?:p|[\w-]*(?:pass|pwd|secret|token|key|auth)[\w-]*)[= ]'
         . '(?:\'[^\']*\'|"[^"]*"|\S)*~i';
     private const PLAIN_ARGUMENT = '~^(?:-[\w-]+=)?[\w,.:-]{1,19}$|^--[a-z-]+$~';
-    private const DATE = '~\d{4}-?\d\d|\d\d:\d\d~';
+    // A key is a long run of letters and digits in which a letter follows a digit, unlike in "customer12".
+    private const DATE_OR_KEY = '~\d{4}-?\d\d|\d\d:\d\d|(?=[a-z\d]{8})[a-z\d]*\d[a-z]~i';
 
     /**
      * A task keeps the name that it had in the last run, whatever has been added or removed around it. Otherwise one
@@ -128,7 +129,7 @@ final class Names
         }
         $words = explode(' ', str_replace(['"', "'"], '', (string) preg_replace(self::SECRET_OPTION, '', $found[2])));
         $plain = preg_grep(self::PLAIN_ARGUMENT, $words);
-        return implode(' ', [$name, ...preg_grep(self::DATE, $plain, PREG_GREP_INVERT)]);
+        return implode(' ', [$name, ...preg_grep(self::DATE_OR_KEY, $plain, PREG_GREP_INVERT)]);
     }
 
     private static function withSchedule(string $name, Event $event): string
