@@ -173,7 +173,7 @@ def test_the_deb(root, channel, authority):
     )
     make_newer(root / "tmp/newer/opt/cronward/package")
     root("dpkg-deb -Znone --build /tmp/newer /tmp/newer.deb")
-    assert_an_upgrade_loses_nothing(root, channel, "dpkg --force-unsafe-io --install /tmp/newer.deb")
+    assert_an_upgrade_loses_nothing(root, channel, "dpkg --install /tmp/newer.deb")
     assert_removal_refuses_then_unwraps(root, "dpkg --purge cronward")
 
 

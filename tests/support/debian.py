@@ -57,6 +57,7 @@ class DebianRoot:
         self.folder = folder
         original = _cached(f"bullseye-{'-'.join(_PACKAGES)}", _bootstrap)
         subprocess.run(["cp", "-a", original, folder], check=True)
+        (self / "etc/dpkg/dpkg.cfg.d/fast").write_text("force-unsafe-io\n")  # No fsync for each file.
         self._started = []
 
     def __truediv__(self, path):
