@@ -16,6 +16,7 @@ from tests.support.system import need
 pytestmark = pytest.mark.xdist_group("wheel")
 
 CONFIG = "/etc/cronward/config.toml"
+WATCH = "/etc/cron.d/cronward-watch"
 FAILS_ON_DEMAND = "#!/bin/sh\nif [ -e /run/out/fail ]; then echo 'The database is gone.' >&2; exit 3; fi\n"
 
 
@@ -64,6 +65,10 @@ def server(tmp_path, installed_wheel):
 
 def subjects(webhook):
     return sorted(" ".join(title.partition(" on ")[0].split()) for title in webhook.titles)
+
+
+def without_watch(listing):
+    return "".join(line for line in listing.splitlines(keepends=True) if WATCH not in line)
 
 
 def test_the_quick_start_alerts_once_for_each_users_failure_and_for_a_deleted_line(server, webhook):
@@ -181,8 +186,9 @@ def test_a_machine_whose_config_is_closed_to_a_user_is_reported_and_mended(serve
     assert subjects(webhook) == ["_config failed", "feeds failed"]
     server.cron.shell(f"cp -p /run/good {CONFIG}")
 
-    assert "jobs of client1 still run" in server("setup", "--undo", "--write")
-    assert (server.crontabs(), server.files("/etc/cronward")) == (before, config)
+    assert "it sends the alerts of client1" in server("setup", "--undo", "--write")
+    assert (without_watch(server.crontabs()), server.files("/etc/cronward")) == (before, config)
+    assert server.cron.path(WATCH).exists()
 
 
 def test_a_locks_url_reaches_only_its_jobs_user(server, webhook):
@@ -196,6 +202,44 @@ def test_a_locks_url_reaches_only_its_jobs_user(server, webhook):
     assert server.readable_with("l0ckPassw0rd", "client2") == server.readable_with("l0ckPassw0rd", "www-data") == []
     assert "has not shared" in server("run", "feeds", "--", "true", user="client2", code=125)
     assert "has not shared" in server("check", "--user", "client2", code=1)
+    assert "--share client2/feeds" in server("setup", "--write")
+    assert server.readable_with("l0ckPassw0rd", "client2") == []
+    assert "root, client1, client2." in server("setup", "--share", "client2/feeds", "--write")
+    assert server.readable_with("l0ckPassw0rd", "client2") != []
+
+
+def test_a_new_users_first_line_waits_for_the_secrets_of_the_defaults(server, webhook):
+    server.readme_config(f'[defaults]\nalert = ["{webhook.url}"]\nenv = ["DB_PASSWORD=hunter2hunter2"]\n')
+    server("setup", "--write")
+    server.cron.set_crontab(f"* * * * * {server.program} run feeds -- /var/www/feeds\n", user="client1")
+    become = ["setpriv", "--reuid=client1", "--regid=client1", "--init-groups"]
+    run = server.cron.spawn(*become, server.program, "run", "feeds", "--", "printenv", "DB_PASSWORD")
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.wait(2)
+    server.watch()
+    assert run.wait(60) == 0
+    assert server.readable_with("hunter2hunter2", "client2") == []
+
+
+def test_root_reads_a_users_own_config_with_that_users_rights(server, webhook):
+    server.cron.write("/root/private.toml", "Open5esame = 1\n", mode=0o600)
+    for user, make in (("client1", "mkfifo"), ("client2", "ln -s /root/private.toml")):
+        folder = f"/home/{user}/.config/cronward"
+        server.command("sh", "-c", f"mkdir -p {folder}; {make} {folder}/config.toml", user=user, check=True)
+        server.cron.set_crontab(f"0 1 * * * /var/www/feeds\n0 2 * * * {server.program} run j -- true\n", user=user)
+    for report in (server("setup", "--alert", webhook.url), server("check", code=1)):
+        assert ("not a regular file" in report, "client2 may not read it" in report) == (True, True)
+        assert "Open5esame" not in report
+
+
+def test_a_channel_that_the_monitor_has_too_hears_once_and_undo_pauses_the_checks(server, webhook, tmp_path):
+    server.cron.set_crontab("0 1 * * * /var/www/feeds\n", user="client1")
+    with Monitor(tmp_path, alerts=[webhook.url]) as monitor:
+        server("setup", "--alert", webhook.url, "--monitor", monitor.base, "--write")
+        server("setup", "--undo", "--write")
+        assert [check["status"] for check in monitor.checks()] == ["paused"]
+        server("setup", "--write")
+        assert [check["status"] for check in monitor.checks()] == ["new"]
 
 
 def test_a_failed_test_changes_nothing_and_undo_keeps_later_edits(server, webhook):
@@ -223,10 +267,13 @@ def test_a_failed_test_changes_nothing_and_undo_keeps_later_edits(server, webhoo
     edited = "5 1 * * * /var/www/feeds\n#Ansible: orders\n0 2 * * * /var/www/orders\n1 1 * * * /bin/true\n"
     assert cron.path(f"{SPOOL}/client1").read_text() == edited
     others = [[line for line in each.splitlines() if "client1" not in line] for each in (before, server.crontabs())]
+    others[1].remove(next(line for line in others[1] if WATCH in line))  # It sends for the line of client2.
     assert others[0] == others[1]
     assert [job["job"] for job in json.loads(server("status", "--all-users", "--json"))] == ["invoices"]
     server("adopt", "--all-users", "--undo", "--write")
     assert cron.path(f"{SPOOL}/client2").read_text().endswith("0 4 * * * /var/www/invoices\n")
+    server("setup", "--undo", "--write")
+    assert not cron.path(WATCH).exists()
     server("adopt", "--user", "client1", "--write")
     assert [job["job"] for job in json.loads(server("status", "--all-users", "--json"))] == ["feeds", "true"]
 

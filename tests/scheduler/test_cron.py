@@ -16,6 +16,7 @@ import pytest
 from cronward.core.times import iso, stamp
 from tests.support.clock import epoch, set_to
 from tests.support.command import CRONWARD, Cronward
+from tests.support.monitor import Monitor
 from tests.support.system import alive, need, need_root, wait_for
 
 SLOT = "2027-01-04T12:00:00Z"
@@ -139,7 +140,7 @@ def test_it_follows_a_config_map_and_keeps_the_last_good_files(cronward, webhook
     publish("third", "@yearly /srv/new\n@reboot touch again\n", TICKS)
     scheduler.wait_for("now has 3 jobs")
     scheduler.stop()
-    assert "cronward forget old" in scheduler.stderr
+    assert "old is no longer in the files" in scheduler.stderr
     assert "Run failed" not in scheduler.stderr
     assert len(webhook.alerts) == 1
     assert not (cronward.folder / "again").exists()
@@ -154,6 +155,22 @@ def test_it_includes_watch(cronward, webhook):
     scheduler = Scheduler(cronward, "crontab", env=set_to("2027-01-04T10:30Z"))
     assert "gone" in webhook.wait()[0]["title"]
     scheduler.wait_for("[ERROR] [gone] No run started for 2027-01-04 10:00:00")
+
+
+def test_a_line_that_the_next_container_lacks_is_retired_here_and_at_the_monitor(cronward, webhook, tmp_path):
+    with Monitor(tmp_path) as monitor:
+        cronward.config.write_text(f'[defaults]\nalert = ["{webhook.url}"]\nmonitor = "{monitor.base}"\n')
+        scheduler = before_the_slot(cronward, "0 * * * * true\n0 13 * * * echo\n")
+        scheduler.wait_for("Run completed successfully")
+        scheduler.stop()
+        (cronward.folder / "crontab").write_text("0 13 * * * echo\n")
+        scheduler = Scheduler(cronward, "crontab", env=set_to("2027-01-04T14:30Z"))
+        scheduler.wait_for("[ERROR] [echo] No run started")
+        webhook.wait()
+        scheduler.stop()
+        assert [title.split()[0] for title in webhook.titles] == ["echo"]
+        assert [check["status"] for check in monitor.checks()] == ["paused"]
+    assert cronward.last("true")["outcome"] == "success"
 
 
 @pytest.mark.parametrize(("timeout", "outcome"), [("60s", "success"), ("0.2s", "interrupted")])

@@ -38,6 +38,7 @@ def names(reading):
             "CRON_TZ=Asia/Tokyo\n@daily /bin/cronward run j --schedule @daily",
             "run --cron-tz Asia/Tokyo j --schedule @daily",
         ),
+        ("0 3 ? * ? /srv/backup 'a?'", "run backup --schedule '0 3 * * *' -- /srv/backup 'a?' # adopted"),
         ("0 0 L * * /srv/bill", "run bill --schedule '0 0 L * *' --only-when-due -- /bin/sh -c /srv/bill"),
         ("@daily /srv/x $(date +%F)", "run x --schedule @daily -- /bin/sh -c '/srv/x $(date +%F)' # adopted"),
         ("@daily /srv/x; test -f a && /srv/y || test -f b", None),
@@ -100,6 +101,13 @@ def test_a_name_outlasts_edits_unless_replicas_must_agree_on_it(read, cronward):
     assert names(read(edited)) == names(read(edited)) == ["sync-quick", "sync"]
     cronward.config.write_text('[defaults]\nlock = "redis://127.0.0.1:1"\nlock-key = "shop/{job}"\n')
     assert names(read(edited)) == ["sync-quick", "sync-full"]
+
+
+def test_a_job_is_gone_when_its_line_is_but_not_when_the_whole_file_is_empty(read):
+    read("@daily /srv/a\n@daily /srv/b")
+    assert read("# Nothing.").roster.gone == []
+    assert [name for name, *_ in read("@daily /srv/b").roster.gone] == ["a"]
+    assert read("@daily /srv/c", name="another").roster.gone == []
 
 
 def test_without_root_a_user_column_is_only_warned_of(read, monkeypatch):

@@ -16,7 +16,9 @@ from cronward.crontab.syntax.parser import parse_crontab
 
 INSTALLED = os.path.realpath("/opt/cronward/versions") + "/"
 WRITTEN_BY_SETUP = "/etc/cron.d/cronward-watch"
-UNDOING = (["setup", "--undo", "--write"], ["adopt", "--all-users", "--undo", "--write"])
+UNDO_SETUP = ["setup", "--undo", "--write"]
+# `setup` keeps its watch while other adopted lines need that, so it has a second turn.
+UNDOING = (UNDO_SETUP, ["adopt", "--all-users", "--undo", "--write"], UNDO_SETUP)
 
 
 def main() -> None:

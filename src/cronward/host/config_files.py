@@ -18,13 +18,13 @@ COMMON_COPY = f"{COPIES}/all.toml"
 def load_configs(named: str | None, uid: int | None = None) -> list[Config]:
     """The named file alone, or else the system's and then the user's. Never raises: see `Config`."""
     if named:
-        return [_load(named)]
+        return [_load(named, uid)]
     folder = home(os.geteuid() if uid is None else uid)
     paths = [SYSTEM_CONFIG]
     # Another's home that this user cannot even enter, as service accounts often have, holds no config of theirs.
     if folder and os.access(folder, os.X_OK):
         paths.append(os.path.join(folder, ".config/cronward/config.toml"))
-    return [_load(path) for path in paths if not _is_absent(path)]
+    return [_load(path, uid) for path in paths if not _is_absent(path)]
 
 
 class Sources:
@@ -44,7 +44,11 @@ class Sources:
         return resolve(job, self.configs, *self.above)
 
 
-def _contents(path: str) -> bytes:
+def _contents(path: str, uid: int | None) -> bytes:
+    if uid and os.geteuid() == 0 and path != SYSTEM_CONFIG:
+        from cronward.host.others_files import read_for
+
+        return read_for(uid, path)
     if started_by_scheduler():
         from cronward.host.cron_link import accepted_config
 
@@ -62,9 +66,10 @@ def _is_absent(path: str) -> bool:
     return False
 
 
-def read_config(path: str) -> str:
+def read_config(path: str, uid: int | None = None) -> str:
+    """`uid` is the user whose config it is, if that may be another than the caller."""
     try:
-        return _contents(path).decode().removeprefix("\ufeff")
+        return _contents(path, uid).decode().removeprefix("\ufeff")
     except OSError as error:
         raise CronwardError(f"Cannot read the config file {path}: {explain_os_error(path, error)}.") from None
     except UnicodeDecodeError as error:
@@ -83,9 +88,9 @@ def load_copy(uid: int) -> Config | None:
     return None
 
 
-def _load(path: str) -> Config:
+def _load(path: str, uid: int | None) -> Config:
     try:
-        return parse_config(read_config(path), path)
+        return parse_config(read_config(path, uid), path)
     except CronwardError as error:
         if path != SYSTEM_CONFIG or os.geteuid() == 0 or os.access(path, os.R_OK):
             return unreadable_config(path, str(error))

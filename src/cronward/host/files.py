@@ -2,14 +2,15 @@
 
 import errno
 import os
+from collections.abc import Callable
 
 from cronward.host.users import user_name
 
 LARGEST_FILE = 4 * 1024 * 1024
 
 
-def read_small_file(path: str) -> bytes:
-    with open(path, "rb") as file:
+def read_small_file(path: str, opener: Callable[[str, int], int] | None = None) -> bytes:
+    with open(path, "rb", opener=opener) as file:
         data = file.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:
         raise OSError(errno.EFBIG, f"It is larger than the limit of {LARGEST_FILE >> 20} MiB")

@@ -13,7 +13,7 @@ from cronward.core.settings.values import job_or_task_name
 from cronward.host.config_files import SYSTEM_CONFIG, Sources, load_configs
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import routing_problems
-from cronward.records import job_rows
+from cronward.records import job_rows, runs
 from cronward.records.history import History
 from cronward.records.log import Log
 from cronward.records.state_dir import StateDir, other_owner
@@ -73,7 +73,7 @@ class Catalog:
 
     def existing(self, name: str) -> Job:
         job = self.job(name)
-        if job.is_task and job.history.read(lambda db: job_rows.find(db, name)):
+        if job.history.read(lambda db: job_rows.find(db, name) if job.is_task else runs.newest(db, name, 1)):
             return job  # Even if it is retired.
         if name not in self.names and name not in self.sources.jobs:
             hint = self.hint(name) or f" Nothing of that name has run with its records in {job.state.path}."

@@ -27,6 +27,7 @@ from cronward.core.settings.resolve import resolve
 from cronward.core.times import MINUTE, format_duration
 from cronward.host.config_files import COMMON_COPY, COPIES, SYSTEM_CONFIG, read_config
 from cronward.host.files import read_small_file
+from cronward.host.processes import uptime
 from cronward.host.replacing import replace_file
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.notify.channels import Channel
@@ -35,6 +36,7 @@ _FORMAT = 1
 _INDEX = f"{COPIES}/index.json"
 _WATCHED = f"{COPIES}/watched"
 _WATCH_IS_LATE_AFTER = 15 * MINUTE
+_TIME_FOR_A_PASS = MINUTE + 15
 
 Grants = Mapping[str, Collection[str]]  # For each user, the jobs whose tables they may read whole.
 
@@ -136,6 +138,13 @@ def absent_watch() -> str | None:
             return None
         state = f"last ran {format_duration(age)} ago"
     return f"Root's watch sends this user's alerts, and it {state}. To start it: sudo cronward setup --write"
+
+
+def wait_for_own_copy() -> None:
+    """A user's first crontab line can fire before root's `watch` has seen it, and has shared [defaults] with them."""
+    give_up_at = uptime() + _TIME_FOR_A_PASS
+    while not (os.path.exists(f"{COPIES}/{os.geteuid()}.toml") or absent_watch()) and uptime() < give_up_at:
+        time.sleep(0.2)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from cronward.core.errors import CronwardError
 from cronward.core.output.masking import Masker
+from cronward.core.settings.config import Config
 from cronward.core.settings.layers import Layer
 from cronward.core.settings.options import Settings
 from cronward.core.settings.remembered import Remembered
@@ -20,6 +21,12 @@ def load_job(name: str, flags: Layer, environment: Mapping[str, str], run_id: st
     """The job, and what is wrong with its settings. It can be recorded and alerted on even so."""
     sources = Sources(flags, environment)
     settings, problems = sources.resolve(name)
+    if problems and not started_by_hand() and any(map(_lacks_defaults, sources.configs)):
+        from cronward.jobs.sharing import wait_for_own_copy
+
+        wait_for_own_copy()
+        sources = Sources(flags, environment)
+        settings, problems = sources.resolve(name)
     state = StateDir(settings.state_dir or (find_forwarding(name) if problems else None))
     if started_by_hand() and not settings.state_dir and not settings.force:
         refuse_job_of_other_user(name)
@@ -46,6 +53,11 @@ def load_job(name: str, flags: Layer, environment: Mapping[str, str], run_id: st
                 leave_forwarding(name, settings.state_dir)
     _warn_of_other_letter_case(job, sources)
     return job, problems
+
+
+def _lacks_defaults(config: Config) -> bool:
+    """Whether it is a copy from which root has withheld [defaults]."""
+    return config.is_copy and any(table is None for table, _ in config.syntax_errors)
 
 
 def _unknown_zones(settings: Settings) -> list[str]:

@@ -14,9 +14,11 @@ def main() -> None:
 
         print(read_roster(**request).to_json())
     else:
+        from cronward.scheduler.retiring import retire_gone
         from cronward.scheduler.watching import watch_pass
 
-        print(json.dumps(watch_pass(**request)))
+        troubles = retire_gone(request.pop("lists_path"), request.pop("gone"))
+        print(json.dumps(troubles + watch_pass(**request)))
 
 
 if __name__ == "__main__":

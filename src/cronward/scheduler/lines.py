@@ -22,6 +22,7 @@ from cronward.host.zones import load_zone
 DIALECT = replace(CRONIE, title="cronward cron")
 MOST_JOBS = 10_000
 _NO_BREAK_SPACE = "It holds a no-break space, as text from a web page does. Type its spaces again."
+_FIVE_FIELDS = re.compile(rb"^[ \t]*(?:[\w*?,/#-]+[ \t]+){5}")
 _EXTRA_FIELD = re.compile(r"[\d*?][\d*,/-]*[ \t]")
 
 
@@ -77,8 +78,9 @@ def other_user(entry: CronEntry) -> str | None:
 
 
 def _parse(data: bytes, *, system: bool) -> Crontab:
-    """Unlike the daemons, it takes a byte order mark, any line ending, and a last line without one."""
+    """Unlike the daemons, it takes a byte order mark, any line ending, a last line without one, and `?` for `*`."""
     lines = data.removeprefix(encode(BOM)).splitlines()
+    lines = [_FIVE_FIELDS.sub(lambda fields: fields[0].replace(b"?", b"*"), line) for line in lines]
     return parse_crontab(b"".join(line + b"\n" for line in lines), DIALECT, system=system)
 
 

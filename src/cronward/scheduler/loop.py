@@ -3,7 +3,7 @@
 import json
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -64,6 +64,7 @@ class _Scheduler:
         self._watch_at = NEVER
         self._is_watching = False
         self._concerns: list[str] = []
+        self._gone: Sequence[Sequence[str]] = ()  # For the next pass of `watch` to retire.
 
     def run(self) -> None:
         while not self._is_stopping:
@@ -123,9 +124,9 @@ class _Scheduler:
         )
         for warning in roster.warnings:
             self._log.say("WARNING", warning)
-        gone = {each.name for each in before.entries if each.is_run} if before else set()
-        for name in sorted(gone.difference(each.name for each in roster.entries)):
-            self._log.say("WARNING", f"{name} is no longer started. If it is retired: cronward forget {name}")
+        self._gone = roster.gone
+        for name, *_ in roster.gone:
+            self._log.say("WARNING", f"{name} is no longer in the files, so it is retired.")
         jobs, slot = plural(len(roster.entries), "job"), self._agenda.next_slot
         next_slot = "" if slot == NEVER else f" The next slot is at {stamp(slot)} UTC."
         self._log.say("INFO", f"{'Reread the files, and now has' if before else 'Started with'} {jobs}.{next_slot}")
@@ -179,11 +180,16 @@ class _Scheduler:
         if self._is_watching or uptime() < self._watch_at:
             return
         self._watch_at = uptime() + self._options.watch_every
-        all_users = any(entry.user for entry in roster.entries)
-        request = {"fault": self._fault, "jobs_elsewhere": roster.jobs_elsewhere, "all_users": all_users}
+        request = {
+            "fault": self._fault,
+            "jobs_elsewhere": roster.jobs_elsewhere,
+            "all_users": any(entry.user for entry in roster.entries),
+            "lists_path": roster.lists_path,
+            "gone": self._gone,
+        }
         try:
             self._children.start_errand("watch", request, _TIME_TO_WATCH, self._watched)
-            self._is_watching = True
+            self._is_watching, self._gone = True, ()
         except OSError as error:
             self._log.say("ERROR", f"Cannot start a pass of watch: {error.strerror}.")
         if self._fault:

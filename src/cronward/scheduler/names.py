@@ -1,8 +1,6 @@
 """The names that plain lines were given. Without them, a new line with a like command would rename an old one."""
 
-import contextlib
 import hashlib
-import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,8 +8,7 @@ from typing import NamedTuple
 
 from cronward.crontab.syntax.parser import CronEntry, encode
 from cronward.scheduler.claims import cron_folder
-
-_FORMAT = 1
+from cronward.scheduler.kept_lists import load_list, store_list
 
 
 class GivenName(NamedTuple):
@@ -43,26 +40,17 @@ def match_names(entries: Sequence[CronEntry], earlier: Sequence[GivenName]) -> d
     return names
 
 
-def load_names(state_dir: str, crontab: str) -> list[GivenName]:
-    try:
-        with open(_path(state_dir, crontab), "rb") as file:
-            stored = json.load(file)
-        return [GivenName(*each) for each in stored["names"]] if stored["format"] == _FORMAT else []
-    except (OSError, ValueError, TypeError, KeyError):
-        return []
+def load_names(path: str) -> list[GivenName]:
+    return [GivenName(*fields) for fields in load_list(path, "names")]
 
 
-def store_names(state_dir: str, crontab: str, entries: Sequence[CronEntry], names: Mapping[int, str]) -> None:
+def store_names(path: str, entries: Sequence[CronEntry], names: Mapping[int, str]) -> None:
     given = [
         GivenName(work_digest(each), each.schedule, names[each.number]) for each in entries if each.number in names
     ]
-    path = _path(state_dir, crontab)
-    with contextlib.suppress(OSError):  # At worst, a job is renamed later.
-        os.makedirs(cron_folder(state_dir), 0o700, exist_ok=True)
-        with open(f"{path}.new", "w") as file:
-            json.dump({"format": _FORMAT, "names": given}, file)
-        os.replace(file.name, path)
+    store_list(path, "names", given)
 
 
-def _path(state_dir: str, crontab: str) -> str:
-    return f"{cron_folder(state_dir)}/{digest_of(os.path.abspath(crontab))}.names"
+def lists_path(state_dir: str, file: str | None) -> str:
+    """Where the lists of this crontab or config are. Several schedulers may share a state directory."""
+    return f"{cron_folder(state_dir)}/{digest_of(os.path.abspath(file or '/'))}"

@@ -35,7 +35,8 @@ from cronward.records import job_rows
 from cronward.records.history import History
 from cronward.records.state_dir import StateDir
 from cronward.scheduler.lines import DIALECT, has_user_column, other_user, parse_lines, schedule_of
-from cronward.scheduler.names import load_names, match_names, store_names, work_digest
+from cronward.scheduler.names import lists_path, load_names, match_names, store_names, work_digest
+from cronward.scheduler.retiring import StartedJob, note_jobs
 from cronward.scheduler.roster import Reading, Roster, RosterEntry, version_of
 from cronward.scheduler.wrapping import WrappedLines, wrap_lines
 
@@ -46,7 +47,7 @@ def read_roster(file: str | None, system: bool, program: str | None, *, record: 
     try:
         roster = reader.read(file, system)
         if record:
-            reader.record()
+            roster = roster._replace(gone=reader.record())
     except CronwardError as error:
         return Reading(None, Masker(os.environ).mask(str(error)), reader.versions)
     return Reading(roster, "", reader.versions)
@@ -64,7 +65,9 @@ class _Reader:
         self._named_by_lines: set[str] = set()
         self._expected: dict[str, dict[str, Remembered]] = {}  # By state directory, then by job.
         self._longest_kill_after = 0.0
+        self._started: set[StartedJob] = set()
         self._state = StateDir()
+        self._lists_path = ""
         self._store_names: Callable[[], None] = lambda: None
 
     def read(self, file: str | None, system: bool) -> Roster:
@@ -80,6 +83,7 @@ class _Reader:
         configured = [name for name, table in tables.items() if table.settings.argv]
         self._state = StateDir(defaults.state_dir)
         state_dir = self._state.path
+        self._lists_path = lists_path(state_dir, file or defaults.config)
         entries: list[RosterEntry] = []
         assignments: list[tuple[str, str]] = []
         if source:
@@ -103,13 +107,23 @@ class _Reader:
             for path, jobs in self._expected.items()
             if path != state_dir and (own := sorted(self._named_by_lines.intersection(jobs)))
         }
-        logs_json = defaults.log_format == "json"
         return Roster(
-            entries, assignments, self._warnings, self._texts, state_dir, elsewhere, logs_json, self._longest_kill_after
+            entries,
+            assignments,
+            self._warnings,
+            self._texts,
+            state_dir,
+            jobs_elsewhere=elsewhere,
+            logs_json=defaults.log_format == "json",
+            longest_kill_after=self._longest_kill_after,
+            lists_path=self._lists_path,
         )
 
-    def record(self) -> None:
-        """So that `status` lists a job before its first run, and `watch` notices if that never comes."""
+    def record(self) -> list[StartedJob]:
+        """So that `status` lists a job before its first run, and `watch` notices if that never comes.
+
+        Returns the jobs that are gone.
+        """
         self._state.prepare()
         self._store_names()
         for path, jobs in self._expected.items():
@@ -117,6 +131,7 @@ class _Reader:
             state.prepare()
             with closing(History(state, self._warnings.append)) as history:
                 history.write(partial(_remember, jobs=jobs))
+        return note_jobs(self._lists_path, self._started)
 
     @property
     def _program(self) -> str:
@@ -136,11 +151,10 @@ class _Reader:
         except CronwardError as error:
             raise CronwardError(f"{path}: {error}") from None
         self._lines_per_name.update(job.name for job in wrapped_jobs(crontab, user_name()))
-        state_dir = self._state.path
         # Replicas must agree on a name, since it is in the shared lock's key. So there the file alone decides.
-        earlier = {} if defaults.lock else match_names(crontab.entries, load_names(state_dir, path))
-        wrapped = wrap_lines(crontab, self._program, state_dir, configured, earlier)
-        self._store_names = partial(store_names, state_dir, path, crontab.entries, wrapped.names)
+        earlier = {} if defaults.lock else match_names(crontab.entries, load_names(self._lists_path))
+        wrapped = wrap_lines(crontab, self._program, self._state.path, configured, earlier)
+        self._store_names = partial(store_names, self._lists_path, crontab.entries, wrapped.names)
         self._warnings += [
             f"{path}: Line {number}: {text}" for number, text in sorted([*warnings.items(), *wrapped.warnings.items()])
         ]
@@ -216,6 +230,9 @@ class _Reader:
         """
         settings = self._resolve(name, flags, environment, user, strict=certain)
         self._longest_kill_after = max(self._longest_kill_after, settings.kill_after)
+        self._started.add(
+            StartedJob(name, user or "", os.path.abspath(settings.state_dir) if settings.state_dir else "")
+        )
         option = []
         if zone and settings.schedule and not settings.cron_tz:
             option = [Settings.cron_tz.flag, zone]
@@ -247,7 +264,7 @@ class _Reader:
             for path in map(os.path.abspath, [named] if named else usual):
                 self.versions.setdefault(path, version_of(path))
             configs = self._configs[named, uid] = load_configs(named, uid)
-            for config in configs:
+            for config in configs if uid == os.geteuid() else ():  # Other users' runs read the files themselves.
                 try:
                     self._texts[os.path.abspath(config.path)] = read_small_file(config.path).decode()
                 except (OSError, UnicodeDecodeError):

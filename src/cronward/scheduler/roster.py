@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 
@@ -30,6 +31,8 @@ class Roster(NamedTuple):
     jobs_elsewhere: dict[str, list[str]]  # The lines' jobs that have another state directory, by that.
     logs_json: bool
     longest_kill_after: float
+    lists_path: str
+    gone: Sequence[Sequence[str]] = ()  # Jobs that the files no longer have, each with its name first.
 
 
 class Reading(NamedTuple):

@@ -11,13 +11,14 @@ from cronward.core.errors import CronwardError
 from cronward.core.settings import values
 from cronward.core.text import one_line, plural, printable
 from cronward.crontab.machine.daemon import installed_dialect
+from cronward.crontab.machine.environment import account
 from cronward.crontab.registration import NotRegistered, Registered
 from cronward.crontab.rewrite.local_machine import program_for
 from cronward.crontab.setup import coverage
 from cronward.crontab.setup.expecting import expect_jobs
 from cronward.crontab.setup.setting_up import Setup, apply_setup, plan_setup, register_jobs, try_channels
 from cronward.crontab.setup.system_config import plan_config, tells_anyone
-from cronward.crontab.setup.undoing import apply_undoing, plan_undoing, users_left_silent
+from cronward.crontab.setup.undoing import apply_undoing, plan_undoing
 from cronward.crontab.setup.watcher import UNITS, unit_text
 from cronward.host.config_files import SYSTEM_CONFIG
 from cronward.host.users import user_name
@@ -50,11 +51,26 @@ def parser() -> Parser:
         help="add this channel to the config (default: CRONWARD_ALERT). Repeats.",
     )
     result.add_argument("--monitor", metavar="URL", help="report every job to this monitor (default: CRONWARD_MONITOR)")
+    result.add_argument(
+        "--share",
+        action="append",
+        default=[],
+        type=checked(_users_job),
+        metavar="USER/JOB",
+        help="give this user the secrets of a job's table that another user has already. Repeats.",
+    )
     result.add_argument("--write", action="store_true", help="carry out the plan")
     result.add_argument("--undo", action="store_true", help="unwrap the lines that setup wrapped, and remove its watch")
     add_adoption_options(result)
     result.add_argument("--show-unit", choices=UNITS, metavar="NAME", help=f"only print a unit: {', '.join(UNITS)}")
     return result
+
+
+def _users_job(text: str) -> tuple[str, str]:
+    user, _, job = text.partition("/")
+    if not (job and account(user)):
+        raise CronwardError("Write a user of this machine and a job, as in client1/feeds.")
+    return user, values.job_name(job)
 
 
 def main(argv: list[str]) -> int:
@@ -63,8 +79,8 @@ def main(argv: list[str]) -> int:
         print(unit_text(arguments.show_unit, program_for(user_name())), end="")
         return 0
     require_root("setup")
-    if arguments.undo and (arguments.alert or arguments.monitor or arguments.timeout):
-        raise CronwardError("--undo takes no --alert, --monitor or --timeout.")
+    if arguments.undo and (arguments.alert or arguments.monitor or arguments.share or arguments.timeout):
+        raise CronwardError("--undo takes no --alert, --monitor, --share or --timeout.")
     # The jobs get none of this shell's settings.
     inherited = {name: os.environ.pop(name).strip() for name in list(os.environ) if name.startswith("CRONWARD_")}
     if arguments.undo:
@@ -80,7 +96,7 @@ def main(argv: list[str]) -> int:
             "Nobody would be told of a failure, so nothing was changed. Give --alert URL, or run this at a terminal,"
             " where it asks."
         )
-    setup = plan_setup(config, installed_dialect(), wishes_of(arguments))
+    setup = plan_setup(config, installed_dialect(), wishes_of(arguments), arguments.share)
     _show_plan(setup)
     if arguments.write:
         return _write(setup)
@@ -168,14 +184,18 @@ def _undo(*, write: bool) -> int:
         print()
         for report in apply_undoing(undoing):
             print(printable(report), flush=True)
-        print("The config and the jobs' records stay. If you have a monitor, delete or pause these jobs' checks there.")
-        if silent := users_left_silent(undoing):
-            print(f"The wrapped jobs of {', '.join(silent)} still run, but their alerts need root's watch.")
+        print("The config and the jobs' records stay.")
+        if any(job.resolve().settings.monitor for job in undoing.retired):
+            print("A cronward monitor pauses these jobs' checks. Pause by hand those at Healthchecks, and shared ones.")
     else:
         print("\nNothing was changed: add --write.")
     left = [f"{name}: {reason}" for name, reason in undoing.adoptions.left_whole.items()]
     for change, plan in undoing.adoptions.crontabs:
         left += [f"Line {number} of {change.source.name}: {reason}" for number, reason in plan.left.items()]
+    if users := ", ".join(undoing.watch_stays_for):
+        left.append(
+            f"Watch: it sends the alerts of {users}, whose lines setup did not wrap. Unwrap those, and run this again."
+        )
     _section("Left as it is", left)
     return int(not undoing.is_complete)
 

@@ -42,8 +42,13 @@ def _allows(user: pwd.struct_passwd, path: str, mode: int) -> bool:
         return os.access(path, mode)
     if user.pw_uid == 0:
         return mode != os.X_OK or stat.S_ISDIR(found.st_mode) or bool(found.st_mode & 0o111)
-    shift = 6 if found.st_uid == user.pw_uid else 3 if found.st_gid in _groups(user) else 0
-    return bool(found.st_mode >> shift & mode) or _has_access_list(path)
+    return bits_allow(user, found.st_uid, found.st_gid, found.st_mode, mode) or _has_access_list(path)
+
+
+def bits_allow(user: pwd.struct_passwd, owner: int, group: int, bits: int, mode: int) -> bool:
+    """Whether a file with this owner, group and permission bits lets a user other than root use it in this `mode`."""
+    shift = 6 if owner == user.pw_uid else 3 if group in _groups(user) else 0
+    return bool(bits >> shift & mode)
 
 
 @cache

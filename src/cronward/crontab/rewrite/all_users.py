@@ -12,7 +12,7 @@ from cronward.crontab.rewrite.adoption import Plan
 from cronward.crontab.rewrite.local_machine import Wishes, names_in, plan_on_this_machine
 from cronward.crontab.rewrite.saving import CrontabChange
 from cronward.crontab.syntax.dialects import Dialect
-from cronward.crontab.syntax.parser import Crontab
+from cronward.crontab.syntax.parser import Crontab, parse_crontab
 
 
 class Adoption(NamedTuple):
@@ -23,6 +23,14 @@ class Adoption(NamedTuple):
     def jobs(self) -> list[WrappedJob]:
         """Those that it has once the change is made."""
         return wrapped_jobs(self.change.crontab, self.change.source.user)
+
+    @property
+    def new_jobs(self) -> list[WrappedJob]:
+        """Those whose lines were plain."""
+        source, dialect, old, _ = self.change
+        before = wrapped_jobs(parse_crontab(old, dialect, system=source.system), source.user)
+        earlier = {job.entry.number for job in before}
+        return [job for job in self.jobs if job.entry.number not in earlier]
 
 
 class Adoptions(NamedTuple):

@@ -50,6 +50,11 @@ def not_covered(setup: Setup, *, is_applied: bool) -> Iterator[str]:
     yield from (f"{name}: {reason}" for name, reason in setup.adoptions.left_whole.items())
     for change, plan in setup.adoptions.crontabs:
         yield from (f"Line {number} of {change.source.name}: {reason}" for number, reason in sorted(plan.left.items()))
+    for user, name in setup.refused:
+        yield (
+            f"{name} ({user}) does not run: [jobs.{name}] holds a secret, and is another user's. Rename the job, or:"
+            f" cronward setup --share {user}/{name} --write"
+        )
     jobs = _with_settings(setup)
     if tells_anyone(setup.config) and (silent := [job for job, settings in jobs if not tells_somebody(settings)]):
         yield f"Nobody is told of {_names(silent)}: no channel hears of them."

@@ -1,22 +1,22 @@
 """The plan of `setup`, and its steps. They are in an order that leaves no job silent if one of them fails."""
 
-import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.urls import url_label
 from cronward.core.settings.layers import Layer
-from cronward.crontab.analysis.wrapped_jobs import WrappedJob, forget_configs, wrapped_jobs
+from cronward.crontab.analysis.wrapped_jobs import WrappedJob, forget_configs
 from cronward.crontab.machine.access import denied
 from cronward.crontab.machine.config_access import jobs_by_user
 from cronward.crontab.registration import LeftOut, NotRegistered, Registered, find_jobs, plan_registration, register
 from cronward.crontab.rewrite.all_users import Adoptions, adopt_all
 from cronward.crontab.rewrite.local_machine import Wishes, program_for
 from cronward.crontab.rewrite.saving import apply_change
+from cronward.crontab.setup.grants import plan_grants
 from cronward.crontab.setup.journal import load_journal
 from cronward.crontab.setup.system_config import ConfigChange, checksum, write_config
 from cronward.crontab.setup.watcher import Watcher, install_watcher, plan_watcher, timer_is_enabled
@@ -29,7 +29,6 @@ from cronward.jobs import sharing
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.jobs.reporting.monitor_probe import probe_monitor
 from cronward.notify.channels import Channel, send
-from cronward.records.state_dir import StateDir, users_with_state
 
 _PATIENCE = 10.0
 
@@ -41,6 +40,7 @@ class Setup(NamedTuple):
     adoptions: Adoptions
     jobs: list[WrappedJob]  # All that the crontabs will have.
     former_readers: list[str]  # Users with jobs who can read the config's secrets until it is closed.
+    refused: list[tuple[str, str]]  # Users, each with a job whose table has a secret and is another user's.
 
     @property
     def changes_anything(self) -> bool:
@@ -54,18 +54,20 @@ class Tested(NamedTuple):
     error: str
 
 
-def plan_setup(config: ConfigChange, dialect: Dialect, wishes: Wishes) -> Setup:
+def plan_setup(config: ConfigChange, dialect: Dialect, wishes: Wishes, shares: Collection[tuple[str, str]]) -> Setup:
+    """`shares` are users, each with a job whose table root wants them to have."""
     adoptions = adopt_all(dialect, wishes._replace(will_be_shared=True))
     jobs = [job for adoption in adoptions.crontabs for job in adoption.jobs]
-    grants = dict(jobs_by_user(jobs))
-    for uid in users_with_state():  # For jobs that no crontab shows, such as an application's.
-        with contextlib.suppress(OSError):
-            if names := StateDir(uid=uid).jobs():
-                grants[user_name(uid)] = [*grants.get(user_name(uid), ()), *names]
+    adopted = [(job.user, job.name) for adoption in adoptions.crontabs for job in adoption.new_jobs if job.name]
+    grants, refused = plan_grants(jobs, [*shares, *adopted])
     others = [user for user in grants if user != "root" and config.old is not None]
     readers = [user for user in others if not denied(user, SYSTEM_CONFIG, os.R_OK)]
     watcher = plan_watcher(dialect, program_for("root", wishes.program))
-    return Setup(config, sharing.plan_copies(config.new, grants), watcher, adoptions, jobs, readers)
+    copies = sharing.plan_copies(config.new, grants)
+    with_secrets = {table.partition("/")[0] for table, _ in copies.readers}
+    return Setup(
+        config, copies, watcher, adoptions, jobs, readers, [each for each in refused if each[1] in with_secrets]
+    )
 
 
 def try_channels(config: ConfigChange) -> list[Tested]:
@@ -97,8 +99,7 @@ def apply_setup(setup: Setup) -> Iterator[str]:
         source, dialect, old, _ = adoption.change
         before = parse_crontab(old, dialect, system=source.system)
         journal.lines |= {text: before.lines[number - 1].text for number, text in adoption.plan.changed.items()}
-        earlier = {job.entry.number for job in wrapped_jobs(before, source.user)}
-        for user, names in jobs_by_user(job for job in adoption.jobs if job.entry.number not in earlier).items():
+        for user, names in jobs_by_user(adoption.new_jobs).items():
             journal.jobs[user] = sorted({*journal.jobs.get(user, ()), *names})
     journal.store()
 

@@ -1,14 +1,16 @@
-"""`setup --undo`: unwrap the lines that `setup` wrapped, wherever they are now, and remove its `watch`."""
+"""`setup --undo`: unwrap the lines that `setup` wrapped, wherever they are now, and remove its `watch` if it can."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import Layer
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
-from cronward.crontab.machine.access import denied
+from cronward.crontab.machine.access import bits_allow
 from cronward.crontab.machine.config_access import needs_copy
+from cronward.crontab.machine.environment import account
 from cronward.crontab.rewrite.adoption import Plan, plan_undo
 from cronward.crontab.rewrite.all_users import Adoption, Adoptions, load_all
 from cronward.crontab.rewrite.saving import CrontabChange, apply_change
@@ -26,7 +28,8 @@ class Undoing(NamedTuple):
     dialect: Dialect
     adoptions: Adoptions
     retired: list[WrappedJob]
-    watch_parts: list[str]
+    watch_parts: list[str]  # To remove.
+    watch_stays_for: list[str]  # Users who still have wrapped lines, whose alerts only it can send.
     config_access: Access | None  # To give back to the config.
 
     @property
@@ -48,7 +51,10 @@ def plan_undoing(dialect: Dialect) -> Undoing:
             Adoption(CrontabChange(source, dialect, crontab.to_bytes(), crontab.to_bytes(plan.changed)), plan)
         )
     parts = [*([TIMER] if journal.started_timer else []), *installed_parts(dialect)]
-    return Undoing(dialect, Adoptions(adoptions, unreadable), retired, parts, _former_access(journal))
+    access = _former_access(journal)
+    staying = (job for adoption in adoptions for job in adoption.jobs if parts)
+    users = sorted({job.user for job in staying if needs_copy(job) and not _may_read(job.user, access)})
+    return Undoing(dialect, Adoptions(adoptions, unreadable), retired, [] if users else parts, users, access)
 
 
 def apply_undoing(undoing: Undoing) -> Iterator[str]:
@@ -65,15 +71,15 @@ def apply_undoing(undoing: Undoing) -> Iterator[str]:
         remove_watcher(undoing.dialect, stops_timer=TIMER in undoing.watch_parts)
         sharing.note_no_watch()
         yield "Removed watch."
-    if undoing.is_complete:
+    if undoing.is_complete and undoing.watch_stays_for:
+        Journal(started_timer=load_journal().started_timer).store()
+    elif undoing.is_complete:
         remove_journal()
 
 
-def users_left_silent(undoing: Undoing) -> list[str]:
-    """Afterwards: those who still have wrapped lines, whose alerts only root's `watch` could send."""
-    denied.cache_clear()
-    jobs = (job for adoption in undoing.adoptions.crontabs for job in adoption.jobs if undoing.watch_parts)
-    return sorted({job.user for job in jobs if needs_copy(job)})
+def _may_read(user: str, access: Access | None) -> bool:
+    found = account(user)
+    return bool(access and found and bits_allow(found, *access, os.R_OK))
 
 
 def _plan_for(crontab: Crontab, own: set[int], journal: Journal) -> Plan:
