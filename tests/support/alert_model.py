@@ -9,8 +9,8 @@ import itertools
 import random
 from collections import Counter, defaultdict
 
-from cronward.core.alerts.policy import Event
 from cronward.core.alerts.receipt import Receipt
+from cronward.core.run import Event
 from cronward.core.times import DAY, HOUR, MINUTE
 
 STEADY, PAGER, SHAKY, LATE, NO_RECOVERIES, NO_POISON, ADDED, CLIENT = CHANNELS = tuple(

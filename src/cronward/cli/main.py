@@ -4,11 +4,15 @@ import gc
 import io
 import os
 import sys
-from typing import NoReturn
 
 from cronward import __version__
 from cronward.core.errors import CronwardError, did_you_mean
-from cronward.core.text import printable
+
+TYPE_CHECKING = False  # Not from `typing`, which loads faster once `dispatch` has stopped the garbage collector.
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # More than the later imports of a run make.
 
 # Command: its module in this package, and its summary. Each module has `parser()` and `main(argv)`.
 COMMANDS = {
@@ -68,6 +72,7 @@ def dispatch(argv: list[str]) -> int:
     gc.disable()  # Imports make no garbage, so collecting during them only slows the start.
     command = __import__(f"cronward.cli.{COMMANDS[argv[0]][0]}", fromlist=["main"])
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     code: int = command.main(argv[1:])
     return code
@@ -84,7 +89,7 @@ def _settle_encoding() -> None:
             stream.reconfigure(encoding="utf-8", errors=errors)
 
 
-def main() -> NoReturn:
+def main() -> "NoReturn":
     try:
         _settle_encoding()
         code = dispatch(sys.argv[1:])
@@ -93,6 +98,8 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os._exit(141)  # The reader has seen enough, as with `| head`.
     except (CronwardError, OSError) as error:
+        from cronward.core.text import printable
+
         print(f"cronward: {printable(str(error))}", file=sys.stderr)
         code = 2
     except KeyboardInterrupt:

@@ -1,13 +1,15 @@
 """A job's state, from its records and the time. `status`, `watch` and a skipping run all judge by this."""
 
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from cronward.core.alerts.policy import AlertState, Event, default_warn_after
 from cronward.core.output.masking.arguments import quote
-from cronward.core.run import Run
+from cronward.core.run import Event, Run
 from cronward.core.settings.options import Settings
 from cronward.core.settings.resolve import delay_of
-from cronward.core.times import MINUTE, NEVER, format_duration, stamp
+from cronward.core.times import HOUR, MINUTE, NEVER, format_duration, stamp
+
+if TYPE_CHECKING:
+    from cronward.core.alerts.policy import AlertState
 
 State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"]
 NEEDS_ATTENTION = ("failing", "overdue", "missed")
@@ -35,6 +37,10 @@ class Pause(NamedTuple):
     def __str__(self) -> str:
         end = "with no end" if self.until == NEVER else f"until {stamp(self.until)} UTC"
         return f"paused{'' if self.scope == 'job' else ' with all other jobs'} since {stamp(self.since)} UTC, {end}"
+
+
+def default_warn_after(longest_recent_success: float | None) -> float:
+    return max(HOUR, 3 * (longest_recent_success or 0.0))
 
 
 def overdue_after(settings: Settings, longest_success: float | None) -> float:
@@ -87,7 +93,7 @@ def missed(job: str, slot: float, grace: float) -> Event:
 
 
 def state_of(
-    alerts: AlertState, finding: Event | None, *, paused: bool, running: bool, has_run: bool
+    alerts: "AlertState", finding: Event | None, *, paused: bool, running: bool, has_run: bool
 ) -> tuple[State, str]:
     """The state, and its reason. `finding` is a hang or a missed slot that holds now."""
     if finding:

@@ -1,4 +1,4 @@
-"""A run, as the history keeps it. All of its text has been masked."""
+"""A run, as the history keeps it, and what is observed of a job. All of their text has been masked."""
 
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,8 @@ Outcome = Literal["running", "success", "skipped", "failed", "timeout", "interru
 # Otherwise: `stop` ended the run, cronward inferred a failure that the exit code did not show, or one of the job's
 # tasks ended it, which makes the trouble that task's.
 Cause = Literal["", "held", "foreign", "paused", "elsewhere", "stopped", "inferred", "task"]
+Failure = Literal["failed", "timeout", "crashed", "interrupted"]
+Trouble = Literal[Failure, "hang", "missed"]
 
 OWN_FAILURE = 125
 NEAR_LIMIT = 0.8  # of the timeout, or of PHP's memory_limit
@@ -82,6 +84,25 @@ class Ending(NamedTuple):
     reason: str
     output: str
     notice: str = ""  # that it came near a limit
+
+
+class Event(NamedTuple):
+    """Something that was observed about a job.
+
+    success   A run succeeded, on this host or (say so in `reason`) on another that shares the job.
+    failed, timeout, crashed, interrupted
+              A run ended so. Report each run once. With the `key` of its hang, it is not counted twice.
+    hang, missed
+              May be reported any number of times. `key` names this very hang or slot, and never a later one.
+    tick      Only time has passed. Leave it out while the job is paused.
+    paused    The job has been paused, with no end, from `since`.
+    notice    Worth knowing, but no failure: no recovery follows. The same `key` waits for `remind_every`.
+    """
+
+    kind: Literal[Trouble, "success", "tick", "paused", "notice"]
+    reason: str = ""
+    key: str = ""
+    since: float = 0.0
 
 
 def own_failure(error: Exception) -> Verdict:

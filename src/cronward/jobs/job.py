@@ -3,8 +3,10 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from cronward.core.output.excerpt import Output, last_lines
 from cronward.core.output.masking import Masker
 from cronward.core.settings.options import Settings
+from cronward.core.text import printable
 from cronward.records.history import History
 from cronward.records.log import Log
 from cronward.records.state_dir import StateDir
@@ -41,6 +43,10 @@ class Job(NamedTuple):
 
     def mask(self, text: str) -> str:
         return self.log.masker.mask(text)
+
+    def public_output(self, output: Output) -> str:
+        """The part that alerts and pings may carry."""
+        return "" if self.settings.no_alert_output else printable(last_lines(output.public, 100, 8000))
 
     def timetable(self) -> "Timetable | None":
         """Raises CronwardError if the zone is unknown."""

@@ -1,17 +1,15 @@
 """Records the end of a run: in the history, with the alert that it calls for, and in the log."""
 
 import time
+from _sqlite3 import Connection
 from collections.abc import Sequence
-from sqlite3 import Connection
 
-from cronward.core.alerts.policy import Event
 from cronward.core.output.excerpt import Output, last_lines
 from cronward.core.output.masking.arguments import quote
-from cronward.core.run import NEAR_LIMIT, Ending, Run, Verdict, public_reason
+from cronward.core.run import NEAR_LIMIT, Ending, Event, Run, Verdict, public_reason
 from cronward.core.text import one_line, sentence
 from cronward.core.times import NEVER, format_duration, stamp
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.alerts import observe, observe_for_all_jobs, public_output
 from cronward.records import job_rows, runs
 from cronward.records.live_output import drop_run_files
 from cronward.records.log import append
@@ -38,7 +36,7 @@ def record_end(
     verdict = verdict._replace(reason=_clean(job, verdict.reason), quote=_clean(job, verdict.quote))
     run = run.ended(verdict, ended_at or time.time(), duration)
     reason = public_reason(verdict, no_job_text=job.settings.no_alert_output)
-    ending = Ending(run, reason, public_output(job, output))
+    ending = Ending(run, reason, job.public_output(output))
 
     def record(db: Connection) -> bool:
         """One transaction, so that no failure is ever on record without its alert."""
@@ -49,15 +47,13 @@ def record_end(
             from cronward.records import waiting_pings
 
             waiting_pings.add(db, ending)
-        if not run.trial:
-            for event in events:
-                observe(db, job, event, about)
-            if run.cause != "paused":  # No reminders while the job is held on purpose.
-                observe(db, job, _event(run, reason), run if run.outcome != "skipped" else None, ending.output)
-            if run.outcome == "success" and (verdict.php_memory or _took_nearly_too_long(job, run)):
-                from cronward.jobs.reporting.limits import notice_limits
+        if run.trial:
+            return True
+        _observe_end(db, job, ending, events, about)
+        if run.outcome == "success" and (verdict.php_memory or _took_nearly_too_long(job, run)):
+            from cronward.jobs.reporting.limits import notice_limits
 
-                ending = ending._replace(notice=notice_limits(db, job, run, verdict))
+            ending = ending._replace(notice=notice_limits(db, job, run, verdict))
         return True
 
     if not job.history.write(record):
@@ -74,6 +70,18 @@ def record_end(
         _write_heartbeat_file(job)
         _report_lost_records(job)
     return ending
+
+
+def _observe_end(db: Connection, job: Job, ending: Ending, events: Sequence[Event], about: Run | None) -> None:
+    run = ending.run
+    if run.outcome == "success" and not events and not job_rows.has_alert_state(db, job.name):
+        return  # The usual run need not load the alert policy.
+    from cronward.jobs.reporting.alerts import observe
+
+    for event in events:
+        observe(db, job, event, about)
+    if run.cause != "paused":  # No reminders while the job is held on purpose.
+        observe(db, job, _event(run, ending.reason), run if run.outcome != "skipped" else None, ending.output)
 
 
 def _took_nearly_too_long(job: Job, run: Run) -> bool:
@@ -135,5 +143,7 @@ def _report_lost_records(job: Job) -> None:
     if job.history.is_in_this_process and not job.state.problem:
         return  # Nothing would remember the notice, so each run would send it. Cron's mail has the error.
     if troubles := [*job.history.troubles, *job.log.troubles]:
+        from cronward.jobs.reporting.alerts import observe_for_all_jobs
+
         notice = Event("notice", _clean(job, " ".join(troubles)), key="records")
         job.history.write(lambda db: observe_for_all_jobs(db, job, notice))

@@ -4,10 +4,10 @@ import time
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from cronward.core.alerts.policy import AlertState, Event
+from cronward.core.alerts.policy import AlertState
 from cronward.core.errors import CronwardError
 from cronward.core.health import Pause, State, called_and_expected, hang, missed, state_of
-from cronward.core.run import Run
+from cronward.core.run import Event, Run
 from cronward.core.schedule.slots import Timetable, jitter_wait
 from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER

@@ -6,9 +6,9 @@ from functools import partial
 from sqlite3 import Connection
 from typing import NamedTuple, Self
 
-from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
 from cronward.core.health import NEEDS_ATTENTION, called_and_expected
+from cronward.core.run import Event
 from cronward.core.settings.options import Settings
 from cronward.core.settings.remembered import Remembered
 from cronward.host.files import working_directory

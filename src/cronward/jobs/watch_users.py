@@ -9,8 +9,8 @@ from functools import partial
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
+from cronward.core.run import Event
 from cronward.core.settings.layers import Layer
 from cronward.core.settings.options import Settings
 from cronward.host.config_files import SYSTEM_CONFIG

@@ -1,9 +1,9 @@
 """The history database: one transaction at a time, and what happens when it is corrupt, busy or full."""
 
+import _sqlite3 as sqlite3  # The package around it adds only adapters for dates, and would slow every run.
 import contextlib
 import fcntl
 import os
-import sqlite3
 import time
 import zlib
 from collections.abc import Callable

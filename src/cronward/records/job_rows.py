@@ -3,13 +3,15 @@
 Add no column to this table: version 0.1.0, which an application may have a copy of, cannot start a job if there is one.
 """
 
-from sqlite3 import Connection
-from typing import NamedTuple
+from _sqlite3 import Connection
+from typing import TYPE_CHECKING, NamedTuple
 
-from cronward.core.alerts.policy import AlertState
 from cronward.core.errors import CronwardError
 from cronward.core.settings.remembered import Remembered
 from cronward.records.schema import tables
+
+if TYPE_CHECKING:
+    from cronward.core.alerts.policy import AlertState
 
 ALL = "*"  # No job can have this name. Its row keeps the notices that concern them all.
 COLUMNS = "job, expected_since, settings, settings_mark, alert_state, forgotten, changed_at"
@@ -29,7 +31,9 @@ class JobRow(NamedTuple):
         return Remembered.from_json(self.settings)
 
     @property
-    def alerts(self) -> AlertState:
+    def alerts(self) -> "AlertState":
+        from cronward.core.alerts.policy import AlertState
+
         try:
             return AlertState.from_json(self.alert_state)
         except CronwardError:
@@ -59,6 +63,12 @@ def remember(db: Connection, job: str, settings: Remembered, now: float) -> None
     if row.forgotten or settings.timing != row.remembered.timing:
         row = row._replace(expected_since=now)
     store(db, row._replace(settings=settings.to_json(), settings_checksum=settings.checksum, forgotten=False))
+
+
+def has_alert_state(db: Connection, job: str) -> bool:
+    """Without one, a success changes nothing for the alert policy."""
+    row = find(db, job)
+    return bool(row and row.alert_state)
 
 
 def any_alert_waits(db: Connection) -> bool:

@@ -1,6 +1,6 @@
 """The runs in the history. Each query follows an index, so its cost does not grow with what is stored."""
 
-from sqlite3 import Connection
+from _sqlite3 import Connection
 
 from cronward.core.run import Run
 
@@ -55,7 +55,8 @@ def last_success(db: Connection, job: str) -> float | None:
 
 
 def success_durations(db: Connection, job: str) -> list[float]:
-    return [run.duration or 0.0 for run in _in_group(db, job, "success", RECENT)]
+    query = "SELECT duration FROM runs WHERE job = ? AND shelf = 'success' ORDER BY number DESC LIMIT ?"
+    return [duration or 0.0 for (duration,) in db.execute(query, (job, RECENT))]
 
 
 def latest_that_ran(db: Connection, job: str) -> Run | None:

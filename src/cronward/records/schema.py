@@ -3,7 +3,7 @@
 Every table has a column `job`, by which `forget` finds a job's rows.
 """
 
-import sqlite3
+import _sqlite3 as sqlite3
 
 MIGRATIONS = (
     """
@@ -118,6 +118,11 @@ def format_of(db: sqlite3.Connection) -> int:
     if version > FORMAT:
         raise NewerFormatError(f"it has format {version}, from a newer cronward; upgrade this one")
     return version
+
+
+def is_newer(db: sqlite3.Connection) -> bool:
+    """Then only a connection that was open before the migration can still use it."""
+    return bool(db.execute("PRAGMA user_version").fetchone()[0] > FORMAT)
 
 
 def tables(db: sqlite3.Connection, schema: str = "main") -> list[str]:

@@ -31,6 +31,8 @@ class Notifier:
         self._start: Background | None = None
         self._early: list[Background] = []
         self._task_watch: TaskWatch | None = None
+        self._alerts_waited = True  # just before the job started
+        self._no_alerts_at_end = False
 
     def prepare(self) -> dict[str, str]:
         """Report malformed URLs. Returns the variables that tell a job inside this one which checks are taken."""
@@ -57,11 +59,24 @@ class Notifier:
         taken = [self._environment.get(ENCLOSING_CHECKS, ""), self._monitor.checksum if self._monitor else ""]
         return {ENCLOSING_CHECKS: " ".join(taken).strip()}
 
+    def look_for_alerts(self) -> None:
+        """Call this before the fork closes the history. In a short, quiet run the guard then never opens it again."""
+        self._alerts_waited = self._alerts_wait()
+
+    def has_no_alerts(self) -> bool:
+        """For the supervisor to ask at its end, while it has the history open."""
+        return not (self._others_are_untold() or self._alerts_wait())
+
+    def note_no_alerts(self) -> None:
+        """The supervisor has found none. That holds for the guard too, unless it may have raised one itself."""
+        self._no_alerts_at_end = not (self._task_watch or self._job.history.is_in_this_process)
+
     def started(self, run: Run) -> None:
         """Send, while the job runs, the start ping and alerts that must not wait for the end of a long run."""
         if self._monitor:
             self._start = self._begin(partial(self._ping_start, self._monitor, run))
-        self.send_alerts()
+        if self._alerts_waited:
+            self.send_alerts()
 
     def sign_every(self, run: Run) -> float | None:
         return self._monitor.sign_every(run) if self._monitor else None
@@ -120,10 +135,11 @@ class Notifier:
             tasks.append(partial(self._review_urls, deadline))
             if ending.run.outcome == "success" and not (self._job.settings.heartbeat and has_troubled_task(self._job)):
                 tasks += [partial(self._ping_heartbeat, url, deadline) for url in self._job.settings.heartbeat]
-        if self._others_are_untold():
-            tasks.append(partial(self._tell_untold, deadline))
-        elif self._alerts_wait() and not self._is_sending_all_that_waits():
-            tasks.append(partial(self._deliver, deadline))
+        if not (ending and self._no_alerts_at_end):
+            if self._others_are_untold():
+                tasks.append(partial(self._tell_untold, deadline))
+            elif self._alerts_wait() and not self._is_sending_all_that_waits():
+                tasks.append(partial(self._deliver, deadline))
         for task in list(map(self._begin, tasks)):
             task.result(deadline + 1 - uptime())
         for task in self._early:  # The start ping may have added one meanwhile.

@@ -18,6 +18,7 @@ _FOR_EVERY_JOB = (
     "cronward.core.php.endings",
     "cronward.core.php.source",
     "cronward.host.exec_clients",
+    "cronward.jobs.reporting.alerts",
     "cronward.jobs.reporting.limits",
     "cronward.records.ending_mark",
     "cronward.records.fallback_db",

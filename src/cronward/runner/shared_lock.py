@@ -2,8 +2,7 @@
 
 import time
 
-from cronward.core.alerts.policy import Event
-from cronward.core.run import OWN_FAILURE, Run, Verdict
+from cronward.core.run import OWN_FAILURE, Event, Run, Verdict
 from cronward.core.times import NEVER, stamp
 from cronward.host.processes import uptime
 from cronward.jobs.job import Job

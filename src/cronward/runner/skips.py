@@ -5,9 +5,8 @@ Before skipping, each checks whether the lock's holder hangs; otherwise a hung r
 
 from collections.abc import Sequence
 
-from cronward.core.alerts.policy import Event
 from cronward.core.health import hang
-from cronward.core.run import Cause, Run, Verdict
+from cronward.core.run import Cause, Event, Run, Verdict
 from cronward.host.processes import is_this_boot, now_for, uptime
 from cronward.jobs.job import Job
 from cronward.locks.file import FileLock

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
-from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
+from cronward.core.run import Event
 from cronward.core.settings.layers import Layer, table_layer
 from cronward.core.text import one_line
 from cronward.jobs.catalog import Catalog

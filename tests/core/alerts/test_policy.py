@@ -2,16 +2,10 @@
 
 import pytest
 
-from cronward.core.alerts.policy import (
-    HEALTHY,
-    AlertState,
-    Event,
-    Policy,
-    decide,
-    default_warn_after,
-    next_tick,
-)
+from cronward.core.alerts.policy import HEALTHY, AlertState, Policy, decide, next_tick
 from cronward.core.errors import CronwardError
+from cronward.core.health import default_warn_after
+from cronward.core.run import Event
 from cronward.core.times import DAY, HOUR, MINUTE, NEVER
 
 OK, FAIL, TICK = Event("success"), Event("failed", "boom"), Event("tick")

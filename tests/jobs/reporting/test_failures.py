@@ -217,6 +217,6 @@ def test_status_says_when_nobody_would_be_told(cronward, pings):
 
 def test_a_success_loads_nothing_that_sends(run):
     imports = run("true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stdout
-    assert "cronward.core.alerts.policy" in imports
+    assert "cronward.runner.notifier" in imports
     assert importlib.util.find_spec("cronward.notify")  # Under another name it would never be found below.
     assert not re.search(r"\| +(apprise|cronward\.notify|urllib\.request|subprocess|ssl)\b", imports)

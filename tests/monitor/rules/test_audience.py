@@ -4,8 +4,8 @@ import pytest
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.heard import LastWord, channel_mark, count_heard, read_words, write_words
-from cronward.core.alerts.policy import Event
 from cronward.core.routing import Window
+from cronward.core.run import Event
 from cronward.core.times import DAY, HOUR, MINUTE
 from cronward.monitor.rules.audience import Audience
 from cronward.monitor.rules.change import Change

@@ -1,8 +1,10 @@
-"""When a job's trouble is worth a message. Every run imports this, so it stays light."""
+"""When a job's trouble is worth a message."""
 
 from typing import Any, Literal, NamedTuple, Self
 
 from cronward.core.errors import CronwardError
+from cronward.core.run import Event as Event
+from cronward.core.run import Trouble
 from cronward.core.times import DAY, HOUR, NEVER, format_duration
 
 FLAPPING_RECOVERIES = 3
@@ -11,33 +13,12 @@ PAUSE_RECALL = 7 * DAY
 _KEYS_KEPT = 20
 _FORMAT = 1
 
-Failure = Literal["failed", "timeout", "crashed", "interrupted"]
-Trouble = Literal[Failure, "hang", "missed"]
 Kind = Literal[Trouble, "flapping", "recovered", "paused", "notice", "test"]
 
 
 class Policy(NamedTuple):
     alert_after: int = 1
     remind_every: float = DAY
-
-
-class Event(NamedTuple):
-    """Something that was observed about a job.
-
-    success   A run succeeded, on this host or (say so in `reason`) on another that shares the job.
-    failed, timeout, crashed, interrupted
-              A run ended so. Report each run once. With the `key` of its hang, it is not counted twice.
-    hang, missed
-              May be reported any number of times. `key` names this very hang or slot, and never a later one.
-    tick      Only time has passed. Leave it out while the job is paused.
-    paused    The job has been paused, with no end, from `since`.
-    notice    Worth knowing, but no failure: no recovery follows. The same `key` waits for `remind_every`.
-    """
-
-    kind: Literal[Trouble, "success", "tick", "paused", "notice"]
-    reason: str = ""
-    key: str = ""
-    since: float = 0.0
 
 
 class Decision(NamedTuple):
@@ -133,10 +114,6 @@ def as_told_before(state: AlertState, before: AlertState) -> AlertState:
     """
     heard = ("told", "told_at", "flapping", "recoveries", "keys", "notices", "recalled_at")
     return state._replace(**{field: getattr(before, field) for field in heard})
-
-
-def default_warn_after(longest_recent_success: float | None) -> float:
-    return max(HOUR, 3 * (longest_recent_success or 0.0))
 
 
 def _on_trouble(state: AlertState, trouble: Trouble, event: Event, now: float, policy: Policy) -> Step:

@@ -1,6 +1,6 @@
 """A config file's text, read into layers."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.settings.layers import Layer, table_layer
@@ -16,15 +16,23 @@ _ROUTING_SECTIONS = ("channels", "maintenance")
 _SECTIONS = ("defaults", "jobs", *_ROUTING_SECTIONS)
 
 
-class Config(NamedTuple):
+class Config:
     """A fault of the whole file is a problem of `defaults`, so it fails every job. One in a job's table fails that."""
 
-    path: str
-    defaults: Layer
-    tables: dict[str, Any]
-    syntax_errors: tuple[tuple["Table | None", str], ...] = ()  # with the table that holds each
-    routing: "Routing | None" = None
-    is_copy: bool = False  # See `config_copy`.
+    def __init__(
+        self,
+        path: str,
+        defaults: Layer,
+        tables: dict[str, Any],
+        syntax_errors: tuple[tuple["Table | None", str], ...] = (),
+        routing: "Routing | None" = None,
+    ) -> None:
+        self.path = path
+        self.defaults = defaults
+        self.tables = tables
+        self.syntax_errors = syntax_errors  # with the table that holds each
+        self.routing = routing
+        self.is_copy = False  # See `config_copy`.
 
     @property
     def jobs(self) -> list[str]:
@@ -67,7 +75,9 @@ def parse_copy(text: str, path: str) -> Config:
     if errors or not isinstance(about, dict) or about.get("format") != COPY_FORMAT:
         raise CronwardError(f"This user's copy of {path} cannot be used. To renew it: sudo cronward setup --write")
     withheld = tuple((("jobs", job) if job else None, why) for job, why in about.get("withheld", {}).items())
-    return _config_of(document, withheld, path)._replace(is_copy=True)
+    config = _config_of(document, withheld, path)
+    config.is_copy = True
+    return config
 
 
 def _config_of(document: dict[str, Any], errors: tuple[tuple["Table | None", str], ...], path: str) -> Config:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from sqlite3 import Connection
 
-from cronward.core.alerts.policy import Event
 from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import url_checksum, url_label
 from cronward.core.routing import hears
+from cronward.core.run import Event
 from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, format_duration
 from cronward.host.processes import uptime

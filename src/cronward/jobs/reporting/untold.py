@@ -5,8 +5,8 @@ import os
 from functools import cache, partial
 from sqlite3 import Connection
 
-from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
+from cronward.core.run import Event
 from cronward.host.config_files import load_configs
 from cronward.jobs.catalog import current_settings
 from cronward.jobs.job import Job

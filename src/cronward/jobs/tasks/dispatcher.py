@@ -1,18 +1,16 @@
 """A job that has tasks, and each of them as a job of its own."""
 
 import time
+from _sqlite3 import Connection
 from functools import cached_property
-from sqlite3 import Connection
 from typing import Any
 
-from cronward.core.alerts.policy import Event
-from cronward.core.run import Run
+from cronward.core.run import Event, Run
 from cronward.core.settings.config import Config
 from cronward.core.tasks.board import Board, NewsKind
 from cronward.core.tasks.settings import table_problems, task_settings
 from cronward.host.config_files import load_configs
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.alerts import observe
 from cronward.records import job_rows, runs
 from cronward.records.log import Log
 from cronward.records.task_board import BoardFile
@@ -43,11 +41,11 @@ class Dispatcher:
         return next(iter(self.job.history.read(lambda db: runs.by_id(db, name, run_id))), None)
 
     def observe(self, name: str, event: Event, run: Run | None = None) -> None:
-        self.job.history.write(lambda db: observe(db, self.task(name), event, run))
+        _observe(self.task(name), event, run)
 
     def notice(self, reason: str, key: str) -> None:
         self.job.log.error("tasks", reason)
-        self.job.history.write(lambda db: observe(db, self.job, Event("notice", reason, key)))
+        _observe(self.job, Event("notice", reason, key))
 
     def tell(self, board: Board, name: str, kind: NewsKind, at: float | None = None, **fields: Any) -> None:
         """Keep news of a task for its monitor and its heartbeats."""
@@ -71,3 +69,9 @@ class Dispatcher:
         if names:
             job.history.write(store)
         board.settings_checksum = stamp
+
+
+def _observe(job: Job, event: Event, run: Run | None = None) -> None:
+    from cronward.jobs.reporting.alerts import observe  # An idle dispatcher need not load the alert policy.
+
+    job.history.write(lambda db: observe(db, job, event, run))

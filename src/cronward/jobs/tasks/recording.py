@@ -3,11 +3,11 @@
 import zlib
 from functools import cached_property, partial
 from time import time
+from typing import TYPE_CHECKING
 
-from cronward.core.alerts.policy import AlertState, Event
 from cronward.core.health import overdue_after
 from cronward.core.output.excerpt import Output
-from cronward.core.run import Ending, Run, Verdict
+from cronward.core.run import Ending, Event, Run, Verdict
 from cronward.core.tasks import expectations
 from cronward.core.tasks.board import MOST_OPEN_TASKS, OTHERS, Board, NewsKind, OpenTask, RunNotes, Task
 from cronward.core.tasks.protocol import DeclareLine, EndLine, SkipLine, StartLine, StreamLine, read_line
@@ -18,6 +18,9 @@ from cronward.jobs.record_end import record_end
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.records import job_rows, runs
 from cronward.records.task_stream import LARGEST_BACKLOG, TaskStream
+
+if TYPE_CHECKING:
+    from cronward.core.alerts.policy import AlertState
 
 _OUTPUT_IN_NEWS = 3000
 _UNREADABLE = "nothing that it wrote to CRONWARD_TASKS is a line of the task protocol, version 1"
@@ -255,9 +258,9 @@ class Recorder:
             self.dispatcher.observe(name, Event("success", reason))
         self.dispatcher.tell(self.board, name, "excused", reason=reason)
 
-    def _alerts_of(self, name: str) -> AlertState:
+    def _alerts_of(self, name: str) -> "AlertState":
         row = self._job.history.read(lambda db: job_rows.find(db, f"{self._job.name}/{name}"))
-        return row.alerts if row else AlertState()
+        return (row or job_rows.JobRow(name, 0.0)).alerts
 
     def _new_run(self, name: str, run_id: str, of: str, started_at: float) -> Run:
         task, parent = self.dispatcher.task(name), self._parent(of or self.run.id) or self.run

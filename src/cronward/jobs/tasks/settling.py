@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from cronward.core.alerts.policy import Event, default_warn_after
-from cronward.core.run import Run, Verdict
+from cronward.core.health import default_warn_after
+from cronward.core.run import Event, Run, Verdict
 from cronward.core.tasks import expectations
 from cronward.core.tasks.board import MOST_TASKS, NewsKind, OpenTask, RunNotes, Task
 from cronward.core.tasks.expectations import Miss

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from cronward.core.alerts.ping import UUID
-from cronward.core.alerts.policy import Event
 from cronward.core.errors import CronwardError
+from cronward.core.run import Event
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE
 from cronward.monitor.importing.healthchecks import Item

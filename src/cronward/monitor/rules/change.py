@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from cronward.core.alerts.alert import Alert
-from cronward.core.alerts.policy import AlertState, Event, as_told_before, decide
+from cronward.core.alerts.policy import AlertState, as_told_before, decide
+from cronward.core.run import Event
 from cronward.monitor.limits import OUTCOMES_KEPT
 from cronward.monitor.rules.action import Action
 from cronward.monitor.rules.audience import Audience, told_by_host

@@ -1,6 +1,7 @@
 """What happens to a check when a deadline passes."""
 
-from cronward.core.alerts.policy import AlertState, Event
+from cronward.core.alerts.policy import AlertState
+from cronward.core.run import Event
 from cronward.core.times import format_duration, stamp
 from cronward.monitor.rules import counting, deadlines, pauses, workers
 from cronward.monitor.rules.change import Change

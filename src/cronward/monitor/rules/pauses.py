@@ -1,6 +1,7 @@
 """Pausing and resuming a check."""
 
-from cronward.core.alerts.policy import AlertState, Event
+from cronward.core.alerts.policy import AlertState
+from cronward.core.run import Event
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import OUTCOME_CODES
 from cronward.monitor.rules.deadlines import refresh

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from cronward.core.alerts.ping import SIGN_OF_LIFE, SKIPS, TASK_EVENTS, Details
-from cronward.core.alerts.policy import Event
 from cronward.core.alerts.wording import OUTPUT_LIMIT
+from cronward.core.run import Event
 from cronward.core.schedule.arithmetic import REBOOT
 from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER

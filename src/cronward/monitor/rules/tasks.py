@@ -1,6 +1,7 @@
 """What a dispatcher says of a task between its runs. Only the dispatcher knows when a task is due."""
 
-from cronward.core.alerts.policy import AlertState, Event
+from cronward.core.alerts.policy import AlertState
+from cronward.core.run import Event
 from cronward.core.text import one_line
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.ping import Ping

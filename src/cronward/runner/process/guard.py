@@ -19,7 +19,7 @@ from cronward.host.processes import Process, uptime
 from cronward.jobs.enclosing_run import mark_as_supervisor
 from cronward.jobs.job import Job
 from cronward.jobs.record_end import record_end
-from cronward.records import runs
+from cronward.records import runs, schema
 from cronward.records.live_output import read_live
 from cronward.runner.notifier import Notifier
 from cronward.runner.probes import counted_for_timeout
@@ -30,6 +30,8 @@ from cronward.runner.process.supervisor import Supervisor
 from cronward.runner.process.tree import JobTree, end_tree, say_once_that_orphans_escape
 from cronward.runner.process.watchdog import Watchdog
 from cronward.runner.run_locks import RunLocks
+
+_NO_ALERTS = 0  # The supervisor's exit code, if it leaves the guard none to send.
 
 
 class Guard:
@@ -49,6 +51,7 @@ class Guard:
         self._adopts_orphans = adopt_orphans()
         if not self._adopts_orphans:
             say_once_that_orphans_escape(self._job)
+        self._notifier.look_for_alerts()
         self._job.history.close()
         try:
             if (pid := self._signals.fork()) == 0:
@@ -56,6 +59,8 @@ class Guard:
                 self._be_supervisor(launch, lifeline, report)
             supervisor = Process.find(pid, even_dead=True)
             status = self._wait_for(pid)
+            if status == _NO_ALERTS:
+                self._notifier.note_no_alerts()
             return _receive(reports) or self._clean_up_after(supervisor, status)
         finally:
             adopt_orphans(False)
@@ -63,7 +68,7 @@ class Guard:
                 os.close(fd)
 
     def _be_supervisor(self, launch: Launch, lifeline: int, report: int) -> NoReturn:
-        job, locks = self._job, self._locks
+        job, locks, status = self._job, self._locks, OWN_FAILURE
         try:
             os.setsid()  # A KILL to the guard's process group leaves this one to end the job.
             adopts_orphans = adopt_orphans()
@@ -83,10 +88,14 @@ class Guard:
                 os.write(report, marshal.dumps((tuple(ending.run), *ending[1:])))
             if not loop.guard_is_alive or job.history.is_in_this_process:
                 self._notifier.ended(None if loop.guard_is_alive else ending)
+            elif self._notifier.has_no_alerts():
+                status = _NO_ALERTS
+            elif job.history.read(schema.is_newer):  # The guard may be unable to open it now.
+                self._notifier.ended(None)
         except Exception as error:
             job.log.error("failed", own_failure(error).reason)  # The guard will only know that this process ended.
         finally:
-            os._exit(OWN_FAILURE)
+            os._exit(status)
 
     def _wait_for(self, pid: int) -> int:
         """The supervisor's status."""

@@ -3,10 +3,14 @@
 import contextlib
 import os
 import select
-import signal
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cronward.host.processes import STOP_REQUEST, uptime
+
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The same functions, without turning each result into an enum, which is slow.
 
 _FATAL = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,6 @@ from cronward.host.processes import Process, identity_of, uptime
 from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.records import runs
-from cronward.runner.expected_files import ExpectedFiles
 from cronward.runner.probes import Probe, own_time, start_probes
 from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
@@ -91,7 +91,7 @@ class Supervisor:
         return JobTree(self.run, os.getpid(), adopts_orphans=self._adopts_orphans)
 
     def _attempt(self) -> Verdict:
-        expected = ExpectedFiles(self._job.settings)
+        unwritten = self._expect_files()
         self._relays, redirects = make_relays(self._job, self.run.id)
         launch, probes = start_probes(self._job, self.run, self._launch, self._relays)
         self._probes += probes
@@ -115,7 +115,7 @@ class Supervisor:
         self._await(pumps)
         self._still_open += [relay for relay in self._relays if not relay.close()]
         streams, status = tuple(relay.printed() for relay in self._relays), self._loop.status or 0
-        attempt = Attempt(status, duration, streams, self._undelivered(), expected.fault())
+        attempt = Attempt(status, duration, streams, self._undelivered(), unwritten())
         for probe in probes:
             attempt = probe.finish(attempt)
         if any(sign.from_wording for sign in attempt.evidence) and own_time(self._job, self.run, NEVER) < NEVER:
@@ -126,6 +126,14 @@ class Supervisor:
         if verdict := self._loop.cut_short or leader.start_failure():
             return verdict
         return judge(attempt._replace(is_php=status == 255 and is_php(self._launch)), self._job.settings)
+
+    def _expect_files(self) -> Callable[[], str]:
+        """Returns what tells, after the attempt, which of them it has not written."""
+        if not self._job.settings.expect_file:
+            return lambda: ""
+        from cronward.runner.expected_files import ExpectedFiles
+
+        return ExpectedFiles(self._job.settings).fault
 
     def _start_leader(self, launch: Launch, redirects: dict[int, int]) -> Leader:
         number = self.run.attempts + 1

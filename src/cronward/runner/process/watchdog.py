@@ -1,16 +1,14 @@
 """What the guard does while the job runs. None of it needs the supervisor, so a frozen one can hide nothing."""
 
 import signal
+from _sqlite3 import Connection
 from collections.abc import Callable
-from sqlite3 import Connection
 
-from cronward.core.alerts.policy import Event
 from cronward.core.health import WORKER_IS_WELL_AFTER, hang, left_running, overdue_after_timeout
-from cronward.core.run import Run, own_failure
+from cronward.core.run import Event, Run, own_failure
 from cronward.core.times import NEVER, format_duration
 from cronward.host.processes import Process, uptime
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.alerts import observe
 from cronward.records import runs
 from cronward.runner.notifier import Notifier
 from cronward.runner.probes import counted_for_timeout, own_time
@@ -20,6 +18,7 @@ from cronward.runner.run_locks import RunLocks
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
 _LOOK_FOR_TASKS = 0.5
+_PREPARE_AFTER = 0.5  # A shorter run is unlikely to meet an upgrade.
 _AFTER_THE_TIMEOUT = 0.5  # The supervisor's clock starts a little later.
 
 
@@ -38,12 +37,16 @@ class Watchdog:
         is_worker = run.overdue_after == NEVER and not run.trial
         self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
         self._tasks_at = NEVER if job.settings.trust_exit_code else self._started + _LOOK_FOR_TASKS
+        self._prepare_at = self._started + _PREPARE_AFTER
         self._sign_every = notifier.sign_every(run) or NEVER
         self._sign_at = self._started + self._sign_every
         self._despite_trouble(lambda: notifier.started(run))
 
     def look(self) -> float:
         """Do what is due. Returns the uptime at which to look next."""
+        if uptime() >= self._prepare_at:
+            self._prepare_at = NEVER
+            self._despite_trouble(self._prepare_for_upgrade)
         if uptime() >= self._tasks_at:
             self._despite_trouble(self._look_for_tasks)
         if uptime() >= self._kill_at:
@@ -66,7 +69,13 @@ class Watchdog:
             self._despite_trouble(lambda: self._notifier.send_sign_of_life(self._run))
         lease_check = max(self._locks.next_check(), uptime() + _SHORTEST_SLEEP)
         limits = (self._timeout_at, self._kill_at, self._overdue_at)
-        return min(*limits, self._well_at, self._sign_at, self._tasks_at, lease_check)
+        return min(*limits, self._well_at, self._sign_at, self._tasks_at, self._prepare_at, lease_check)
+
+    def _prepare_for_upgrade(self) -> None:
+        """Load the alert policy and open the history, before a newer cronward replaces one or migrates the other."""
+        import cronward.jobs.reporting.alerts  # noqa: F401
+
+        self._job.history.read(lambda _: None)
 
     def _look_for_tasks(self) -> None:
         self._tasks_at = uptime() + _LOOK_FOR_TASKS
@@ -120,6 +129,8 @@ class Watchdog:
             self._report(event)
 
     def _report(self, event: Event) -> None:
+        from cronward.jobs.reporting.alerts import observe
+
         job, run = self._job, self._run
         job.history.write(lambda db: None if runs.has_ended(db, run) else observe(db, job, event, run))
         self._notifier.send_alerts()
