@@ -17,6 +17,7 @@ from cronward.monitor.rules.action import Action
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
 from cronward.monitor.storage import audit, totals
+from cronward.monitor.storage.bulk import update_rows
 from cronward.monitor.storage.outbox import Outbox, drop_reminders
 from cronward.monitor.storage.schema import check_tags, checks, flips, pings, server
 
@@ -26,7 +27,6 @@ LOCKING = select(checks).order_by(checks.c.id).with_for_update()
 
 _values = attrgetter(*COLUMNS)
 _BY_UUID = LOCKING.where(checks.c.uuid == bindparam("uuid"))
-_UPDATE = update(checks).where(checks.c.id == bindparam("check"))
 _ABANDON = update(pings).where(pings.c.check_id == bindparam("check"), pings.c.n == bindparam("start"))
 _INSERT = insert(checks).returning(checks.c.id)
 _COUNT = update(server).values(n_checks=server.c.n_checks + bindparam("more")).returning(server.c.n_checks)
@@ -114,10 +114,10 @@ class CheckTransaction:
                 self._add_tags(check)
                 retagged.append(check.id)
             if changed:
-                changed["check"] = check.id
+                changed["id"] = check.id
                 alike[tuple(changed)].append(changed)
         for rows in alike.values():
-            self.connection.execute(_UPDATE, rows)
+            update_rows(self.connection, checks, rows)
         if retagged:
             self.has_alerts |= self.outbox.retag(self.connection, retagged)
 

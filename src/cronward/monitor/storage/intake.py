@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from cronward.monitor import keys
 from cronward.monitor.errors import TooManyChecks
@@ -15,6 +15,7 @@ from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.ping import Ping, PingAddress, first_settings
 from cronward.monitor.rules.receiving import PingResult, receive
 from cronward.monitor.storage import credentials, silent_hosts
+from cronward.monitor.storage.bulk import insert_rows
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, pings
 
@@ -25,7 +26,6 @@ _BY_ADDRESS = LOCKING.where(
     checks.c.uuid.in_(bindparam("uuids", expanding=True)) | checks.c.slug.in_(bindparam("slugs", expanding=True))
 )
 _BY_UUID = LOCKING.where(checks.c.uuid.in_(bindparam("uuids", expanding=True)))
-_INSERT = insert(pings)
 _PRUNE = delete(pings).where(pings.c.check_id == bindparam("check"), pings.c.n <= bindparam("oldest"))
 
 
@@ -59,7 +59,7 @@ def record(transaction: CheckTransaction, batch: Sequence[Ping]) -> list[PingRep
     if named := hosts - {""}:
         silent_hosts.hear_from(transaction, named, batch[-1].at)
     if rows:
-        transaction.connection.execute(_INSERT, rows)
+        insert_rows(transaction.connection, pings, rows)
     full = [row for row in rows if row["n"] % PRUNE_EVERY == 0 and row["n"] > PINGS_KEPT]
     if oldest := [{"check": row["check_id"], "oldest": row["n"] - PINGS_KEPT} for row in full]:
         transaction.connection.execute(_PRUNE, oldest)

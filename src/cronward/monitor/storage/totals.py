@@ -12,6 +12,7 @@ from cronward.monitor.limits import FAILURES_KEPT, OUTPUTS_KEPT
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.totals import FIELDS, MAXIMA, KeptFailure, first_day_kept
+from cronward.monitor.storage.bulk import insert_rows
 from cronward.monitor.storage.schema import checks, daily_totals, failures
 
 PRUNING_ROUND = 24  # Each hour prunes one in this many checks, so that no pass holds up the pings for long.
@@ -24,8 +25,9 @@ _DROP_OUTPUT = update(failures).where(_OWN, failures.c.number == bindparam("old"
 
 
 def save(connection: Connection, changes: Sequence[Change]) -> None:
-    if rows := [(c.check.id, day, *_values(totals)) for c in changes for day, totals in c.ledger.days.items()]:
-        connection.exec_driver_sql(_adding(connection.dialect.name), rows)
+    days = ((c.check.id, day, *_values(totals)) for c in changes for day, totals in c.ledger.days.items())
+    if rows := [dict(zip(("check_id", "day", *FIELDS), values, strict=True)) for values in days]:
+        insert_rows(connection, daily_totals, rows, _adding(connection.dialect.name))
     if kept := [{"check_id": c.check.id, **failure._asdict()} for c in changes for failure in c.ledger.failures]:
         connection.execute(insert(failures), kept)
         for statement, bound in ((_DROP_FAILURE, FAILURES_KEPT), (_DROP_OUTPUT, OUTPUTS_KEPT)):
@@ -67,19 +69,15 @@ def prune(connection: Connection, now: float) -> None:
 
 @cache
 def _adding(dialect: str) -> str:
-    """Nearly every ping needs this statement, so it goes straight to the driver."""
-    place, greater = ("?", "max") if dialect == "sqlite" else ("%s", "greatest")
+    """What becomes of totals for a day that has some already."""
+    greater = "max" if dialect == "sqlite" else "greatest"
     merged = [
-        f"{name} = {greater}(kept.{name}, excluded.{name})"
+        f"{name} = {greater}(daily_totals.{name}, excluded.{name})"
         if name in MAXIMA
-        else f"{name} = kept.{name} + excluded.{name}"
+        else f"{name} = daily_totals.{name} + excluded.{name}"
         for name in FIELDS
     ]
-    return (
-        f"INSERT INTO daily_totals AS kept (check_id, day, {', '.join(FIELDS)})"
-        f" VALUES ({', '.join([place] * (len(FIELDS) + 2))})"
-        f" ON CONFLICT (check_id, day) DO UPDATE SET {', '.join(merged)}"
-    )
+    return f"ON CONFLICT (check_id, day) DO UPDATE SET {', '.join(merged)}"
 
 
 def _take_back_hang(connection: Connection, check_id: int, rid: str | None) -> None:
