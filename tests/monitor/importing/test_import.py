@@ -43,7 +43,7 @@ def test_a_running_monitor_takes_over_a_project_and_pages_nobody(monitor, source
     up = source.add_check(
         "up", tags="prod db", desc="Zwölf", channels=f"{ops},{acme}", last_duration=42, methods="POST"
     )
-    late = source.add_check("late", "grace", ago=2 * HOUR - 1, channels=ops)
+    late = source.add_check("late", "grace", ago=115 * MINUTE, channels=ops)
     down = source.add_check("down", "down", ago=9 * DAY, channels=acme)
     paused = source.add_check("paused", "paused", ago=9 * DAY, manual_resume=True)
     timer = source.add_check("timer", "new", schedule="Mon..Fri 09:00\nSat 12:00", tz="Europe/Berlin")
@@ -125,9 +125,10 @@ def test_the_command_only_plans_unless_told_to_write(cronward, source, tmp_path)
     [
         ({"ago": 300 * DAY, "timeout": 365 * DAY}, 65 * DAY + HOUR),
         ({"ago": 90 * MINUTE, "status": "grace"}, 30 * MINUTE),
-        ({"ago": 2 * HOUR - 1, "status": "grace"}, 15 * MINUTE),
+        ({"ago": 115 * MINUTE, "status": "grace"}, 5 * MINUTE),
+        ({"ago": 59 * MINUTE, "grace": 60}, 15 * MINUTE),
         ({"ago": -DAY}, 2 * HOUR),
-        ({"ago": HOUR, "status": "grace", "schedule": "*:*:*"}, HOUR),
+        ({"ago": 55 * MINUTE, "status": "grace", "schedule": "*:*:*"}, 5 * MINUTE),
     ],
 )
 def test_a_deadline_is_kept_unless_it_is_near(tmp_path, source, fields, missed_in):

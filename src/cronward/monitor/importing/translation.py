@@ -44,6 +44,7 @@ class ForeignCheck(NamedTuple):
     uuid: str
     settings: dict[str, Any]
     status: str  # As the monitor stores it.
+    is_late: bool
     last_ping: float | None
     last_duration: float | None
     integrations: list[Integration]
@@ -82,7 +83,8 @@ def read_check(item: Item, integrations: Mapping[str, Integration]) -> ForeignCh
     given["tags"] = " ".join([*tags, *sorted({integration.tag for integration in its_own} - set(tags))])
     if badge := UUID.search(str(item.get("badge_url")).rpartition("/b/")[2]):
         given["badge_key"] = badge[0]
-    return ForeignCheck(uuid, settings.validate(given), status, last_ping, last_duration, its_own)
+    is_late = item.get("status") == "grace"
+    return ForeignCheck(uuid, settings.validate(given), status, is_late, last_ping, last_duration, its_own)
 
 
 def has_other_state(check: Check, foreign: ForeignCheck) -> bool:
@@ -106,16 +108,16 @@ def take_state(change: Change, foreign: ForeignCheck, now: float) -> None:
         change.flip(foreign.status, now)
         if foreign.status == "up" and foreign.last_ping:
             check.last_success = foreign.last_ping
-            _keep_deadline(check, min(foreign.last_ping, now), now)
+            check.counted_from = min(foreign.last_ping, now)  # From the import, a monthly job would go unwatched.
+            if not foreign.is_late:
+                _leave_time_to_switch(check, now)
     deadlines.refresh(check)
 
 
-def _keep_deadline(check: Check, last_ping: float, now: float) -> None:
-    """Counting from the import would leave a monthly job unwatched for weeks. Only a deadline that is near moves."""
-    check.counted_from = last_ping
+def _leave_time_to_switch(check: Check, now: float) -> None:
     short_by = now + TIME_TO_SWITCH - deadlines.due_at(check) - check.grace
     if short_by > 0:
-        check.counted_from = now if check.schedule else min(now, last_ping + short_by)
+        check.counted_from = now if check.schedule else min(now, check.counted_from + short_by)
 
 
 def _uuid_of(item: Item) -> str:
