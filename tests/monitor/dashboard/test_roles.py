@@ -191,3 +191,13 @@ def test_changes_say_who_made_them(monitor):
         ("paused by ada", "With no end"),
         ("created by the API from 127.0.0.1", ""),
     ]
+
+
+def test_a_shared_check_does_not_show_one_client_the_tag_of_another(site):
+    key = failing_check(site, "cache", "prod acme acme-shop")["key"]
+    with logged_in(site, "acme-viewer"), logged_in(site, "acme-admin") as reader:
+        for page in (page for page in PAGES if page.method == "GET"):
+            assert "acme-shop" not in ask(reader, page, key, "").text, page
+        assert reader.names(tag="acme-shop") == reader.names(q="shop") == []
+        assert reader.names(tag="prod") == reader.names(q="prod") == ["cache"]
+        assert [reader.get("/reports", params={"tag": tag}).status_code for tag in ("ACME-shop", "PROD")] == [400, 200]

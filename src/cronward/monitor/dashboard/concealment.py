@@ -44,15 +44,15 @@ def conceal(connection: Connection, account: Account, text: str, asked: str = ""
 def found_by_secrets(
     connection: Connection, account: Account, matching: Sequence[ColumnElement[bool]], words: Sequence[str]
 ) -> list[int]:
-    """The checks that a search finds only by the hidden part of a reason, which could be spelled out that way."""
-    query = select(checks.c.id, checks.c.reason, checks.c.search_text).where(*matching, checks.c.reason != "")
-    rows = connection.execute(query).all()
+    """The checks that a search finds only by a hidden tag or part of a reason, which could be spelled out that way."""
+    query = select(checks.c["id", "name", "slug", "tags", "host", "user", "reason"]).where(*matching)
+    rows = connection.execute(query if account.others_tags else query.where(checks.c.reason != "")).all()
     reasons = list({row.reason for row in rows})
     shown = dict(zip(reasons, conceal(connection, account, "\0".join(reasons)).split("\0"), strict=False))
     ids = []
-    for row in (row for row in rows if shown[row.reason] != row.reason):
-        # The reason is the last line of what is searched.
-        readable = row.search_text.rpartition("\n")[0] + "\n" + shown[row.reason].casefold()
+    for row in rows:
+        tags = filter(account.sees_tag, row.tags.split())
+        readable = "\n".join((row.name, row.slug, *tags, row.host, row.user, shown[row.reason])).casefold()
         if not all(word in readable for word in words):
             ids.append(row.id)
     return ids

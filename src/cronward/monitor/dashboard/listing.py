@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import urlencode
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, false, func, select
 from starlette.datastructures import QueryParams
 
 from cronward.core.text import one_line
@@ -84,6 +84,8 @@ class Listing:
 def load(connection: Connection, account: Account, wanted: Filter, now: float) -> Listing:
     states = _state_conditions(connection, now)
     in_sight, asked = visible(account), _matching(wanted)
+    if not all(map(account.sees_tag, wanted.tags)):
+        asked.append(false())
     if wanted.words and not account.may_do_all:
         unfound = found_by_secrets(connection, account, in_sight + asked, wanted.words)
         asked.append(checks.c.id.not_in(bindparam(None, unfound, expanding=True, literal_execute=True)))
@@ -100,7 +102,9 @@ def load(connection: Connection, account: Account, wanted: Filter, now: float) -
     tags = _most_used_tags(connection, most, in_sight) if in_sight else _first_tags(connection, most)
     has_more = len(tags) > MOST_TAGS_SHOWN
     offered = set(_most_used_tags(connection, MOST_TAGS_SHOWN, in_sight) if has_more else tags) - set(wanted.tags)
-    return Listing(overall, counts, total, page, found, sorted(offered, key=str.casefold), has_more)
+    return Listing(
+        overall, counts, total, page, found, sorted(filter(account.sees_tag, offered), key=str.casefold), has_more
+    )
 
 
 def _state_conditions(connection: Connection, now: float) -> dict[str, Condition]:

@@ -21,7 +21,7 @@ from cronward.monitor.dashboard.access import Page
 from cronward.monitor.dashboard.concealment import conceal
 from cronward.monitor.dashboard.rendering import redirect, render
 from cronward.monitor.dashboard.visit import Form, Visit
-from cronward.monitor.rules.account import ADMIN, canonical_name
+from cronward.monitor.rules.account import ADMIN, Account, canonical_name
 from cronward.monitor.service import Monitor
 from cronward.monitor.storage import accounts, credentials
 
@@ -52,7 +52,8 @@ def required(page: Page) -> Callable[[Request], Awaitable[Response]]:
             form = await _read_form(request)
             if not _is_own_form(request, form, session.csrf_token):
                 raise HTTPException(403, "The form was out of date, so nothing changed. Reload its page and try again.")
-        response = await page.handler(Visit(request, monitor, session.account, session.csrf_token, form, now))
+        account = await _among_others(monitor, session.account) if session.account.is_limited else session.account
+        response = await page.handler(Visit(request, monitor, account, session.csrf_token, form, now))
         if not session.account.may_do_all:
             text, asked = bytes(response.body).decode(), unquote_plus(request.url.query)
             concealed = await monitor.database.read(
@@ -63,6 +64,11 @@ def required(page: Page) -> Callable[[Request], Awaitable[Response]]:
         return response
 
     return endpoint
+
+
+async def _among_others(monitor: Monitor, account: Account) -> Account:
+    of_users = [tag for user in await monitor.database.read(accounts.load_all) for tag in user.tags]
+    return account.among([*of_users, *(tag for named in monitor.channels for tag in named.channel.tags)])
 
 
 async def ask(request: Request) -> Response:

@@ -5,17 +5,19 @@ import re
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Select, false, func, select
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from cronward.core.errors import CronwardError
+from cronward.core.text import one_line
 from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import FAILURES_KEPT, MONTHS_KEPT
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.reports import formats, loading
 from cronward.monitor.reports.report import MonthReport, ReportRefused, parse_month
+from cronward.monitor.rules.account import Account
 from cronward.monitor.rules.totals import add_months
 from cronward.monitor.storage import totals
 from cronward.monitor.storage.accounts import visible
@@ -33,7 +35,7 @@ async def show_report(visit: Visit) -> Response:
     month, tag, page = _month(visit), query.get("tag", "").strip(), whole_number(query.get("page", "")) or 1
 
     def load(connection: Connection) -> tuple[MonthReport, int, int]:
-        chosen = loading.chosen_checks(connection, visible(visit.account), tag)
+        chosen = _chosen(connection, visit.account, tag)
         count = connection.scalar(select(func.count()).select_from(chosen.order_by(None).subquery())) or 0
         shown = min(page, max(count - 1, 0) // JOBS_PER_PAGE + 1)
         ids = connection.scalars(chosen.offset((shown - 1) * JOBS_PER_PAGE).limit(JOBS_PER_PAGE)).all()
@@ -42,7 +44,12 @@ async def show_report(visit: Visit) -> Response:
     tags = await visit.monitor.database.read(
         lambda connection: loading.tags_to_offer(connection, visible(visit.account))
     )
-    context: dict[str, Any] = {"tags": tags, "month": month, "months": _months(now, month), "tag": tag}
+    context: dict[str, Any] = {
+        "tags": list(filter(visit.account.sees_tag, tags)),
+        "month": month,
+        "months": _months(now, month),
+        "tag": tag,
+    }
     try:
         report, count, page = await visit.monitor.database.read(load)
     except ReportRefused as error:
@@ -58,9 +65,7 @@ async def download_report(visit: Visit) -> Response:
         raise HTTPException(400, f"A report's format is one of: {', '.join(MEDIA_TYPES)}.")
 
     def load(connection: Connection) -> MonthReport:
-        ids = connection.scalars(
-            loading.chosen_checks(connection, visible(visit.account), tag).limit(MOST_JOBS + 1)
-        ).all()
+        ids = connection.scalars(_chosen(connection, visit.account, tag).limit(MOST_JOBS + 1)).all()
         return _load_within_limits(connection, list(ids), month, tag, _now(visit))
 
     try:
@@ -97,6 +102,10 @@ async def show_failure(visit: Visit) -> Response:
         kept = f"A check keeps its latest {FAILURES_KEPT:,}, for {MONTHS_KEPT} months."
         raise HTTPException(404, f"That failure is not on record. {kept}")
     return await visit.page("failure.html", check=check, failure=failure)
+
+
+def _chosen(connection: Connection, account: Account, tag: str) -> Select[int]:
+    return loading.chosen_checks(connection, visible(account) if account.sees_tag(one_line(tag)) else [false()], tag)
 
 
 def _load_within_limits(connection: Connection, ids: list[int], month: date, tag: str, now: datetime) -> MonthReport:

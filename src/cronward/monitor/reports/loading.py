@@ -32,9 +32,11 @@ def chosen_checks(connection: Connection, visible: Sequence[Condition], tag: str
     query = select(checks.c.id).where(*visible).order_by(checks.c.sort_name, checks.c.host, checks.c.id)
     if not tag:
         return query
-    query = query.where(checks.c.id.in_(select(check_tags.c.check_id).where(check_tags.c.tag == one_line(tag))))
+    # As for a channel, letter case does not count: a job must not drop out of its client's report unseen.
+    tagged = select(check_tags.c.check_id).where(func.lower(check_tags.c.tag) == func.lower(one_line(tag)))
+    query = query.where(checks.c.id.in_(tagged))
     if connection.scalar(query.order_by(None).limit(1)) is None:
-        raise ReportRefused(f"No check has the tag {one_line(tag, 80)!r}. Tags are case-sensitive.")
+        raise ReportRefused(f"No check has the tag {one_line(tag, 80)!r}.")
     return query
 
 

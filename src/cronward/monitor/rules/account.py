@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from cronward.core.errors import CronwardError
 from cronward.monitor.limits import LONGEST_TEXT
@@ -20,6 +20,7 @@ class Account(NamedTuple):
     name: str
     role: str
     tags: tuple[str, ...] = ()  # It sees the checks that have any one of these. With none, it sees all.
+    others_tags: frozenset[str] = frozenset()  # Those of other users and of channels, in lower case. They name clients.
 
     @property
     def may_change(self) -> bool:
@@ -33,6 +34,14 @@ class Account(NamedTuple):
     @property
     def may_do_all(self) -> bool:
         return self.may_change and not self.is_limited
+
+    def sees_tag(self, tag: str) -> bool:
+        return tag.casefold() not in self.others_tags
+
+    def among(self, tags_in_use: Iterable[str]) -> Self:
+        """With the tags that users are limited to, and that channels have."""
+        others = {tag.casefold() for tag in tags_in_use} - {tag.casefold() for tag in self.tags}
+        return self._replace(others_tags=frozenset(others))
 
 
 ADMIN = Account(0, "admin", "admin")  # Whoever knows the admin password.
