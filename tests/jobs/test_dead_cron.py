@@ -60,3 +60,19 @@ def test_a_window_keeps_it_quiet_until_it_ends(cronward):
     assert (cronward("watch", env=at("00:30")).returncode, heard(cronward)) == (0, [])
     cronward("watch", env=at("01:05"))
     assert heard(cronward) == ["is silent: 3 jobs"]
+
+
+def test_a_recovery_that_has_waited_spares_a_job_that_is_in_trouble_again(cronward):
+    log, gate = cronward.folder / "closed", cronward.folder / "gate"
+    command = f'test ! -e {gate} && echo "$CRONWARD_TITLE [$CRONWARD_CLOSES]" >> {log}'
+    prepare(cronward, f"[channels.pager]\ncommand = '{command}'\n")
+    for when in ("00:07", "00:12"):
+        cronward("watch", env=at(when))
+    gate.touch()
+    cronward("run", "ten", env=at("00:20"))
+    cronward("watch", env=at("00:20"))
+    cronward("run", "five", "--", "false", env=at("00:20"))
+    gate.unlink()
+    cronward("watch", env=at("00:29"))
+    (recovery,) = [line for line in log.read_text().splitlines() if "recovered: 3 jobs" in line]
+    assert recovery.endswith("[]")

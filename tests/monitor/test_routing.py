@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select, update
 
+from cronward.core.times import DAY
 from cronward.monitor.storage import schema
+from tests.support.clock import set_to
 from tests.support.dashboard import Reader
 from tests.support.monitor import Monitor
 from tests.support.receivers import Webhook
@@ -162,3 +164,27 @@ def test_a_window_holds_back_alerts_until_it_ends_or_is_removed(tmp_path, webhoo
         monitor.start()
         assert [alert.kind for alert in monitor.wait_for_alerts(checks["broken"], 1)] == ["failed"]
         assert monitor.raised(checks["mended"]) == []
+
+
+def test_watch_leaves_a_silence_to_the_monitor_on_the_channels_that_have_it(tmp_path, cronward, webhook, acme):
+    with configured(tmp_path, channel("ops", webhook)) as monitor:
+        cronward.config.write_text(
+            f'[defaults]\nmonitor = "{monitor.base}"\n{channel("ops", webhook)}{channel("own", acme)}'
+        )
+        for job in "ab":
+            cronward("run", job, "--schedule", "0 0 1 1 *", "--grace", "1m", "--", "true")
+        year_ago = dict.fromkeys(("counted_from", "heard_at"), time.time() - 367 * DAY)
+        monitor.sql(update(schema.checks).values(**year_ago, due_at=time.time() - DAY, wake_at=0))
+        assert "is silent: 2 jobs" in webhook.wait()[0]["title"]
+        monitor.wait_until_delivered()
+        next_year = datetime.now(UTC).year + 1
+        cronward("watch", env=set_to(f"{next_year}-01-03T00:00:00Z"))
+        assert ["is silent: 2 jobs" in title for title in (*webhook.titles, *acme.titles)] == [True, True]
+
+
+def test_the_wait_for_a_slow_channel_is_no_part_of_a_runs_duration(tmp_path, cronward, webhook):
+    webhook.delay = 1
+    with Monitor(tmp_path) as monitor:
+        cronward("run", "j", "--monitor", monitor.base, "--alert", webhook.url, "--", "false")
+        [(duration,)] = monitor.sql(select(schema.checks.c.last_duration))
+        assert duration == pytest.approx(cronward.last("j")["duration"], abs=0.01)

@@ -3,6 +3,7 @@
 import contextlib
 import uuid
 from datetime import UTC
+from functools import partial
 
 import pytest
 from sqlalchemy import select
@@ -10,6 +11,7 @@ from sqlalchemy import select
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.ping import Details
 from cronward.core.alerts.wording import word
+from cronward.core.delivery.pace import Pace
 from cronward.core.routing import Window
 from cronward.core.times import DAY, HOUR, MINUTE, NEVER
 from cronward.monitor import keys
@@ -18,9 +20,10 @@ from cronward.monitor.rules import pauses
 from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.ping import Ping, PingAddress
 from cronward.monitor.storage import intake, schema, silent_hosts, upkeep
+from cronward.monitor.storage.channel_turns import ChannelTurns
 from cronward.monitor.storage.check_transaction import CheckTransaction
 from cronward.monitor.storage.database import Database
-from cronward.monitor.storage.outbox import Outbox
+from cronward.monitor.storage.outbox import Outbox, give_up
 from cronward.monitor.storage.setup import set_up
 from cronward.notify.channels import Channel
 from tests.support.clock import epoch
@@ -250,3 +253,25 @@ def test_times_that_were_stored_a_day_ahead_hide_no_miss_and_blame_nobody(fleet)
     for second in range(301, int(HOUR + 302), 300):
         fleet.ping(second, "five", host="web1")
     assert set(fleet.heard()[2:]) == {"failing is still failing on web2", "hourly missed a run on web9"}
+
+
+def test_a_recovery_that_has_waited_spares_a_job_that_is_in_trouble_again(fleet):
+    fleet.start("five", "ten")
+    fleet.ping(HOUR, "five", "fail")
+    (recovery,) = [alert for alert in fleet.alerts() if alert.kind == "recovered"]
+    assert recovery.closes == (fleet.alerts()[-1].incident,)
+    fleet.database.write_now(partial(fleet.outbox.open, alone=True))
+    is_older = schema.deliveries.c.alert_id <= 2
+    fleet.database.write_now(lambda connection: give_up(connection, is_older, MIDNIGHT))
+    turns = ChannelTurns(fleet.outbox.channels[0].id, "test")
+    sent, *_ = fleet.database.write_now(lambda connection: turns.take(connection, Pace(), MIDNIGHT + HOUR)).values()
+    assert sent == recovery._replace(closes=())
+
+
+def test_a_clock_that_is_a_year_ahead_prunes_nothing_recent(fleet):
+    fleet.ping(1, "five", "fail")
+    fleet.change(lambda transaction: upkeep.prune(transaction, MIDNIGHT + 2))
+    for hour in range(25):
+        fleet.change(partial(upkeep.prune, now=MIDNIGHT + 500 * DAY + hour * HOUR))
+    for table in (schema.flips, schema.daily_totals, schema.failures):
+        assert fleet.database.write_now(lambda connection, table=table: connection.execute(select(table)).all())

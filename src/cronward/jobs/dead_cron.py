@@ -14,6 +14,7 @@ from cronward.core.alerts.silence import HostJob, Messages, Silence
 from cronward.core.errors import CronwardError
 from cronward.core.settings.layers import Layer
 from cronward.core.times import NEVER
+from cronward.host.processes import uptime
 from cronward.host.users import host_name, user_name
 from cronward.jobs.catalog import Catalog
 from cronward.jobs.job import Job
@@ -26,6 +27,7 @@ from cronward.records.history import History
 from cronward.records.silence_rows import WHOLE_HOST, StoredSilence
 
 _TIME_TO_LOOK = 10.0
+_TIME_TO_ASK = 5.0
 ADVICE = "No job has been started since then. Check that cron is running, and that the crontab is still there."
 
 
@@ -83,7 +85,8 @@ def gather_misses(sightings: Sequence[Sighting], all_users: Sequence[CronEvidenc
     for history, own in by_history.items():
         before = history.read(silence_rows.load)
         if before.incident or before.spared or _is_silent(evidence) or WHOLE_HOST in history.read(outbox.waiting_jobs):
-            spared |= history.write(partial(_review, sightings=own, evidence=evidence))
+            told = _told_by_monitor(own) if before.incident or _is_silent(evidence) else set()
+            spared |= history.write(partial(_review, sightings=own, evidence=evidence, told_by_monitor=told))
         for job, status in own:
             if status.finding and job.name in spared and job.name not in before.spared:
                 job.log.error("missed", status.finding.reason)
@@ -95,7 +98,19 @@ def _is_silent(evidence: CronEvidence) -> bool:
     return sum(slot > heard_at for slot in evidence.first_misses) >= silence.MISSES_FOR_SILENCE
 
 
-def _review(db: Connection, sightings: Sequence[Sighting], evidence: CronEvidence) -> set[str]:
+def _told_by_monitor(sightings: Sequence[Sighting]) -> set[str]:
+    """A monitor judges at the very deadline, so it is nearly always first."""
+    missed = (job.settings for job, status in sightings if status.missed_since is not None)
+    if not (monitored := [settings for settings in missed if settings.monitor and not settings.shared_key]):
+        return set()
+    from cronward.jobs.reporting.shared_channels import told_of_silence
+
+    return told_of_silence(monitored, uptime() + _TIME_TO_ASK)
+
+
+def _review(
+    db: Connection, sightings: Sequence[Sighting], evidence: CronEvidence, told_by_monitor: set[str]
+) -> set[str]:
     now, heard_at = time.time(), max(evidence.starts, default=0.0)
     incident, spared = silence_rows.load(db)
     missed = {each.job.name: each for each in sightings if each.status.missed_since is not None}
@@ -123,7 +138,9 @@ def _review(db: Connection, sightings: Sequence[Sighting], evidence: CronEvidenc
         for job, _ in (*fresh, *untold):
             if spared.get(job.name) != NEVER:
                 incident, spared[job.name] = _joined_by(db, incident, job), NEVER
-        incident, messages = silence.tell(incident, jobs, ADVICE, now)
+        # What the monitor has begun with a channel, it also reminds of and ends.
+        ours = [job._replace(channels=[each for each in job.channels if each not in told_by_monitor]) for job in jobs]
+        incident, messages = silence.tell(incident, ours, ADVICE, now)
         _post(db, messages)
     silence_rows.store(db, StoredSilence(incident, spared))
     silence_rows.drop_alerts_except(db, {each.stored for job, _ in sightings for each in channels_of(job.settings)})

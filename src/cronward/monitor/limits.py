@@ -35,3 +35,4 @@ LONGEST_TEXT = {
     "success_kw": 200,
     "failure_kw": 200,
 }
+MOST_HELD_NOTICES = 5  # Of one check, in one maintenance window.

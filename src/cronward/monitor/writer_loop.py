@@ -205,6 +205,4 @@ class WriterLoop:
 
         self._worked_at, self._wake_at = await self.change(account)
         self._beat_at, self._clock_steps = now, clock_steps
-        if has_stepped:
-            self._pruned_at = now  # If the new time is wrong, there is an hour to correct it before history is deleted.
         self._refused_since = self._refused_since if self._is_full or not refused_since else None

@@ -117,6 +117,8 @@ def _correct_last_word(db: Connection, delivery: Delivery, now: float) -> bool:
     True if the outbox was changed.
     """
     alert, row = delivery.read(), job_rows.find(db, delivery.job)
+    if alert.closes:
+        return _spare_relapses(db, delivery.position, alert)
     if not row or alert.kind in ASIDES:
         return False
     state = row.alerts
@@ -129,6 +131,15 @@ def _correct_last_word(db: Connection, delivery: Delivery, now: float) -> bool:
         outbox.add(db, recovery._replace(last_success=runs.last_success(db, delivery.job)), delivery.channel)
         return True
     return False
+
+
+def _spare_relapses(db: Connection, position: int, recovery: Alert) -> bool:
+    """A host's recovery that has waited must not end the incident of a job that is in trouble again."""
+    troubled = (job for job in recovery.jobs if (row := job_rows.find(db, job)) and row.alerts.told_at is not None)
+    reopened = {recovery._replace(job=job, scope="").incident for job in troubled}
+    closes = tuple(incident for incident in recovery.closes if incident not in reopened)
+    db.execute("UPDATE outbox SET alert = ? WHERE position = ?", (recovery._replace(closes=closes).to_json(), position))
+    return closes != recovery.closes
 
 
 def _fold(db: Connection, overtaken: Overtaken) -> None:

@@ -4,6 +4,7 @@ import pytest
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.heard import LastWord, channel_mark, count_heard, read_words, write_words
+from cronward.core.alerts.ping import Details
 from cronward.core.routing import Window
 from cronward.core.run import Event
 from cronward.core.times import DAY, HOUR, MINUTE
@@ -112,3 +113,22 @@ def test_a_host_drops_only_what_the_monitors_last_word_covers(sort, at, told_at,
 def test_words_cross_between_clocks_and_garbage_is_left_out():
     text = write_words([LastWord("0" * 16, "failed", 100), LastWord("1" * 16, "hang", 200)], 105)
     assert read_words(f"x:failed:1 {'2' * 16}:failed:nan {text}", 1005) == [LastWord("0" * 16, "failed", 1000)]
+
+
+def test_a_notice_in_a_window_is_sent_when_it_ends():
+    change = change_of(NIGHTLY)
+    receive(change, Ping(PingAddress(), OPENS + 1, "success", details=Details(notice="It is near its timeout.")))
+    assert run_until(change, OPENS + HOUR - 1) == []
+    assert run_until(change, OPENS + 5 * HOUR) == [("notice", HOUR)]
+    assert change.alerts[0].reason.startswith("It is near its timeout. This was at 2027-01-03 03:00:01 UTC")
+
+
+@pytest.mark.parametrize(
+    ("pings", "missed_in"), [(("pause", "resume"), DAY), (("pause", "pause", "resume"), 1.5 * DAY)]
+)
+def test_a_deployment_puts_off_a_deadline_only_if_it_held_a_run(pings, missed_in):
+    change = change_of(period=DAY, grace=MINUTE)
+    receive(change, Ping(PingAddress(), OPENS, "success"))
+    for event in pings:
+        receive(change, Ping(PingAddress(), OPENS + DAY / 2, "log", details=Details(host="web1", event=event)))
+    assert run_until(change, OPENS + 1.9 * DAY) == [("missed", missed_in + MINUTE)]

@@ -28,6 +28,7 @@ SIGN_OF_LIFE = "life"  # from a worker, while it runs
 EVENTS = ("register", "retire", "pause", "resume", "told", *SKIPS, *TASK_EVENTS, SIGN_OF_LIFE, "stop", "overlap")
 PROBE = "probe"  # the query parameter that marks the ping of `test-alert`
 QUESTION = "told"  # and its value when a host asks what the monitor's channels have heard
+SILENCE_QUESTION = "silence"  # or which of them have heard that the host is silent
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MONITOR_OPTIONS = {name: option for name, option in OPTIONS.items() if option.reaches_monitor}
 _KEY_LENGTH = 22  # of a ping key that Healthchecks makes
@@ -49,6 +50,7 @@ class Details(NamedTuple):
     job: str | None = None  # Its real name, which a slug cannot always hold.
     peak_memory: int | None = None  # Of the run that has ended, in bytes.
     cpu_time: float | None = None
+    duration: float | None = None  # The time between its pings would include the wait for its alerts.
     notice: str | None = None  # For the check's channels, from a job that has none of its own.
     by: str | None = None  # The person who paused or resumed it.
     tags: tuple[str, ...] | None = None  # Empty says that it has none.
@@ -141,10 +143,10 @@ def probe_ping(check: str, *, create: bool) -> PingRequest:
     return PingRequest(f"{url}{'&' if '?' in url else '?'}{PROBE}=1", b"cronward: test")
 
 
-def question_ping(check: str) -> PingRequest:
-    """Our monitor answers what its channels last heard of the check, and stores nothing."""
+def question_ping(check: str, question: str = QUESTION) -> PingRequest:
+    """Our monitor answers what its channels last heard of the check or its host, and stores nothing."""
     url = _url(check, "log", "", Details(), create=False)
-    return PingRequest(f"{url}{'&' if '?' in url else '?'}{PROBE}={QUESTION}", b"cronward: has an alert to send")
+    return PingRequest(f"{url}{'&' if '?' in url else '?'}{PROBE}={question}", b"cronward: has an alert to send")
 
 
 def credential_of(check: str) -> str:
@@ -266,6 +268,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "by": lambda text: _text(text)[:100],
     "peak_memory": lambda text: int(_number(text, 2**60)),
     "cpu_time": lambda text: _number(text, 2**40),
+    "duration": lambda text: _number(text, LONGEST_DURATION),
     "notice": _text,
     "user": lambda text: _text(text)[:255],
     "sign_every": lambda text: _number(text, LONGEST_DURATION),

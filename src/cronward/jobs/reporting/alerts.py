@@ -27,7 +27,7 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
         # Without a lock, one run may succeed while another still hangs. That ends the failures, but not the trouble.
         before, (event, run) = before._replace(failures=0), hanging
     state, decision = decide(before, event, now, _policy(db, job, event))
-    is_heard = _can_be_heard(job, now)
+    is_heard = can_be_heard(job, now)
     if not is_heard:
         state = as_told_before(state, row.alerts)
     if state != row.alerts:
@@ -42,7 +42,7 @@ def observe_for_all_jobs(db: Connection, job: Job, notice: Event, key: str = "")
     `key` names the trouble, if its words do not. True if this job was the first.
     """
     now = time.time()
-    if not _can_be_heard(job, now):
+    if not can_be_heard(job, now):
         return False
     key, settings = key or notice.reason, job.settings
     if not (settings.alert or settings.alert_command) and all(table.tags for table in settings.named_channels):
@@ -87,7 +87,7 @@ def _policy(db: Connection, job: Job, event: Event) -> Policy:
     return Policy(alert_after, job.settings.remind_every)
 
 
-def _can_be_heard(job: Job, now: float) -> bool:
+def can_be_heard(job: Job, now: float) -> bool:
     if not (job.settings.routing and job.settings.routing.windows):
         return job.settings.has_channels
     from cronward.jobs.reporting.addressing import maintenance_of

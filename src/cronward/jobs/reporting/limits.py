@@ -8,7 +8,7 @@ from cronward.core.run import NEAR_LIMIT, Run, Verdict
 from cronward.core.text import format_size
 from cronward.core.times import DAY, format_duration
 from cronward.jobs.job import Job
-from cronward.jobs.reporting.alerts import observe
+from cronward.jobs.reporting.alerts import can_be_heard, observe
 from cronward.records import near_limits
 
 NEWS_AGAIN_AFTER = 35 * DAY  # without a run near the limit. It is more than a month, for monthly jobs.
@@ -16,17 +16,21 @@ NEWS_AGAIN_AFTER = 35 * DAY  # without a run near the limit. It is more than a m
 
 def notice_limits(db: Connection, job: Job, run: Run, verdict: Verdict) -> str:
     """Call this inside a transaction. Returns the notice, if one is due."""
-    now, is_heard = run.ended_at or 0.0, job.settings.has_channels or job.settings.monitor
+    now, is_heard = run.ended_at or 0.0, _reaches_somebody(job, run)
     news = []
     for name, size, text in _near(job, run, verdict):
         last = near_limits.last_reached(db, job.name, name, size)
-        if is_heard:  # Otherwise a channel that is added later must still be told.
+        if is_heard:  # Otherwise a later run must tell it: once there is a channel, or the window has ended.
             near_limits.store(db, job.name, name, size, now)
         if last is None or now - last > NEWS_AGAIN_AFTER:
             news.append(text)
     if news:
         observe(db, job, Event("notice", " ".join(news), key=f"limits-{run.id}"))
     return " ".join(news)
+
+
+def _reaches_somebody(job: Job, run: Run) -> bool:
+    return can_be_heard(job, run.ended_at or 0.0) if job.settings.has_channels else bool(job.settings.monitor)
 
 
 def _near(job: Job, run: Run, verdict: Verdict) -> Iterator[tuple[str, float, str]]:

@@ -56,7 +56,9 @@ class MonitorClient:
         event = "stop" if run.cause == "stopped" else None
         if succeeded and self._job.history.read(lambda db: open_hang(db, self._job)):
             event = "overlap"
-        details = self._details(run)._replace(event=event, peak_memory=run.peak_memory, cpu_time=run.cpu_time)
+        details = self._details(run)._replace(
+            event=event, duration=run.duration, peak_memory=run.peak_memory, cpu_time=run.cpu_time
+        )
         if ending.notice and not self._job.settings.has_channels:
             details = details._replace(notice=ending.notice)
         details = details._replace(told=self._told(deadline))

@@ -1,5 +1,6 @@
 """A channel that both this host and its monitor have hears of a trouble once: from whichever can send first."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,11 +9,13 @@ from sqlite3 import Connection
 
 from cronward.core.alerts import ping
 from cronward.core.alerts.heard import LastWord, count_heard, read_words, sort_of, write_words
+from cronward.core.errors import CronwardError
 from cronward.core.settings.options import Settings
 from cronward.core.times import DAY
 from cronward.host.processes import uptime
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import channels_of
+from cronward.jobs.reporting.pings import check_url_of
 from cronward.notify.channel_marks import mark_of
 from cronward.notify.pings import ask
 from cronward.records import last_words, outbox, outbox_turns
@@ -72,6 +75,20 @@ def drop_old_news(history: History, settings: Settings, check: str, deadline: fl
     if words:
         history.write(drop)
     return True
+
+
+def told_of_silence(jobs: Iterable[Settings], deadline: float) -> set[str]:
+    """The channels of these jobs to which a monitor has sent that this host is silent."""
+    told, answers = set[str](), dict[str | None, str]()
+    for settings in jobs:
+        with contextlib.suppress(CronwardError):  # The job's own run reports a malformed URL.
+            check = check_url_of(settings)
+            if settings.monitor not in answers and uptime() < deadline:
+                question = ping.question_ping(check, ping.SILENCE_QUESTION)
+                answers[settings.monitor] = ask(question, deadline - uptime()) or ""
+            marks = {word.channel for word in read_words(answers.get(settings.monitor, "").removeprefix("OK"), 0.0)}
+            told |= {channel for channel, mark in _marks(settings, check).items() if mark in marks}
+    return told
 
 
 def _marks(settings: Settings, check: str) -> dict[str, str]:

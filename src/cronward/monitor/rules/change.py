@@ -1,11 +1,13 @@
 """A check as it is being changed, with all that has to be stored in the same transaction."""
 
+import json
 from typing import Any, NamedTuple
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.policy import AlertState, as_told_before, decide
 from cronward.core.run import Event
-from cronward.monitor.limits import OUTCOMES_KEPT
+from cronward.core.times import stamp
+from cronward.monitor.limits import MOST_HELD_NOTICES, OUTCOMES_KEPT
 from cronward.monitor.rules.action import Action
 from cronward.monitor.rules.audience import Audience, told_by_host
 from cronward.monitor.rules.check import OUTCOME_CODES, Check, OpenRun
@@ -102,9 +104,26 @@ class Change:
             check.quiet_until = opening.until if opening else 0.0
             if opening:
                 state, decision = as_told_before(state, before), None
+                if event.kind == "notice":
+                    self._hold(event, now)
         check.alert_state = state.to_json() if state else ""
         if decision:
             alert = Alert.of(decision, check.title, *(("", "") if check.shared else (check.host, check.user)))
             self.alerts.append(alert._replace(scope=check.unique_key, last_success=check.last_success, **facts))
             if told := told_by_host(check, self.alerts[-1], before):
                 self.told[self.alerts[-1]] = told
+
+    def report_held_notices(self, now: float) -> None:
+        """Call this when the window has ended. Trouble needs no holding, since the alert state remembers it."""
+        held, self.check.held_notices = self.check.held_notices, ""
+        if opening := self.audience.maintenance(self.check, now):
+            self.check.held_notices, self.check.quiet_until = held, opening.until
+            return
+        for key, reason in json.loads(held).items():
+            self.report(Event("notice", reason, key), now)
+
+    def _hold(self, notice: Event, now: float) -> None:
+        held = json.loads(self.check.held_notices or "{}")
+        if len(held) < MOST_HELD_NOTICES:
+            held.setdefault(notice.key, f"{notice.reason} This was at {stamp(now)} UTC, in a maintenance window.")
+        self.check.held_notices = json.dumps(held)

@@ -110,6 +110,8 @@ class Check:
     heard_at: float = 0.0  # Its latest ping of any kind.
     counted_before_gap: float = 0.0  # `counted_from` before the latest downtime, in case that was only a wrong clock.
     in_silence: bool = False  # Its host's incident stands for its miss or hang, which has had no alert of its own.
+    held_notices: str = ""  # JSON: by their keys, the reasons of the notices that wait for a window's end.
+    counted_before_pause: float = 0.0  # `counted_from` before its job's pause, until that pause costs a run.
 
     @property
     def title(self) -> str:

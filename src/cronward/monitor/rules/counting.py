@@ -16,7 +16,7 @@ def count_end(
     check, ledger, (reason, output) = change.check, change.ledger, failure
     if run is None:
         _note_late_end(change, ping)
-    started_at = ping.at - (duration or 0.0)
+    started_at = run.started_at if run and run.rid == ping.rid else ping.at - (duration or 0.0)
     totals = ledger.on(started_at)
     if duration is not None:
         totals.add_duration(duration)

@@ -1,5 +1,7 @@
 """When a check is due, and when the passing of time next changes something for it."""
 
+from functools import lru_cache
+
 from cronward.core.alerts.policy import PAUSE_RECALL, AlertState, Policy, next_tick
 from cronward.core.health import WORKER_IS_WELL_AFTER
 from cronward.core.schedule.arithmetic import parse_any
@@ -11,13 +13,15 @@ CLOCK_SKEW = 10.0  # A run that ends this long before a slot counts for it.
 NAMED_SLOT_SKEW = 15 * MINUTE  # A slot that a ping names is ignored if further ahead: it would hide later misses.
 ROUNDING = 0.001  # More than a time loses as a float.
 
+parsed_schedule = lru_cache(maxsize=1024)(parse_any)  # Each ping needs its check's, and parsing is most of its cost.
+
 
 def due_at(check: Check) -> float:
     if check.is_task and not check.period_known:
         return NEVER  # If its dispatcher goes silent, that is one alert, about the dispatcher.
     if check.schedule is None:
         return check.counted_from + (check.period or ASSUMED_PERIOD)
-    return parse_any(check.schedule).next_slot(check.counted_from, load_zone(check.tz)) or NEVER
+    return parsed_schedule(check.schedule).next_slot(check.counted_from, load_zone(check.tz)) or NEVER
 
 
 def covered_until(check: Check, ended_at: float, slot: float | None) -> float:
@@ -51,7 +55,7 @@ def uncounted_slot(check: Check) -> float:
     if check.missed_until < check.due_at:
         return check.due_at
     if check.schedule is not None:
-        return parse_any(check.schedule).next_slot(check.missed_until, load_zone(check.tz)) or NEVER
+        return parsed_schedule(check.schedule).next_slot(check.missed_until, load_zone(check.tz)) or NEVER
     if check.period is None:
         return NEVER  # Nothing says when it should have run again.
     return check.due_at + ((check.missed_until - check.due_at + ROUNDING) // check.period + 1) * check.period
@@ -61,7 +65,7 @@ def slot_before_latest(check: Check, now: float) -> float:
     """A time that is past every slot but the one that a run is for if it reports now."""
     if check.schedule is None:
         return now - (check.period or ASSUMED_PERIOD)
-    latest = parse_any(check.schedule).previous_slot(now + CLOCK_SKEW, load_zone(check.tz))
+    latest = parsed_schedule(check.schedule).previous_slot(now + CLOCK_SKEW, load_zone(check.tz))
     return (latest or 0.0) - ROUNDING
 
 
@@ -96,7 +100,7 @@ def refresh(check: Check) -> None:
     """Bring the fields that follow from the others up to date."""
     check.rank = RANKS[check.status]
     check.sort_name = check.title.casefold()
-    # The reason goes last, and the UUID is left out: see `dashboard.concealment.found_by_secrets`.
+    # The UUID is left out, since a viewer could spell it out. `dashboard.concealment` reads the same fields.
     searched = "\n".join((check.name, check.slug, check.tags, check.host, check.user, check.reason))
     check.search_text = searched.casefold().replace(check.uuid, "")
     check.due_at = None if check.status == "paused" else _unless_never(due_at(check))
@@ -104,6 +108,7 @@ def refresh(check: Check) -> None:
         missed_at(check),
         uncounted_slot(check) + lateness(check),
         max(reminded_at(check), check.quiet_until),
+        check.quiet_until if check.held_notices else NEVER,
         check.paused_until,
         check.doubt_at,
     ]

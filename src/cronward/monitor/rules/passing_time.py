@@ -27,6 +27,8 @@ def pass_time(change: Change, now: float) -> None:
         _report_miss(change, due, deadlines.missed_at(check), _why_missed(check, due), now)
     if check.doubt_at is not None and now >= check.doubt_at:
         _report_doubt(change, now)
+    if check.held_notices and now >= check.quiet_until:
+        change.report_held_notices(now)
     if now >= deadlines.reminded_at(check):
         paused = check.status == "paused"
         change.report(Event("paused", check.why, since=check.counted_from) if paused else Event("tick"), now)

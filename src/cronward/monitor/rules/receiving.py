@@ -226,7 +226,9 @@ def _end(change: Change, ping: Ping, kind: str) -> PingResult:
     check = change.check
     is_repeat = _repeats_an_end(check, ping, kind)
     run = _close_run(change, ping)
-    duration = max(ping.at - run.started_at, 0.0) if run and run.rid == ping.rid else None
+    duration = ping.details.duration
+    if duration is None and run and run.rid == ping.rid:
+        duration = max(ping.at - run.started_at, 0.0)
     outcome = "success" if kind == "success" else "failed"
     reason, output = explain_failure(check, ping) if kind == "fail" else ("", "")
     if not is_repeat:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from cronward.core.alerts import silence
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.policy import AlertState
-from cronward.core.schedule.arithmetic import parse_any
 from cronward.core.times import NEVER
 from cronward.host.zones import load_zone
 from cronward.monitor.rules import counting, deadlines
@@ -74,5 +73,5 @@ def _skips_are_overdue(check: Check, heard_at: float, now: float) -> bool:
     if check.schedule is None:
         next_call = heard_at + (check.period or NEVER)
     else:
-        next_call = parse_any(check.schedule).next_slot(heard_at, load_zone(check.tz)) or NEVER
+        next_call = deadlines.parsed_schedule(check.schedule).next_slot(heard_at, load_zone(check.tz)) or NEVER
     return next_call + check.grace <= now

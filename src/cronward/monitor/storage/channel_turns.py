@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, update
 
-from cronward.core.alerts.alert import Alert, merge
+from cronward.core.alerts.alert import ASIDES, Alert, merge
 from cronward.core.alerts.receipt import Receipt
 from cronward.core.delivery.outcomes import Overtaken, Tried, settle
 from cronward.core.delivery.pace import MONITOR, Pace
@@ -44,7 +44,7 @@ class ChannelTurns:
             self._set_turn(connection, holder=None, free_at=0)
             return {}
         found = self._read(connection, [alert.id for alert in turn.alerts])
-        return {alert: found[alert.id] for alert in turn.alerts}
+        return {alert: self._sparing_relapses(connection, alert.id, found[alert.id]) for alert in turn.alerts}
 
     def renew(self, connection: Connection, now: float) -> None:
         self._set_turn(connection, free_at=now + TURN)
@@ -79,6 +79,15 @@ class ChannelTurns:
         query = select(alerts.c.id, func.coalesce(deliveries.c.payload, alerts.c.payload)).join_from(deliveries, alerts)
         rows = connection.execute(query.where(self._ours, deliveries.c.alert_id.in_(ids)))
         return {alert_id: Alert.from_json(payload) for alert_id, payload in rows}
+
+    def _sparing_relapses(self, connection: Connection, alert_id: int, alert: Alert) -> Alert:
+        """A host's recovery that has waited must not end the incident of a job that is in trouble again."""
+        if not alert.closes:
+            return alert
+        later = (alerts.c.id > alert_id) & alerts.c.kind.not_in((*ASIDES, "recovered"))
+        query = select(alerts.c.payload).join_from(deliveries, alerts).where(self._ours, later)
+        reopened = {Alert.from_json(payload).incident for payload in connection.scalars(query)}
+        return alert._replace(closes=tuple(incident for incident in alert.closes if incident not in reopened))
 
     def _fold(self, connection: Connection, overtaken: Overtaken, now: float) -> None:
         ids = [*overtaken.ids, overtaken.by]

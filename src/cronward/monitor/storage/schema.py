@@ -195,6 +195,7 @@ server = Table(
     _required("badge_secret", Text),
     _required("n_checks", Integer),
     _required("alive_at", Double),
+    Column("pruned_at", Double, nullable=False, server_default="0"),  # The time that the latest pruning took for now.
 )
 
 credentials = Table(

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from cronward.core.alerts import silence
+from cronward.core.alerts.alert import Alert
+from cronward.core.alerts.heard import LastWord
 from cronward.core.alerts.silence import HostJob, Messages, Silence
 from cronward.core.times import NEVER
 from cronward.monitor.channels import chosen
@@ -13,7 +15,7 @@ from cronward.monitor.rules import silent_host
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import RANKS, Check
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
-from cronward.monitor.storage.schema import checks, silent_hosts
+from cronward.monitor.storage.schema import alerts, checks, deliveries, silent_hosts
 
 REVIEW_EVERY = 30.0  # To notice new channels, and checks that were edited, paused or deleted.
 PAGE = 100
@@ -26,6 +28,7 @@ _DOWN = LOCKING.where(_OF_HOST, checks.c.rank == RANKS["down"])
 _JOINED = LOCKING.where(_OF_HOST, checks.c.in_silence)
 _STATE = select(silent_hosts.c.state)
 _AMONG = _STATE.where(silent_hosts.c.host.in_(bindparam("hosts", expanding=True)))
+_FREE_AMONG = _AMONG.with_for_update(skip_locked=True)
 # One that seems to be due much later was stored before the clock stepped back.
 _DUE = _STATE.where(
     (silent_hosts.c.wake_at <= bindparam("now")) | (silent_hosts.c.wake_at > bindparam("latest"))
@@ -55,8 +58,7 @@ def gather_misses(transaction: CheckTransaction, changes: Sequence[Change], now:
 
 def hear_from(transaction: CheckTransaction, hosts: Collection[str], now: float) -> None:
     """End the incidents of hosts that have just pinged. One that another instance holds is left for `review`."""
-    query = _AMONG.with_for_update(skip_locked=True)
-    for state in transaction.connection.scalars(query, {"hosts": list(hosts)}).all():
+    for state in transaction.connection.scalars(_FREE_AMONG, {"hosts": list(hosts)}).all():
         _end(transaction, Silence.from_json(state), now, now)
 
 
@@ -75,6 +77,18 @@ def review(transaction: CheckTransaction, now: float) -> None:
 def earliest_wake(connection: Connection) -> float:
     at: float | None = connection.scalar(select(func.min(silent_hosts.c.wake_at)))
     return NEVER if at is None else at
+
+
+def last_words(connection: Connection, check: Check) -> list[LastWord]:
+    """The channels that have taken the alert of the open incident of this check's host."""
+    if not (state := connection.scalar(_AMONG, {"hosts": [check.host]})):
+        return []
+    query = select(deliveries.c.channel_id, alerts.c.at, alerts.c.payload).join_from(deliveries, alerts)
+    query = query.where(alerts.c.check_id.is_(None), alerts.c.kind == "missed", deliveries.c.fate == "sent")
+    sent = connection.execute(query.where(alerts.c.at > Silence.from_json(state).heard_at))
+    own = ((row, Alert.from_json(row.payload)) for row in sent)
+    told_at = {row.channel_id: row.at for row, alert in own if alert.is_about_host and alert.host == check.host}
+    return [LastWord(channel, "missed", at) for channel, at in told_at.items()]
 
 
 def _open_if_silent(transaction: CheckTransaction, host: str, lapsed: Sequence[Change], now: float) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, or_, select, update
 
-from cronward.core.times import MINUTE, NEVER
+from cronward.core.times import HOUR, MINUTE, NEVER
 from cronward.monitor.limits import HISTORY_KEPT
 from cronward.monitor.rules import counting, deadlines, downtime
 from cronward.monitor.rules.change import Change
@@ -15,6 +15,7 @@ from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
 from cronward.monitor.storage.schema import checks, flips, server
 
 PAGE = 500
+LONGEST_PRUNING_STEP = 5 * HOUR  # It shares no factor with `totals.PRUNING_ROUND`, so each check still gets its turn.
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,10 @@ def _each(transaction: CheckTransaction, which: ColumnElement[bool]) -> Iterator
 
 
 def prune(transaction: CheckTransaction, now: float) -> None:
+    """Each pass gets only a few hours further than the last, so a clock that is a year ahead deletes little."""
+    if pruned_at := transaction.connection.scalar(select(server.c.pruned_at)):
+        now = min(now, pruned_at + LONGEST_PRUNING_STEP)
+    transaction.connection.execute(update(server).values(pruned_at=now))
     transaction.connection.execute(delete(flips).where(flips.c.at < now - HISTORY_KEPT))
     outbox.forget_delivered(transaction.connection, now - HISTORY_KEPT)
     totals.prune(transaction.connection, now)

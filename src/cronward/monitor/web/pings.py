@@ -12,14 +12,14 @@ from sqlalchemy import Connection
 from starlette.types import Receive, Scope, Send
 
 from cronward.core.alerts.heard import write_words
-from cronward.core.alerts.ping import PROBE, QUESTION, UUID, decode_details
+from cronward.core.alerts.ping import PROBE, QUESTION, SILENCE_QUESTION, UUID, decode_details
 from cronward.core.alerts.receipt import TAKES_TASKS
 from cronward.core.tasks import batch
 from cronward.core.text import one_line
 from cronward.monitor.limits import BODY_KEPT, LARGEST_PING, LONGEST_TEXT
 from cronward.monitor.rules.ping import NO_DETAILS, Ping, PingAddress, found_in, keywords
 from cronward.monitor.service import Monitor
-from cronward.monitor.storage import addressing, intake
+from cronward.monitor.storage import addressing, intake, silent_hosts
 from cronward.monitor.storage.database import Unavailable
 from cronward.monitor.storage.intake import PingReply
 from cronward.notify.channel_marks import mark_of
@@ -31,6 +31,7 @@ KEYWORD_REACH = 4 * LONGEST_TEXT["failure_kw"]  # The most bytes that a keyword 
 _PATH = re.compile(rf"{PREFIX}(?:({UUID.pattern})(?:/([\w+-]*))?|([\w-]+)/([\w-]+)(?:/([\w+-]+))?)", re.ASCII)
 _SUFFIX_AS_SLUG = re.compile(r"start|fail|log|\d{1,3}")
 _SIGNALS = {name.removeprefix("SIG") for name in signal.Signals.__members__}
+_ANSWERS = {QUESTION: addressing.last_words, SILENCE_QUESTION: silent_hosts.last_words}
 _HEADERS = [
     (b"content-type", b"text/plain"),
     (b"cache-control", b"no-cache, no-store"),
@@ -77,8 +78,8 @@ async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope:
     # A host of version 0.1.0 whose URL lacks its closing slash would make checks named `start` and `3`, always up.
     if not suffix and "host" in query and _SUFFIX_AS_SLUG.fullmatch(address.slug):
         raise Refused(400, "invalid url format")
-    if kind == "log" and query.get(PROBE) == QUESTION:
-        raise Refused(200, await monitor.database.read(partial(_last_words, monitor, address)))
+    if kind == "log" and query.get(PROBE) in _ANSWERS:
+        raise Refused(200, await monitor.database.read(partial(_last_words, monitor, address, query[PROBE])))
     if kind == "log" and PROBE in query:  # `test-alert` asks, and nothing is stored.
         is_known = await monitor.database.read(lambda connection: intake.would_take(connection, address))
         raise Refused(*(PingReply.STORED if is_known else PingReply.NOT_FOUND).value)
@@ -109,10 +110,10 @@ async def _read_ping(monitor: Monitor, address: PingAddress, suffix: str, scope:
     )
 
 
-def _last_words(monitor: Monitor, address: PingAddress, connection: Connection) -> str:
+def _last_words(monitor: Monitor, address: PingAddress, question: str, connection: Connection) -> str:
     check = intake.find(connection, address)
     marks = {named.id: mark_of(named.channel, address.key or address.uuid) for named in monitor.channels}
-    words = [word for word in addressing.last_words(connection, check) if word.channel in marks] if check else []
+    words = [word for word in _ANSWERS[question](connection, check) if word.channel in marks] if check else []
     return f"OK {write_words((word._replace(channel=marks[word.channel]) for word in words), monitor.now())}"
 
 

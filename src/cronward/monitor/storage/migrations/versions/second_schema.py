@@ -19,6 +19,10 @@ def upgrade() -> None:
     add_totals()
     _add_accounts()
     add_hosts()
+    op.add_column("checks", sa.Column("held_notices", sa.Text(), nullable=False, server_default=""))
+    op.add_column("checks", sa.Column("counted_before_pause", sa.Double(), nullable=False, server_default="0"))
+    op.add_column("server", sa.Column("pruned_at", sa.Double(), nullable=False, server_default="0"))
+    op.execute("UPDATE server SET pruned_at = alive_at")
 
 
 def _add_to_checks() -> None:
