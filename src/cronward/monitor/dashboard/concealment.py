@@ -45,7 +45,7 @@ def found_by_secrets(
     connection: Connection, account: Account, matching: Sequence[ColumnElement[bool]], words: Sequence[str]
 ) -> list[int]:
     """The checks that a search finds only by a hidden tag or part of a reason, which could be spelled out that way."""
-    query = select(checks.c["id", "name", "slug", "tags", "host", "user", "reason"]).where(*matching)
+    query = select(*checks.c["id", "name", "slug", "tags", "host", "user", "reason"]).where(*matching)
     rows = connection.execute(query if account.others_tags else query.where(checks.c.reason != "")).all()
     reasons = list({row.reason for row in rows})
     shown = dict(zip(reasons, conceal(connection, account, "\0".join(reasons)).split("\0"), strict=False))
