@@ -137,10 +137,18 @@ def output(folder):
     """The sources are as fast as a source can be, so that they do not hide the cost."""
     line = b"Synced order 123456 for the customer, in 12 ms, with no change to make\n"
     (folder / "text").write_bytes(line * (GIGABYTE // 20 // len(line)))
-    sources = {"lines": "cat" + f" {folder}/text" * 20, "one endless line": f"head -c {GIGABYTE} /dev/zero"}
+    logged = b"[2026-01-01 12:00:00] app.INFO: " + line  # With a colon, it takes longer to search for a dump's error.
+    (folder / "log").write_bytes(logged * (GIGABYTE // 20 // len(logged)))
+    sources = {
+        "lines": "cat" + f" {folder}/text" * 20,
+        "log lines": "cat" + f" {folder}/log" * 20,
+        "one endless line": f"head -c {GIGABYTE} /dev/zero",
+    }
+    # Only a stream that includes stderr is searched. Cron's own pipe takes both.
+    sinks = {"/dev/null": "> /dev/null", "a pipe": "| cat > /dev/null", "a pipe with stderr": "2>&1 | cat > /dev/null"}
     for name, source in sources.items():
         env = environment(folder / name.replace(" ", "-"))
-        for place, sink in {"/dev/null": "> /dev/null", "a pipe": "| cat > /dev/null"}.items():
+        for place, sink in sinks.items():
             cases = {"cat": f"{source} | cat {sink}", "cronward": f"{CRONWARD} run j --keep-runs 1 -- {source} {sink}"}
             found = medians({key: (["sh", "-c", line], env) for key, line in cases.items()}, 9)
             print(f"  {1000 / found['cronward']:.0f} MB/s, through cat {1000 / found['cat']:.0f} MB/s")

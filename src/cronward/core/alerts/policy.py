@@ -3,8 +3,7 @@
 from typing import Any, Literal, NamedTuple, Self
 
 from cronward.core.errors import CronwardError
-from cronward.core.run import Event as Event
-from cronward.core.run import Trouble
+from cronward.core.run import Event, Trouble
 from cronward.core.times import DAY, HOUR, NEVER, format_duration
 
 FLAPPING_RECOVERIES = 3

@@ -4,11 +4,9 @@ import os
 import time
 from sqlite3 import Connection
 
-from cronward.core.alerts.policy import Decision, Event, Policy, as_told_before, decide
+from cronward.core.alerts.policy import Decision, Policy, as_told_before, decide
 from cronward.core.health import hang
-from cronward.core.output.excerpt import Output, last_lines
-from cronward.core.run import Run
-from cronward.core.text import printable
+from cronward.core.run import Event, Run
 from cronward.host.processes import now_for
 from cronward.host.users import host_name, user_name
 from cronward.jobs.job import Job
@@ -61,10 +59,6 @@ def open_hang(db: Connection, job: Job) -> tuple[Event, Run] | None:
     return next(((event, run) for run in running if (event := hang(run, now_for(run)))), None)
 
 
-def public_output(job: Job, output: Output) -> str:
-    return "" if job.settings.no_alert_output else printable(last_lines(output.public, 100, 8000))
-
-
 def command_line(job: Job, *words: str) -> str:
     """A cronward command about this job that works when root pastes it."""
     import shlex
@@ -114,6 +108,6 @@ def _post(db: Connection, job: Job, decision: Decision, run: Run | None, output:
         )
         if run.outcome != "success":
             alert = alert._replace(
-                output=public_output(job, read_live(job.state, job.name, run.id)) if running else output
+                output=job.public_output(read_live(job.state, job.name, run.id)) if running else output
             )
     outbox.post(db, alert, [channel.stored for channel in channels_of(job.settings)])

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from sqlite3 import Connection
 
-from cronward.core.alerts.policy import Event
-from cronward.core.run import NEAR_LIMIT, Run, Verdict
+from cronward.core.run import NEAR_LIMIT, Event, Run, Verdict
 from cronward.core.text import format_size
 from cronward.core.times import DAY, format_duration
 from cronward.jobs.job import Job
