@@ -7,7 +7,7 @@ TYPE_CHECKING = False  # Not from `typing`: importing cronward loads nothing els
 if TYPE_CHECKING:
     from cronward.api import Busy, CronwardError, job, lock
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Busy", "CronwardError", "job", "lock"]
 
 if not TYPE_CHECKING:
