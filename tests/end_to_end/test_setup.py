@@ -234,12 +234,23 @@ def test_root_reads_a_users_own_config_with_that_users_rights(server, webhook):
 
 def test_a_channel_that_the_monitor_has_too_hears_once_and_undo_pauses_the_checks(server, webhook, tmp_path):
     server.cron.set_crontab("0 1 * * * /var/www/feeds\n", user="client1")
-    with Monitor(tmp_path, alerts=[webhook.url]) as monitor:
-        server("setup", "--alert", webhook.url, "--monitor", monitor.base, "--write")
+    # The same address as one number: a URL that is known for loopback counts as another channel on each machine.
+    url = webhook.url.replace("127.0.0.1", "2130706433")
+    with Monitor(tmp_path, alerts=[url]) as monitor:
+        server("setup", "--alert", url, "--monitor", monitor.base, "--write")
         server("setup", "--undo", "--write")
         assert [check["status"] for check in monitor.checks()] == ["paused"]
         server("setup", "--write")
         assert [check["status"] for check in monitor.checks()] == ["new"]
+        webhook.requests.clear()
+        for command, code, told in (("false", 1, 1), ("true", 0, 2)):
+            server("run", "feeds", "--", command, user="client1", code=code)
+            webhook.wait(told)
+            server.cron.step_clock(30)
+            server.watch()
+            assert len(webhook.alerts) == told, webhook.titles
+            server.cron.step_clock(300)
+        assert json.loads(server("status", "--json", user="client1"))[0]["undelivered_alerts"] == 0
 
 
 def test_a_failed_test_changes_nothing_and_undo_keeps_later_edits(server, webhook):
@@ -274,8 +285,10 @@ def test_a_failed_test_changes_nothing_and_undo_keeps_later_edits(server, webhoo
     assert cron.path(f"{SPOOL}/client2").read_text().endswith("0 4 * * * /var/www/invoices\n")
     server("setup", "--undo", "--write")
     assert not cron.path(WATCH).exists()
-    server("adopt", "--user", "client1", "--write")
-    assert [job["job"] for job in json.loads(server("status", "--all-users", "--json"))] == ["feeds", "true"]
+    assert "Nobody would hear" in server("adopt", "--user", "client1", "--write", code=2)
+    server("setup", "--write")
+    expected_again = sorted(job["job"] for job in json.loads(server("status", "--all-users", "--json")))
+    assert expected_again == ["backup", "feeds", "invoices", "true"]
 
 
 def test_at_a_terminal_it_asks_for_the_channel_and_with_systemd_it_installs_the_timer(server, webhook, tmp_path):

@@ -194,6 +194,19 @@ def test_on_term_running_jobs_get_their_time_and_nothing_new_starts(cronward, ti
     assert not alive(pid)
 
 
+def test_a_job_that_ignores_term_is_ended_well_before_the_usual_kill_after(cronward):
+    (cronward.folder / "crontab").write_text(
+        f"@reboot {CRONWARD} run deaf -- sh -c 'trap \"\" TERM; echo $$ > pid; sleep 99'\n"
+    )
+    scheduler = Scheduler(cronward, "crontab", "--stop-timeout", "0.1s")
+    pid = cronward.pid_in("pid")
+    scheduler.process.terminate()
+    scheduler.wait_for("Ending the jobs")
+    wait_for(lambda: not alive(pid), 9)
+    scheduler.stop()
+    assert cronward.last("deaf")["outcome"] == "interrupted"
+
+
 def test_a_stuck_reader_holds_up_no_job(cronward):
     (cronward.folder / "crontab").write_text("@reboot seq 1000000; touch flooded\n")
     cronward.config.write_text(TICKS)

@@ -22,6 +22,7 @@ from cronward.jobs.open_runs import find_open_runs
 from cronward.jobs.other_users import for_other_users
 from cronward.jobs.reporting.addressing import channels_of, maintenance_of
 from cronward.jobs.status import JobStatus, lateness_of, status_of
+from cronward.notify.channel_marks import MarkOf, mark_of
 from cronward.records import job_rows, outbox, silence_rows
 from cronward.records.history import History
 from cronward.records.silence_rows import WHOLE_HOST, StoredSilence
@@ -72,7 +73,9 @@ def _evidence_in(sightings: Sequence[Sighting]) -> CronEvidence:
     return CronEvidence(user_name(), [at for at in latest if at is not None], [at for at in misses if at is not None])
 
 
-def gather_misses(sightings: Sequence[Sighting], all_users: Sequence[CronEvidence]) -> set[str]:
+def gather_misses(
+    sightings: Sequence[Sighting], all_users: Sequence[CronEvidence], marking: MarkOf = mark_of
+) -> set[str]:
     """Open, continue or end the incident. Returns the jobs whose miss gets no alert of its own now."""
     everywhere = [_evidence_in(sightings), *(each for each in all_users if each.user != user_name())]
     evidence = CronEvidence(
@@ -85,7 +88,7 @@ def gather_misses(sightings: Sequence[Sighting], all_users: Sequence[CronEvidenc
     for history, own in by_history.items():
         before = history.read(silence_rows.load)
         if before.incident or before.spared or _is_silent(evidence) or WHOLE_HOST in history.read(outbox.waiting_jobs):
-            told = _told_by_monitor(own) if before.incident or _is_silent(evidence) else set()
+            told = _told_by_monitor(own, marking) if before.incident or _is_silent(evidence) else set()
             spared |= history.write(partial(_review, sightings=own, evidence=evidence, told_by_monitor=told))
         for job, status in own:
             if status.finding and job.name in spared and job.name not in before.spared:
@@ -98,14 +101,14 @@ def _is_silent(evidence: CronEvidence) -> bool:
     return sum(slot > heard_at for slot in evidence.first_misses) >= silence.MISSES_FOR_SILENCE
 
 
-def _told_by_monitor(sightings: Sequence[Sighting]) -> set[str]:
+def _told_by_monitor(sightings: Sequence[Sighting], marking: MarkOf) -> set[str]:
     """A monitor judges at the very deadline, so it is nearly always first."""
     missed = (job.settings for job, status in sightings if status.missed_since is not None)
     if not (monitored := [settings for settings in missed if settings.monitor and not settings.shared_key]):
         return set()
     from cronward.jobs.reporting.shared_channels import told_of_silence
 
-    return told_of_silence(monitored, uptime() + _TIME_TO_ASK)
+    return told_of_silence(monitored, uptime() + _TIME_TO_ASK, marking)
 
 
 def _review(

@@ -22,6 +22,7 @@ from cronward.jobs.reporting.alerts import observe
 from cronward.jobs.reporting.delivery import ViaRoot, deliver
 from cronward.jobs.reporting.pings import monitor_client
 from cronward.jobs.status import JobStatus, status_of
+from cronward.notify.channel_marks import mark_of
 from cronward.records import job_rows, outbox, runs, waiting_pings
 from cronward.records.history import History
 from cronward.records.silence_rows import WHOLE_HOST
@@ -62,7 +63,7 @@ def watch_once(
         except (CronwardError, OSError) as error:  # One job's trouble must not hide another's.
             yield Concern(str(error), name)
     try:
-        spared = gather_misses(sightings, all_users)
+        spared = gather_misses(sightings, all_users, via_root.mark_of if via_root else mark_of)
     except CronwardError as error:
         spared = set()
         yield Concern(str(error))
@@ -96,8 +97,17 @@ def _send_what_waits(
     if senders:
         deadline = uptime() + (_TIME_FOR_A_USER if via_root else _TIME_TO_SEND)
         deliver(history, senders[0].log, settings_of, deadline, via_root=via_root)
-    yield from (Concern("an alert has not been delivered.", name) for name in history.read(outbox.waiting_jobs))
+    yield from (Concern("an alert has not been delivered.", name) for name in history.read(_undelivered))
     yield from map(Concern, history.troubles[:1])
+
+
+def _undelivered(db: Connection) -> list[str]:
+    """The jobs with an alert that waits, and that no run is sending just now."""
+    return [
+        job
+        for job in outbox.waiting_jobs(db)
+        if not all(outbox.is_claimed(delivery.claimed_at, time.time()) for delivery in outbox.waiting(db, job))
+    ]
 
 
 def _report(job: Job, status: JobStatus) -> None:

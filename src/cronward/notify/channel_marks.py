@@ -1,12 +1,15 @@
 """Names channels to the other side of a ping."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 
 from cronward.core.alerts.heard import channel_mark
 from cronward.host.processes import pid_scope
 from cronward.host.users import host_name
 from cronward.notify.channels import Channel
+
+MarkOf = Callable[[Channel, str], str]
 
 
 def mark_of(channel: Channel, credential: str) -> str:

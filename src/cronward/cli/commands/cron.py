@@ -11,7 +11,7 @@ from cronward.core.text import printable
 from cronward.core.times import MINUTE, stamp
 from cronward.scheduler.health import ask_health
 
-_STOP_TIMEOUT = 8.0  # Docker kills a container ten seconds after it has asked it to stop.
+_STOP_TIMEOUT = 6.0  # Docker kills after ten seconds. The rest is for jobs to end, and for their alerts.
 
 
 def parser() -> Parser:

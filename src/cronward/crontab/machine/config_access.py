@@ -6,21 +6,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from cronward.core.settings.config import Config
+from cronward.core.settings.resolve import resolve
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
 from cronward.crontab.machine.access import denied
 from cronward.crontab.machine.daemon import installed_dialect
 from cronward.crontab.machine.environment import account
 from cronward.crontab.machine.sources import readable_crontabs
-from cronward.host.config_files import COMMON_COPY, SYSTEM_CONFIG, load_copy
+from cronward.host.config_files import SYSTEM_CONFIG, load_copy
+from cronward.jobs.sharing import absent_watch, is_shared
 
 
 def closed_config(user: str, configs: Sequence[Config], *, will_be_shared: bool = False) -> str | None:
-    """Why every job of this user would exit 125, though the caller can read these files."""
-    for config in (config for config in configs if not config.is_copy and os.path.exists(config.path)):
+    """Why every job of this user would exit 125, or alert nobody, though the caller can read these files."""
+    for config in (config for config in configs if os.path.exists(config.path)):
         is_system = config.path == SYSTEM_CONFIG
-        if not (is_system and (will_be_shared or os.path.exists(COMMON_COPY))) and denied(user, config.path, os.R_OK):
+        if (is_system and will_be_shared) or not (config.is_copy or denied(user, config.path, os.R_OK)):
+            continue
+        if not (is_system and is_shared()):
             remedy = " To let them run without seeing its secrets: sudo cronward setup --write" if is_system else ""
             return f"{user} cannot read {config.path}, so each of their jobs exits 125 and does not run.{remedy}"
+        if resolve("", [config]).settings.has_channels and (absent := absent_watch()):
+            return f"Nobody would hear of the jobs of {user}. {absent}"
     return None
 
 

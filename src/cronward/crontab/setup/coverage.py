@@ -14,6 +14,7 @@ from cronward.crontab.analysis.wrapped_jobs import WrappedJob, job_configs
 from cronward.crontab.checks.advice import tells_somebody
 from cronward.crontab.checks.checking import check_crontabs
 from cronward.crontab.checks.findings import Scope
+from cronward.crontab.machine.environment import account
 from cronward.crontab.setup.setting_up import Setup
 from cronward.crontab.setup.system_config import tells_anyone
 from cronward.host.config_files import SYSTEM_CONFIG
@@ -22,9 +23,9 @@ _MOST_NAMED = 10
 
 
 def covered(setup: Setup) -> Iterator[str]:
-    if counts := Counter(job.user for job in setup.jobs):
+    if counts := Counter(job.user for job in setup.jobs if account(job.user)):
         each = ", ".join(f"{user} ({count:,})" for user, count in counts.items())
-        yield f"{plural(len(setup.jobs), 'job')}, of {each}: locked, recorded and watched."
+        yield f"{plural(counts.total(), 'job')}, of {each}: locked, recorded and watched."
     if setup.config.settings.has_channels:
         yield "The jobs of any user, also one who is added later, alert through root's watch, up to a minute late."
     if setup.config.settings.monitor:

@@ -12,6 +12,7 @@ from cronward.core.settings.layers import Layer
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, forget_configs
 from cronward.crontab.machine.access import denied
 from cronward.crontab.machine.config_access import jobs_by_user
+from cronward.crontab.machine.environment import account
 from cronward.crontab.registration import LeftOut, NotRegistered, Registered, find_jobs, plan_registration, register
 from cronward.crontab.rewrite.all_users import Adoptions, adopt_all
 from cronward.crontab.rewrite.local_machine import Wishes, program_for
@@ -60,7 +61,7 @@ def plan_setup(config: ConfigChange, dialect: Dialect, wishes: Wishes, shares: C
     jobs = [job for adoption in adoptions.crontabs for job in adoption.jobs]
     adopted = [(job.user, job.name) for adoption in adoptions.crontabs for job in adoption.new_jobs if job.name]
     grants, refused = plan_grants(jobs, [*shares, *adopted])
-    others = [user for user in grants if user != "root" and config.old is not None]
+    others = [user for user in grants if user != "root" and account(user) and config.old is not None]
     readers = [user for user in others if not denied(user, SYSTEM_CONFIG, os.R_OK)]
     watcher = plan_watcher(dialect, program_for("root", wishes.program))
     copies = sharing.plan_copies(config.new, grants)

@@ -19,6 +19,7 @@ from cronward.host.processes import uptime
 from cronward.host.users import host_name, user_name
 from cronward.host.zones import machine_zone
 from cronward.jobs.sharing import Sharing
+from cronward.notify.channel_marks import mark_of
 from cronward.notify.channels import Channel, send
 
 _LONGEST_SEND = 15.0
@@ -43,11 +44,18 @@ class Handover:
         self._ask = ask
         self._one_at_a_time = threading.Lock()
 
-    def __call__(self, channel: Channel, alerts: Sequence[Alert], deadline: float) -> list[Receipt]:
+    def mark_of(self, channel: Channel, credential: str) -> str:
+        """A stand-in has the mark of its channel. That is not in the user's copy: it would confirm a guessed URL."""
+        if not channel.is_stand_in:
+            return mark_of(channel, credential)
+        with self._one_at_a_time:
+            return str(self._ask(["mark", channel.target, credential]))
+
+    def send(self, channel: Channel, alerts: Sequence[Alert], deadline: float) -> list[Receipt]:
         with self._one_at_a_time:
             if (time_left := deadline - uptime()) < _SHORTEST_SEND:
                 return [Receipt("untried")] * len(alerts)
-            answer = self._ask([channel.target, [alert.to_json() for alert in alerts], time_left])
+            answer = self._ask(["send", channel.target, [alert.to_json() for alert in alerts], time_left])
         return [Receipt(*fields) for fields in answer]
 
 
@@ -60,8 +68,13 @@ class Courier:
         self._stalled: set[Channel] = set()
         self.troubles: list[str] = []
 
-    def carry(self, uid: int, request: Any) -> list[Receipt]:
-        stand_in, stored, time_left = request
+    def carry(self, uid: int, request: Any) -> list[Receipt] | str:
+        kind, stand_in, *rest = request
+        if kind == "mark":
+            return mark_of(self._channels.get(stand_in) or Channel(stand_in), *rest)
+        return self._send(uid, stand_in, *rest)
+
+    def _send(self, uid: int, stand_in: str, stored: list[str], time_left: float) -> list[Receipt]:
         self._sends[uid] = self._sends.get(uid, 0) + 1
         if self._sends[uid] > 10 * _MOST_SENDS:
             raise CronwardError("it keeps asking to send")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from sqlite3 import Connection
 from time import sleep
+from typing import Protocol
 
 from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.receipt import Receipt
@@ -38,7 +39,13 @@ _POLL = 0.2
 _TO_ASK = 1.5  # for all monitors together, so that a dead one leaves the time to send
 _SENDERS_AT_ONCE = 16
 
-ViaRoot = Callable[[Channel, Sequence[Alert], float], list[Receipt]]  # sends to a stand-in, by an uptime
+
+class ViaRoot(Protocol):
+    """What root does for a stand-in."""
+
+    def send(self, channel: Channel, alerts: Sequence[Alert], deadline: float) -> list[Receipt]: ...
+
+    def mark_of(self, channel: Channel, credential: str) -> str: ...
 
 
 def deliver(
@@ -123,10 +130,13 @@ class _Round:
             Background(partial(self._serve, channel, outlooks[channel]))
             for channel in sorted(outlooks, key=lambda channel: channel not in own)
             if (outlooks[channel].turn.alerts or self._is_last_in_line(outlooks[channel]))
-            and (self._via_root or not Channel.from_stored(channel).is_stand_in)
+            and self._can_send_to(channel)
         ]
         for thread in threads:
             thread.result(self._deadline + 1 - uptime())
+
+    def _can_send_to(self, channel: str) -> bool:
+        return bool(self._via_root) or not Channel.from_stored(channel).is_stand_in
 
     def _add_new_stand_ins(self) -> None:
         """A run's copy of the config may have been a minute old, and lacked a channel that root had just added."""
@@ -166,18 +176,23 @@ class _Round:
 
     def _ask_monitors(self, outlooks: dict[str, Outlook]) -> bool:
         """Drop the alerts that are due, if their job's monitor has sent them already. True if one was asked."""
-        due = {alert.job for waiting, turn in outlooks.values() if turn.alerts and not turn.wait for alert in waiting}
+        ours = (outlook for channel, outlook in outlooks.items() if self._can_send_to(channel))
+        due = {alert.job for waiting, turn in ours if turn.alerts and not turn.wait for alert in waiting}
         if not (monitored := [settings for settings in map(self._settings_of, sorted(due)) if settings.monitor]):
             return False
         from cronward.jobs.reporting.pings import check_url_of
-        from cronward.jobs.reporting.shared_channels import drop_old_news, may_be_old_news
+        from cronward.jobs.reporting.shared_channels import drop_old_news, let_monitor_go_first, may_be_old_news
+        from cronward.notify.channel_marks import mark_of
 
+        if self._via_root:
+            let_monitor_go_first(self._history, [settings.job for settings in monitored])
+        marking = self._via_root.mark_of if self._via_root else mark_of
         deadline, silent = uptime() + _TO_ASK, set()
         for settings in monitored:
             waiting = self._history.read(partial(outbox.waiting, job=settings.job))
             if settings.monitor not in silent and any(may_be_old_news(delivery, settings) for delivery in waiting):
                 with contextlib.suppress(CronwardError):  # The job's own run reports a malformed URL.
-                    if not drop_old_news(self._history, settings, check_url_of(settings), deadline):
+                    if not drop_old_news(self._history, settings, check_url_of(settings), deadline, marking):
                         silent.add(settings.monitor)
         return True
 
@@ -233,7 +248,7 @@ class _Round:
     def _send(self, claim: Claim) -> None:
         channel, alerts = Channel.from_stored(claim.channel), [each.read() for each in claim.deliveries.values()]
         if self._via_root and channel.is_stand_in:
-            given = self._via_root(channel, alerts, self._deadline)
+            given = self._via_root.send(channel, alerts, self._deadline)
         else:
             given = send(channel, alerts, min(self._deadline - uptime(), _LONGEST_SEND), machine_zone().zone)
         masked = {cause: one_line(self._log.masker.mask(cause)) for cause in {receipt.cause for receipt in given}}

@@ -16,13 +16,15 @@ from cronward.host.processes import uptime
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.jobs.reporting.pings import check_url_of
-from cronward.notify.channel_marks import mark_of
+from cronward.notify.channel_marks import MarkOf, mark_of
+from cronward.notify.channels import Channel
 from cronward.notify.pings import ask
 from cronward.records import last_words, outbox, outbox_turns
 from cronward.records.history import History
 
 _POLL = 0.05
 _SHARE_FOR_ALERTS = 0.6
+_HEAD_START = 8.0  # for a ping to arrive, and the monitor to send its alert
 
 
 def wait_for_alerts(history: History, jobs: Iterable[str], deadline: float) -> None:
@@ -31,6 +33,13 @@ def wait_for_alerts(history: History, jobs: Iterable[str], deadline: float) -> N
     for job in jobs:
         while history.read(partial(_is_sending, job=job)) and uptime() < give_up_at:
             time.sleep(_POLL)
+
+
+def let_monitor_go_first(history: History, jobs: Iterable[str]) -> None:
+    """A ping cannot wait for root's `watch`, nor name root's channels. So root waits for the monitor, and asks it."""
+    deliveries = [delivery for job in jobs for delivery in history.read(partial(_about_health, job=job))]
+    newest = max((delivery.read().raised_at for delivery in deliveries if _is_for_root(delivery)), default=0.0)
+    time.sleep(min(max(newest + _HEAD_START - time.time(), 0.0), _HEAD_START))
 
 
 def told_here(job: Job, check: str, only: str | None = None) -> str | None:
@@ -49,18 +58,20 @@ def told_here(job: Job, check: str, only: str | None = None) -> str | None:
 def may_be_old_news(delivery: outbox.Delivery, settings: Settings) -> bool:
     """Whether the monitor can have sent it first. It cannot for a run that has just ended, whose ping waits."""
     alert = delivery.read()
-    if alert.reminder or not sort_of(alert.kind):
+    if not sort_of(alert.kind):
         return False
+    if _is_for_root(delivery) or alert.reminder:
+        return _is_for_root(delivery)
     # A recovery that ends no failures, or a failure beyond the first that counts, was held back or follows a miss.
     is_prompt = alert.failures > 0 if alert.kind == "recovered" else alert.failures <= settings.alert_after
     return delivery.tries > 0 or not (alert.run_id and is_prompt)
 
 
-def drop_old_news(history: History, settings: Settings, check: str, deadline: float) -> bool:
+def drop_old_news(history: History, settings: Settings, check: str, deadline: float, marking: MarkOf) -> bool:
     """Ask the monitor, and drop the job's alerts that it has delivered. False if it gave no answer."""
     if uptime() >= deadline or (answer := ask(ping.question_ping(check), deadline - uptime())) is None:
         return False
-    channels = {mark: channel for channel, mark in _marks(settings, check).items()}
+    channels = {mark: channel for channel, mark in _marks(settings, check, marking).items()}
     words = [word for word in read_words(answer.removeprefix("OK"), time.time()) if word.channel in channels]
 
     def drop(db: Connection) -> None:
@@ -69,7 +80,10 @@ def drop_old_news(history: History, settings: Settings, check: str, deadline: fl
         for word in words:
             lane = [delivery for delivery in waiting if delivery.channel == channels[word.channel]]
             if not any(outbox.is_claimed(delivery.claimed_at, time.time()) for delivery in lane):
-                heard = count_heard(word, [delivery.read() for delivery in lane], told_at.get(channels[word.channel]))
+                alerts, last_told = [delivery.read() for delivery in lane], told_at.get(channels[word.channel])
+                if any(map(_is_for_root, lane)) and word.at > (last_told or 0.0) + _HEAD_START:
+                    alerts = [alert._replace(reminder=False) for alert in alerts]  # The monitor has reminded since.
+                heard = count_heard(word, alerts, last_told)
                 outbox_turns.note_sent(db, lane[:heard], word.at)
 
     if words:
@@ -77,7 +91,7 @@ def drop_old_news(history: History, settings: Settings, check: str, deadline: fl
     return True
 
 
-def told_of_silence(jobs: Iterable[Settings], deadline: float) -> set[str]:
+def told_of_silence(jobs: Iterable[Settings], deadline: float, marking: MarkOf) -> set[str]:
     """The channels of these jobs to which a monitor has sent that this host is silent."""
     told, answers = set[str](), dict[str | None, str]()
     for settings in jobs:
@@ -87,12 +101,16 @@ def told_of_silence(jobs: Iterable[Settings], deadline: float) -> set[str]:
                 question = ping.question_ping(check, ping.SILENCE_QUESTION)
                 answers[settings.monitor] = ask(question, deadline - uptime()) or ""
             marks = {word.channel for word in read_words(answers.get(settings.monitor, "").removeprefix("OK"), 0.0)}
-            told |= {channel for channel, mark in _marks(settings, check).items() if mark in marks}
+            told |= {channel for channel, mark in _marks(settings, check, marking).items() if mark in marks}
     return told
 
 
-def _marks(settings: Settings, check: str) -> dict[str, str]:
-    return {channel.stored: mark_of(channel, ping.credential_of(check)) for channel in channels_of(settings)}
+def _marks(settings: Settings, check: str, marking: MarkOf = mark_of) -> dict[str, str]:
+    return {channel.stored: marking(channel, ping.credential_of(check)) for channel in channels_of(settings)}
+
+
+def _is_for_root(delivery: outbox.Delivery) -> bool:
+    return Channel.from_stored(delivery.channel).is_stand_in
 
 
 def _about_health(db: Connection, job: str) -> list[outbox.Delivery]:
@@ -103,7 +121,8 @@ def _is_sending(db: Connection, job: str) -> bool:
     """Whether some channel is being sent the job's alerts, or has yet to be tried with them."""
     lanes = defaultdict(list)
     for delivery in _about_health(db, job):
-        lanes[delivery.channel].append(delivery)
+        if not _is_for_root(delivery):
+            lanes[delivery.channel].append(delivery)
     return any(
         not any(each.tried_at for each in lane) or any(outbox.is_claimed(each.claimed_at, time.time()) for each in lane)
         for lane in lanes.values()

@@ -111,7 +111,7 @@ class Guard:
         job, born = self._job, supervisor.started if supervisor else 0
         run = next(iter(job.history.read(lambda db: runs.by_id(db, job.name, self._run.id))), self._run)
         tree = JobTree(run, os.getpid(), adopts_orphans=self._adopts_orphans, not_before=born)
-        end_tree(job, tree.find, self._locks)
+        end_tree(job, tree.find, self._locks, job.settings.kill_after)
         cause = f"was killed by {signal_name(-status)}" if status < 0 else "ended unexpectedly"
         verdict = Verdict("crashed", None, f"cronward's supervisor {cause}, so the job was ended.")
         return self._finish(run, verdict, read_live(job.state, job.name, run.id))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +12,10 @@ from cronward.core.output.excerpt import Output
 from cronward.core.run import OWN_FAILURE, Run, Verdict
 from cronward.core.text import plural, sentence
 from cronward.core.times import NEVER, format_duration
-from cronward.core.verdict import Attempt, judge
+from cronward.core.verdict import Attempt, interrupted, judge
 from cronward.host.processes import Process, identity_of, uptime
 from cronward.host.threads import Background
+from cronward.host.users import started_by_scheduler
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.runner.probes import Probe, own_time, start_probes
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 _TIME_TO_FOLLOW = 0.5  # A filter, as in `exec > >(tee log)`, ends a moment after its script, and is no leftover.
 _PRELOAD_AFTER = 2.0  # A shorter run is unlikely to meet an upgrade, and should not pay for the imports.
 _LOOK_AGAIN = 0.1
+_KILL_AFTER_IN_CONTAINER = 2.0  # With the default --stop-timeout, the end is on record before Docker kills everything.
 _PATIENCE_WITH_READER = 2.0  # once the run has been cut short
 
 
@@ -81,11 +84,20 @@ class Supervisor:
     def end_job(self) -> None:
         """Returns only when no process of the job is left."""
         while True:
-            end_tree(self._job, self._tree().find, self._locks)
+            end_tree(self._job, self._tree().find, self._locks, self._kill_after())
             self._loop.reap()
             if not self._loop.has_children:  # A listing can miss a process that /proc hides, but waitpid cannot.
                 return
             time.sleep(_LOOK_AGAIN)
+
+    def _kill_after(self) -> float:
+        settings = self._job.settings
+        is_container_stopping = started_by_scheduler() and self._loop.cut_short == interrupted(signal.SIGTERM)
+        return (
+            _KILL_AFTER_IN_CONTAINER
+            if is_container_stopping and "kill_after" not in settings.given
+            else settings.kill_after
+        )
 
     def _tree(self) -> JobTree:
         return JobTree(self.run, os.getpid(), adopts_orphans=self._adopts_orphans)

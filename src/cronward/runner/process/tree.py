@@ -47,9 +47,9 @@ def say_once_that_orphans_escape(job: Job) -> None:
         job.log.error("no_subreaper", _NO_SUBREAPER)
 
 
-def end_tree(job: Job, find: Callable[[], list[Process]], locks: RunLocks) -> None:
+def end_tree(job: Job, find: Callable[[], list[Process]], locks: RunLocks, kill_after: float) -> None:
     """Returns only when none is left: while one lives, the lock must stay held."""
-    kill_at = uptime() + job.settings.kill_after
+    kill_at = uptime() + kill_after
     if survivors := end_processes(find, lambda: min(kill_at, locks.kill_by())):
         job.log.error(
             "unkillable",
