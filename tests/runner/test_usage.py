@@ -60,6 +60,16 @@ def test_one_notice_for_each_memory_limit_that_php_comes_near(cronward):
     assert "used 28 MB, 88% of PHP's memory_limit of 32 MB" in alerts(cronward)
 
 
+def test_a_notice_that_a_window_kept_quiet_comes_with_a_later_run(cronward):
+    (cronward.folder / "job.php").write_text("<?php $held = str_repeat('x', 26 << 20);")
+    command, told = [need("php"), "-n", "-d", "memory_limit=32M", "job.php"], []
+    for config in ('[maintenance.always]\nschedule = "* * * * *"\nduration = "1h"\n', ""):
+        cronward.config.write_text(config)
+        cronward("run", "job", "--alert-command", "cat >> alerts", "--", *command)
+        told.append(alerts(cronward).count("Make the job use less"))
+    assert told == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("said", "memory"),
     [("5 1g", (5, 2**30)), ("5 64K", (5, 65536)), ("5 100", (5, 100)), ("5 -1", None), ("5 lots", None), ("", None)],
