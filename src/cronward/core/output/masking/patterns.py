@@ -22,6 +22,12 @@ _PRIVATE_KEY = (
     r"private key(?: block)?-----(?:\s|\\n)++(?:(?:proc-type|dek-info|version|comment): [^\n\\]*+(?:\s|\\n)++)*+"
     r"([a-z0-9+/=]{16,}+(?:(?:\s|\\n)++[a-z0-9+/=]{16,}+)*+(?:(?:\s|\\n)++[a-z0-9+/=]++)?(?:\s++=[a-z0-9+/]{4})?)"
 )
+# Without a php.ini, PHP's stack traces show arguments. A password comes third: after a DSN or a host, and the user.
+_PHP_LOGIN = (
+    r"\((?:(?='(?:mysql|pgsql|sqlsrv|dblib|odbc|oci):)|(?<=mysqli_connect\()|(?<=mysqli->__construct\()"
+    r"|(?<=mysqli->real_connect\()|(?<=mysqli_real_connect\()object\(mysqli\), )"
+    r"(?>null, |'.{0,256}?', ){2}'(?!'[,)])(.{1,256}?)'[,)]"
+)
 _SHORTEST_URL_KEY = 20
 
 # What lower-case text must contain, and the pattern whose group is then secret.
@@ -29,6 +35,7 @@ _SHAPES = {
     "bearer ": r"bearer ++(?!(?:authentication|authorization|credentials?|required)\b|realm=|error=)([\w.~+/=-]{8,}+)",
     "authorization": r"""authorization["'\]]?(?:: ?| => )["']?(?:basic|bearer|token|apikey) ++([\w.~+/=:-]++)""",
     "private key": _PRIVATE_KEY,
+    "', '": _PHP_LOGIN,
     "eyj": r"(eyj(?<![\w-]eyj)[\w-]{8,}+\.eyj[\w-]++\.[\w-]*+)",
     "hooks.slack.com/": r"hooks\.slack\.com/\w++/([\w/-]++)",
     "/api/webhooks/": r"/api/webhooks/\d++/([\w-]++)",
