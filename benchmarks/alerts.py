@@ -2,7 +2,7 @@
 
     .venv/bin/python -m benchmarks.alerts [burst] [backlog]
 
-Exits 1 if a figure misses its bar.
+Exits 1 if a figure misses its target.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """`cronward cron` with 1,000 jobs: its memory and CPU time when idle, and how soon ten that are due together start.
 
-It waits for a real minute to begin, so it takes up to a minute and a half. It exits 1 if a bar is missed.
+It waits for a real minute to begin, so it takes up to a minute and a half. It exits 1 if a target is missed.
 """
 
 import os
@@ -63,8 +63,8 @@ def main():
                 latest, resident, cpu_share = measure(folder, psutil.Process(process.pid))
             finally:
                 process.terminate()
-    print(f"The last of {DUE_TOGETHER} jobs started {latest:.2f} s after the slot. The bar is {LATEST_START:.0f} s.")
-    print(f"Idle with {JOBS:,} jobs, it holds {resident:.1f} MiB. The bar is {MOST_MIB} MiB.")
+    print(f"The last of {DUE_TOGETHER} jobs started {latest:.2f} s after the slot. The target is {LATEST_START:.0f} s.")
+    print(f"Idle with {JOBS:,} jobs, it holds {resident:.1f} MiB. The target is {MOST_MIB} MiB.")
     print(f"It then uses {cpu_share:.1%} of a core.")
     return int(latest > LATEST_START or resident > MOST_MIB)
 

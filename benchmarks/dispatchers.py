@@ -3,7 +3,7 @@
     python -m benchmarks.dispatchers [PAIRS]
 
 Each case is run in pairs, wrapped with and without the probe, and each goes first in half of them. No two of a case's
-tasks have the same schedule. It exits 1 if the median of a case's ratios is above the bar.
+tasks have the same schedule. It exits 1 if the median of a case's ratios is above the target.
 """
 
 import resource
@@ -17,7 +17,7 @@ from tests.support.command import Cronward
 from tests.support.frameworks import Blog, Shop
 from tests.support.servers import MariaDB
 
-BAR = 1.10
+TARGET = 1.10
 STOCK_LINE = "cd . && php artisan schedule:run >> /dev/null 2>&1"
 
 
@@ -63,7 +63,7 @@ def main() -> None:
             (blog.folder / "content/mu-plugins/many.php").write_text(f"<?php {actions}")
             blog.set_events(*((f"blog_{n}", int(time.time()) + 86400 + n, "daily") for n in range(count)))
             ratios.append(measure(f"WordPress, {count} hooks", blog, ["php", "wp-cron.php"], count, pairs))
-    sys.exit(max(ratios) > BAR)
+    sys.exit(max(ratios) > TARGET)
 
 
 if __name__ == "__main__":

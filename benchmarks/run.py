@@ -3,7 +3,7 @@
     .venv/bin/python benchmarks/run.py [start] [output] [watch]
     .venv/bin/python benchmarks/run.py --against OTHER/bin/cronward [--rounds N]
 
-Every figure is a ratio of things measured in turn in the same run. Exits 1 if one misses its bar.
+Every figure is a ratio of things measured in turn in the same run. Exits 1 if one misses its target.
 """
 
 import argparse
@@ -59,10 +59,10 @@ def medians(cases, rounds):
     return {name: statistics.median(found) for name, found in times.items()}
 
 
-def judge(name, value, bar, *, at_least=False):
-    met = value >= bar if at_least else value <= bar
+def judge(name, value, target, *, at_least=False):
+    met = value >= target if at_least else value <= target
     misses.extend([] if met else [name])
-    print(f"{name}: {value:.2f} (bar: {'at least' if at_least else 'at most'} {bar}){'' if met else '  MISSED'}")
+    print(f"{name}: {value:.2f} (target: {'at least' if at_least else 'at most'} {target}){'' if met else '  MISSED'}")
 
 
 def with_stored_runs(folder, count):
@@ -122,7 +122,7 @@ def against(other, rounds, folder):
         print(f"  {kind}: {this:.1f} ms, and the other's {that:.1f} ms")
         print(
             f"{kind} / the other's: {statistics.median(ratios):.3f}, with 99% confidence {low:.3f} to {high:.3f}"
-            f" (bar: at most 1){'  MISSED' if slower else ''}"
+            f" (target: at most 1){'  MISSED' if slower else ''}"
         )
 
 

@@ -1,11 +1,12 @@
 """The pages of docs/reference that are made from the code. Run it with scripts/generate."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cronward.cli.help.declarations import CommandHelp, declared
+from cronward.cli.help.declarations import Argument, CommandHelp, declared
 from cronward.cli.help.topics import TOPICS
 from cronward.cli.main import COMMANDS
 from cronward.core.settings.options import OPTIONS, Option, Settings
@@ -19,12 +20,18 @@ INTRODUCTION = """\
 
 Every command takes `--help`. After the commands come the [config keys](#config-keys), the [environment](#environment),
 the [exit status](#exit-status) and the [files](#files). What the commands print is in [Formats](formats.md)."""
+COMMON_OPTIONS = """\
+## Common options
+
+Each command below names those of these that it takes."""
+COMMON_FROM = 3  # An option that this many commands have, with one meaning, is explained once.
 CONFIG_KEYS = """\
 ## Config keys
 
 Each option of [`run`](#run) but `--config` and `--trial` is a key under `[defaults]` or `[jobs.NAME]`. With `_`
 for `-`, it is also a keyword of `@cronward.job`. A key that takes a list also takes one value, and `false` drops a
-default. See [Configuration](../configuration.md)."""
+default. A duration is text, such as `"5m"`, or a number of seconds. See
+[Configuration](../configuration.md)."""
 ONLY_FLAGS = (Settings.config, Settings.trial)
 VALUES = {
     "": "`true` or `false`",
@@ -32,7 +39,7 @@ VALUES = {
     "KEY=VALUE": 'a table, or a list of `"KEY=VALUE"`',
     "N": "a number",
     "N,N": "a list of numbers",
-    "D": "a duration in quotes, or a number of seconds",
+    "D": "a duration",
     "D|never": 'a duration, or `"never"`',
 }
 
@@ -43,9 +50,12 @@ def pages() -> dict[Path, str]:
 
 def commands_page() -> str:
     summaries = [(f"[`{name}`](#{name})", summary) for name, (_, summary) in COMMANDS.items()]
-    blocks = [INTRODUCTION, table(("Command", "Purpose"), summaries)]
-    for name in COMMANDS:
-        blocks += command_blocks(declared(name))
+    commands = [declared(name) for name in COMMANDS]
+    uses = Counter(argument for command in commands for argument in command.arguments if argument.flag)
+    common = [argument for argument, count in uses.items() if count >= COMMON_FROM]
+    blocks = [INTRODUCTION, table(("Command", "Purpose"), summaries), COMMON_OPTIONS, arguments_table(common)]
+    for command in commands:
+        blocks += command_blocks(command, common)
     keys = [(f"`{option.key}`", value_of(option)) for option in OPTIONS.values() if option not in ONLY_FLAGS]
     blocks += [CONFIG_KEYS, table(("Key", "Value"), keys)]
     for topic in TOPICS:
@@ -54,13 +64,20 @@ def commands_page() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def command_blocks(command: CommandHelp) -> Iterable[str]:
+def command_blocks(command: CommandHelp, common: Sequence[Argument]) -> Iterable[str]:
     yield from (f"## {command.name}", fenced("usage", command.synopses), prose(command.description))
     for title, arguments in command.groups.items():
         if title:
             yield f"### {title}"
-        yield table(("Argument", "Meaning"), [(f"`{argument.usage}`", prose(argument.help)) for argument in arguments])
+        if own := [argument for argument in arguments if argument not in common]:
+            yield arguments_table(own)
+    if flags := [f"`{argument.flag}`" for argument in command.arguments if argument in common]:
+        yield f"[Common options](#common-options): {', '.join(flags)}."
     yield fenced("sh", command.examples)
+
+
+def arguments_table(arguments: Iterable[Argument]) -> str:
+    return table(("Argument", "Meaning"), [(f"`{argument.usage}`", prose(argument.help)) for argument in arguments])
 
 
 def value_of(option: Option[Any]) -> str:

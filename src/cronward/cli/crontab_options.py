@@ -41,7 +41,7 @@ def add_adoption_options(parser: Parser) -> None:
         "--timeout",
         metavar="D",
         type=checked(Settings.timeout.read),
-        help="give each line that is wrapped this time limit, but for workers",
+        help="give each line that is wrapped this time limit, except workers",
     )
     parser.add_argument(
         "--include-managed", action="store_true", help="also wrap what a package, Ansible, Puppet, Chef or Salt manages"

@@ -21,7 +21,7 @@ TOPICS = [
             "CRONWARD_STATE_DIR": "As `--state-dir`.",
             "CRONWARD_ALERT": "As `--alert`: URLs with spaces between them. They add to the other channels.",
             "CRONWARD_MONITOR": "As `--monitor`.",
-            "CRONWARD_DATABASE": "For `serve`: as `--database`.",
+            "CRONWARD_DATABASE": "As `--database`.",
             "CRONWARD_PING_KEY": "For `serve`: the key in ping URLs.",
             "CRONWARD_API_KEY": "For `serve`: the key of the management API.",
             "CRONWARD_READ_KEY": "For `serve`: the key that can only read.",
