@@ -62,7 +62,8 @@ class Hold:
             except CronwardError:
                 pause = Pause(now)
             if pause and now < pause.until:
-                _write(path, pause._replace(until=now))
+                # A mark is rounded to milliseconds, which must not put the end in the future.
+                _write(path, pause._replace(until=now - 0.001))
                 was_held = True
         return was_held
 

@@ -32,7 +32,9 @@ def test_environment_gains_only_cronward_variables(cronward):
         "CRONWARD_RUN_ID": run["id"],
         "CRONWARD_SLOT": run["slot"],
         "CRONWARD_ATTEMPT": "1",
+        "CRONWARD_TASKS": added["CRONWARD_TASKS"],
     }
+    assert added["CRONWARD_TASKS"].startswith(f"{cronward.state}/jobs/j/")
 
 
 def test_stdin_directory_and_umask(cronward):
