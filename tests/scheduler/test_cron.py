@@ -230,11 +230,19 @@ def open_folder():
     shutil.rmtree(folder)
 
 
-def test_as_process_1_with_a_bare_uid_it_reaps_orphans_and_stops_on_term(cronward, open_folder, installed_wheel):
-    (open_folder / "crontab").write_text("@reboot root (sleep 1; touch orphan) >/dev/null 2>&1 & id -u > uid\n")
+def test_as_process_1_with_a_bare_uid_it_reaps_orphans_and_stops_on_term(
+    cronward, open_folder, installed_wheel, webhook
+):
+    (open_folder / "crontab").write_text(
+        "@reboot root (sleep 1; touch orphan) >/dev/null 2>&1 & id -u > uid\n@reboot root false\n"
+    )
     namespace = [need("unshare"), "--pid", "--fork", "--mount-proc", "--kill-child"]
     user = [need("setpriv"), "--reuid=54321", "--regid=54321", "--clear-groups"]
-    env = cronward.env | {"CRONWARD_STATE_DIR": f"{open_folder}/state", "CRONWARD_CONFIG": ""}
+    env = cronward.env | {
+        "CRONWARD_STATE_DIR": f"{open_folder}/state",
+        "CRONWARD_CONFIG": "",
+        "CRONWARD_ALERT": webhook.url,
+    }
     command = [*namespace, *user, installed_wheel, "cron", "crontab", "--system"]
     outer = subprocess.Popen(command, env=env, cwd=open_folder, stderr=subprocess.DEVNULL)
     wait_for((open_folder / "orphan").exists)
@@ -243,6 +251,7 @@ def test_as_process_1_with_a_bare_uid_it_reaps_orphans_and_stops_on_term(cronwar
     first.send_signal(signal.SIGTERM)
     assert outer.wait(60) == 0
     assert lines_of(open_folder / "uid") == ["54321"]
+    assert "More: cronward logs false" in webhook.wait()[0]["message"]
 
 
 def test_as_root_a_line_runs_as_its_user(cronward, open_folder, installed_wheel):

@@ -63,7 +63,8 @@ def command_line(job: Job, *words: str) -> str:
     """A cronward command about this job that works when root pastes it."""
     import shlex
 
-    become = ["sudo", "-u", user_name()] if os.geteuid() else []
+    # A container's bare uid has no name, and sudo refuses it. There `docker exec` runs as that uid.
+    become = ["sudo", "-u", user_name()] if os.geteuid() and not user_name().isdigit() else []
     place = ["--state-dir", job.state.path] if job.state.is_named else []
     return shlex.join([*become, "cronward", *words, *place])
 
