@@ -1,6 +1,7 @@
 """`scripts/campaign`: play a campaign, check its ledger, and print the figures."""
 
 import argparse
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -13,16 +14,22 @@ from typing import NoReturn
 
 from campaign.catalog import JOBS
 from campaign.checker import check
+from campaign.endpoints import SHARED_ADDRESS
 from campaign.faults import FAULTS
 from campaign.rounds import Campaign
 from campaign.world import World
 
 _INSIDE = "CAMPAIGN_IS_PRIVATE"
 _PROGRAMS = ("unshare", "nsenter", "setpriv", "ip", "gcc", "curl", "php")
-_STORE_PROGRAMS = {"redis": "redis-server", "postgres": "pg_lsclusters", "mysql": "mariadbd"}
+_STORE_PROGRAMS = {
+    "redis": "redis-server",
+    "sentinel": "redis-server",
+    "postgres": "pg_lsclusters",
+    "mysql": "mariadbd",
+}
 # Process 1, which reaps orphans. It hides this machine's syslog socket, and the records of its real jobs.
-_INIT = """
-ip link set lo up || exit 2
+_INIT = f"""
+ip link set lo up && ip address add {SHARED_ADDRESS}/32 dev lo || exit 2
 for folder in /dev/shm /run /var/lib/cronward; do
     [ ! -d $folder ] || mount -t tmpfs hidden $folder || exit 2
 done
@@ -34,13 +41,14 @@ exit $?
 def parser() -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(
         "scripts/campaign",
-        description="Runs real jobs on three simulated hosts while things break, and checks cronward's promises.",
+        description="Runs real jobs on simulated hosts while things break, and checks cronward's promises.",
         epilog="Exits 1 if a promise was broken, and 2 if the campaign could not be run. See docs/campaign.md.",
     )
     add = result.add_argument
     add("--seed", metavar="N", type=int, default=1, help="fixes the plan, though not the timing (default: 1)")
     add("--runs", metavar="N", type=_count, default=10_000, help="at least this many (default: 10000)")
-    add("--faults", metavar="N", type=_count, default=500, help="at least this many (default: 500)")
+    add("--faults", metavar="N", type=_count, default=400, help="at least this many (default: 400)")
+    add("--minutes", metavar="N", type=_count, default=100_000, help="begin no round after this long")
     add("--jobs", metavar="A,B", type=_some_of(JOBS), default=JOBS, help=f"only these of: {_names(JOBS)}")
     add("--kinds", metavar="A,B", type=_some_of(FAULTS), default=FAULTS, help=f"only these of: {_names(FAULTS)}")
     add("--source", metavar="DIR", type=Path, help="test the cronward package in this folder, such as a changed src")
@@ -60,15 +68,19 @@ def main() -> int:
         _go_private()
     folder = arguments.keep.resolve() if arguments.keep else Path(tempfile.mkdtemp(prefix="cronward-campaign-"))
     folder.mkdir(parents=True, exist_ok=True)
-    with World(folder, arguments.jobs, arguments.source and arguments.source.resolve()) as world:
+    if arguments.source:
+        [installed] = importlib.util.find_spec("cronward").submodule_search_locations
+        subprocess.run(["mount", "--bind", arguments.source / "cronward", installed], check=True)
+    with World(folder, arguments.jobs) as world:
         world.build()
-        for line in Campaign(world, arguments.seed, arguments.kinds).play(arguments.runs, arguments.faults):
+        campaign = Campaign(world, arguments.seed, arguments.kinds)
+        for line in campaign.play(arguments.runs, arguments.faults, arguments.minutes):
             print(line, file=sys.stderr)
     code = _report(world.ledger.path)
     if code or arguments.keep:
         print(f"The ledger and the hosts' files are in {folder}.")
     else:
-        subprocess.run(["umount", "--lazy", *folder.glob("*/disk"), *folder.glob("*/uts")], check=True)
+        subprocess.run(["umount", "--lazy", *folder.glob("*/disk"), *folder.glob("*/memory")], check=True)
         shutil.rmtree(folder)
     return code
 
@@ -113,15 +125,20 @@ def _count(text: str) -> int:
 
 
 def _names(items: Sequence) -> str:
-    return ", ".join(item.name for item in items)
+    return ", ".join(dict.fromkeys(map(_name, items)))
+
+
+def _name(item: object) -> str:
+    """Jobs that differ only by a number go by one name."""
+    return item.name.rpartition("-")[0] if getattr(item, "in_burst", False) else item.name
 
 
 def _some_of(items: Sequence) -> Callable[[str], list]:
     def read(text: str) -> list:
         wanted = {name.strip() for name in text.split(",")}
-        if unknown := wanted - {item.name for item in items}:
+        if unknown := wanted - set(map(_name, items)):
             raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of: {_names(items)}")
-        return [item for item in items if item.name in wanted]
+        return [item for item in items if _name(item) in wanted]
 
     return read
 

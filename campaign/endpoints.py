@@ -13,14 +13,18 @@ from urllib.parse import parse_qsl, urlsplit
 from campaign.ledger import Ledger
 from campaign.processes import PATIENCE, wait_until
 
+# An address of loopback in the campaign's private network. Host and monitor never share a channel at 127.0.0.1.
+SHARED_ADDRESS = "192.0.2.1"
+_SPAM = "FREE MONEY"
+
 
 class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.address = f"127.0.0.1:{self.server_address[1]}"
+    def __init__(self, address: str = "127.0.0.1") -> None:
+        super().__init__((address, 0), _Handler)
+        self.address = f"{address}:{self.server_address[1]}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -55,19 +59,25 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Channel(_Server):
-    """Takes the text of an alert command, or Apprise's JSON. `mode` is "up", "refusing" or "mute"."""
+    """Takes the text of an alert command, or Apprise's JSON, unless it is spam.
+
+    `mode` is "up" or "refusing"; or it keeps senders waiting, and then takes the message ("slow") or not ("mute").
+    """
 
     def __init__(self, name: str, ledger: Ledger) -> None:
-        super().__init__()
+        super().__init__(SHARED_ADDRESS if name == "shared" else "127.0.0.1")
         self.name, self.mode, self._ledger = name, "up", ledger
         self.command = f"curl -fsS --data-binary @- http://{self.address}/text"
         self.url = f"json://{self.address}/json"
 
     def answer(self, path: str, body: bytes) -> int:
-        if self.mode != "up":
-            wait_until(lambda: self.mode != "mute")
+        mode = self.mode
+        wait_until(lambda: self.mode not in ("mute", "slow"))
+        if mode in ("refusing", "mute"):
             return 503
         text = "{title}\n\n{message}".format(**json.loads(body)) if path == "/json" else body.decode()
+        if _SPAM in text:
+            return 403
         self._ledger.note("message", channel=self.name, text=text)
         return 200
 

@@ -1,30 +1,48 @@
-"""A simulated host: its own name, clock, config file and small disk, and its own network path to each store."""
+"""A simulated host: its own name, boot, clock, config file, small disk and /dev/shm, and a /proc with hidepid."""
 
 import json
 import subprocess
 import sys
 import threading
-import time
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from campaign.catalog import GRACE, LEASE, SCHEDULE, SKIPPED, Job
+from campaign.catalog import GRACE, LEASE, SCHEDULE, SKIPPED, TASK_TIMEOUT, Job
+from campaign.clock import Clock
 from campaign.endpoints import Channel
 from campaign.processes import PATIENCE
-from tests.support.clock import shifted
 
-# Not the installed command, which ignores the PYTHONPATH that --source sets.
-CRONWARD = (sys.executable, "-P", "-m", "cronward")
+CRONWARD = str(Path(sys.executable).with_name("cronward"))
 _JOBS = Path(__file__).with_name("jobs")
+_PHP_JOB = ["php", "-n", f"{_JOBS}/job.php"]
+PYTHON_JOB = [sys.executable, "-IS", f"{_JOBS}/job.py"]
+_COMMANDS = {
+    "php": _PHP_JOB,
+    "python": PYTHON_JOB,
+    "shell": ["sh", "-c", 'php -n "$0" | cat; echo Done.', _PHP_JOB[-1]],
+    "docker": [sys.executable, "-IS", f"{_JOBS}/docker", "exec"],
+}
 _DISK_SIZE = "24m"
+# It holds the host's namespaces. Nobody is in the group that would see all processes.
+_KEEPER = """
+set -e
+hostname "$0"
+mount -t proc -o hidepid=2,gid=65533 proc /proc
+mount --bind boot_id /proc/sys/kernel/random/boot_id
+mount --bind memory /dev/shm
+echo ready
+exec sleep infinity
+"""
+# Root without these can neither see nor signal another user's processes, like any other user.
+_AS_A_USER = ("setpriv", "--bounding-set=-sys_ptrace,-kill")
 
 
 class Host:
     def __init__(self, name: str, folder: Path, environment: Mapping[str, str]) -> None:
         self.name = name
-        self.shift = 0.0  # of its clock, from the real one
-        self.booted = threading.Lock()  # held while nothing may start
-        self.folder, self.disk = folder, folder / "disk"
+        self.booted = threading.RLock()  # held while nothing may start
+        self.folder, self.disk, self.memory = folder, folder / "disk", folder / "memory"
         self.state = self.disk / "state"
         self._environment = {
             **environment,
@@ -32,13 +50,23 @@ class Host:
             "CRONWARD_STATE_DIR": str(self.state),
             "CRONWARD_CONFIG": str(folder / "config.toml"),
         }
-        self.disk.mkdir(parents=True)
-        (folder / "uts").touch()
-        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK_SIZE}", name, self.disk], check=True)
-        subprocess.run(["unshare", f"--uts={folder}/uts", "hostname", name], check=True)
+        for place in (self.disk, self.memory):
+            place.mkdir(parents=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK_SIZE}", name, place], check=True)
+        self.clock = Clock(folder / "clock")
+        self.begin_boot()
+        self._keeper = subprocess.Popen(
+            ["unshare", "--mount", "--uts", "--ipc", "sh", "-c", _KEEPER, name], cwd=folder, stdout=subprocess.PIPE
+        )
+        if not self._keeper.stdout.readline():
+            raise RuntimeError(f"The host {name} could not be set up.")
 
-    def clock(self) -> float:
-        return time.time() + self.shift
+    def close(self) -> None:
+        self._keeper.kill()
+        self._keeper.communicate()
+
+    def begin_boot(self) -> None:
+        (self.folder / "boot_id").write_text(f"{uuid.uuid4()}\n")
 
     def lock_files(self, job: Job) -> list[Path]:
         return [self.state / "jobs" / job.name / "lock", self.disk / f"{job.name}.lock"]
@@ -46,8 +74,7 @@ class Host:
     def configure(
         self, jobs: Sequence[Job], stores: Mapping[str, str], channels: Mapping[str, Channel], monitor: str
     ) -> None:
-        defaults = {"alert-command": [channels["command"].command], "keep-runs": 1_000_000, "kill-after": 1}
-        tables = {"defaults": defaults | {"skip-exit-code": SKIPPED, "leftovers": "kill"}}
+        tables = {"defaults": {"keep-runs": 1_000_000, "kill-after": 1, "skip-exit-code": SKIPPED, "leftovers": "kill"}}
         for job in jobs:
             table: dict[str, object] = {"warn-after": job.warn_after}
             if job.timeout:
@@ -58,21 +85,28 @@ class Host:
                 table |= {"lock": stores[job.store], "lock-key": job.name, "lease": LEASE}
             if job.scheduled:
                 table |= {"schedule": SCHEDULE, "cron-tz": "UTC", "grace": GRACE, "only-when-due": job.only_when_due}
+            if job.every:
+                table |= {"schedule": f"*:*:0/{job.every}", "cron-tz": "UTC", "command": _COMMANDS[job.program]}
             if job.monitored:
                 table["monitor"] = monitor
-            if "webhook" in job.channels:
-                table["alert"] = [channels["webhook"].url]
+            if "command" in job.channels:
+                table["alert-command"] = [channels["command"].command]
+            if urls := [channels[name].url for name in job.channels if name != "command"]:
+                table["alert"] = urls
             tables[f"jobs.{job.name}"] = table
+            if job.tasks:
+                tables[f'jobs."{job.name}/{job.tasks[0]}"'] = {"timeout": TASK_TIMEOUT}
         with (self.folder / "config.toml").open("w") as config:
             for name, table in tables.items():
                 config.writelines([f"[{name}]\n", *(f"{key} = {json.dumps(value)}\n" for key, value in table.items())])
 
-    def start(self, argv: Sequence[str], variables: Mapping[str, str], stdout: int) -> subprocess.Popen[bytes]:
+    def start(
+        self, argv: Sequence[str], variables: Mapping[str, str], stdout: int = subprocess.DEVNULL
+    ) -> subprocess.Popen[bytes]:
         with self.booted, (self.folder / "stderr").open("a") as stderr:
             return subprocess.Popen(
-                ["nsenter", f"--uts={self.folder}/uts", *argv],
-                env={**self._environment, **shifted(self.shift), **variables},
-                cwd=self.folder,
+                ["nsenter", f"--target={self._keeper.pid}", "--mount", "--uts", "--ipc", "--wd", *_AS_A_USER, *argv],
+                env={**self._environment, **self.clock.variables(), **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
@@ -81,15 +115,14 @@ class Host:
 
     def watch(self) -> bool:
         """False if it was killed before its pass was over."""
-        return self.start([*CRONWARD, "watch"], {}, subprocess.DEVNULL).wait(3 * PATIENCE) >= 0
+        return self.start([CRONWARD, "watch"], {}).wait(3 * PATIENCE) >= 0
 
     def ask(self, *words: str) -> list[dict]:
-        answer, _ = self.start([*CRONWARD, *words, "--json"], {}, subprocess.PIPE).communicate(timeout=PATIENCE)
-        return json.loads(answer)
+        answer, _ = self.start([CRONWARD, *words, "--json"], {}, subprocess.PIPE).communicate(timeout=PATIENCE)
+        return json.loads(answer or "[]")
 
 
 def crontab_line(job: Job, *, forced: bool) -> list[str]:
     if job.program == "api":
         return [sys.executable, str(_JOBS / "job.py"), job.name]
-    command = ["php", "-n", f"{_JOBS}/job.php"] if job.program == "php" else [sys.executable, "-IS", f"{_JOBS}/job.py"]
-    return [*CRONWARD, "run", job.name, *["--force"] * forced, "--", *command]
+    return [CRONWARD, "run", job.name, *["--force"] * forced, "--", *_COMMANDS[job.program]]

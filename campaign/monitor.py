@@ -1,38 +1,37 @@
 """`cronward serve`, on a clock of its own."""
 
 import subprocess
-import time
 import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 
+from campaign.clock import Clock
+from campaign.endpoints import Channel
 from campaign.hosts import CRONWARD
 from campaign.processes import wait_until
-from tests.support.clock import shifted
 from tests.support.system import free_port
 
 PING_KEY = "pingKeyOfTheCampaign0123456789ab"
 
 
 class Monitor:
-    def __init__(self, folder: Path, alert_command: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, channels: Mapping[str, Channel], environment: Mapping[str, str]) -> None:
         folder.mkdir()
         (folder / "config.toml").touch()
         self.port = free_port()
-        self.shift = 0.0
+        self.clock = Clock(folder / "clock")
         self._folder = folder
-        self._argv = [*CRONWARD, "serve", "--listen", f"127.0.0.1:{self.port}", "--alert-command", alert_command]
+        self._argv = [CRONWARD, "serve", "--listen", f"127.0.0.1:{self.port}"]
+        self._argv += ["--alert-command", channels["monitor"].command]
+        self._argv += ["--alert", channels["shared"].url] if "shared" in channels else []
         self._argv += ["--config", f"{folder}/config.toml", "--state-dir", str(folder)]
         self._environment = {**environment, "CRONWARD_PING_KEY": PING_KEY}
         self._process: subprocess.Popen[bytes] | None = None
 
-    def clock(self) -> float:
-        return time.time() + self.shift
-
     def start(self) -> None:
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen(
-                self._argv, env=self._environment | shifted(self.shift), stdout=subprocess.DEVNULL, stderr=log
+                self._argv, env=self._environment | self.clock.variables(), stdout=subprocess.DEVNULL, stderr=log
             )
         if not wait_until(self._is_healthy, every=0.1):
             raise RuntimeError(f"The monitor did not start: see {self._folder}/log.")

@@ -7,25 +7,30 @@ import shutil
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from campaign.catalog import GRACE, HOSTS, LEASE, Job
+from campaign.catalog import CONTAINER, GRACE, LEASE, WEB_HOSTS, Job
+from campaign.docker import Docker
 from campaign.endpoints import Channel, Relay
 from campaign.hosts import Host, crontab_line
 from campaign.ledger import Ledger
 from campaign.monitor import PING_KEY, Monitor
 from campaign.processes import wait_until
+from campaign.scheduler import Scheduler
 from tests.support.proxy import Proxy
-from tests.support.servers import MariaDB, Postgres, Redis
+from tests.support.servers import MariaDB, Postgres, Redis, SentinelGroup
 
 T = TypeVar("T")
-_SERVERS = {"redis": Redis, "postgres": Postgres, "mysql": MariaDB}
+# The Sentinel waits to be told, since on a loaded machine it would fail over at times that the ledger does not know.
+_SENTINEL = partial(SentinelGroup, sentinels=1, down_after=3600)
+_SERVERS = {"redis": Redis, "sentinel": _SENTINEL, "postgres": Postgres, "mysql": MariaDB}
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Call:
     """One firing of a crontab line. `process` is the cronward that cron would have started."""
 
@@ -39,16 +44,18 @@ class Call:
 
 
 class World(contextlib.ExitStack):
-    def __init__(self, folder: Path, jobs: Sequence[Job], source: Path | None) -> None:
+    def __init__(self, folder: Path, jobs: Sequence[Job]) -> None:
         super().__init__()
         self.jobs = jobs
         self.ledger = Ledger(folder / "ledger")
-        self.calls: list[Call] = []
+        self.open_calls: set[Call] = set()
+        self.a_call_has_exited = threading.Event()
+        self.rounds_behind = 0  # how far the hosts' clocks are behind the stores'
         self.silent: tuple[Host, Job] | None = None  # whose crontab line is gone in this round
         self._folder = folder
         self._numbers = itertools.count(1)
         self._threads = ThreadPoolExecutor(256)
-        self._environment = {"PATH": "/usr/bin:/bin"} | ({"PYTHONPATH": str(source)} if source else {})
+        self._environment = {"PATH": "/usr/bin:/bin", "CAMPAIGN_LEDGER": str(self.ledger.path)}
 
     def build(self) -> None:
         self.callback(self._threads.shutdown, wait=False)
@@ -58,18 +65,27 @@ class World(contextlib.ExitStack):
         self.stores = dict(zip(needed, self.each(lambda s: self.enter_context(_SERVERS[s]()), needed), strict=True))
         self.proxies = {
             (host, store): self.enter_context(Proxy(server.port))
-            for host in HOSTS
+            for host in WEB_HOSTS
             for store, server in self.stores.items()
+            if store != "sentinel"
         }
         self.channels = {name: self.enter_context(Channel(name, self.ledger)) for name in self._channel_names()}
         self.monitor, monitor_url = self._build_monitor() if "monitor" in self.channels else (None, "")
-        self.hosts = [Host(name, self._folder / name, self._environment) for name in HOSTS]
-        for host in self.hosts:
-            urls = {store: self.proxies[host.name, store].url(server.url) for store, server in self.stores.items()}
-            host.configure(self.jobs, urls, self.channels, monitor_url)
-            # The small disk goes with the namespace, and its log is what explains a violation.
-            self.callback(shutil.copytree, host.disk, host.folder / "last-disk")
+        hosts: dict[str, Host] = {}
+        self._environment["CAMPAIGN_DOCKER_PORT"] = str(self.enter_context(Docker(hosts)).server_address[1])
+        for name in sorted({name for job in self.jobs for name in job.hosts}):
+            hosts[name] = self._build_host(name, monitor_url)
+        self.hosts = list(hosts.values())
+        container = hosts.get(CONTAINER)
+        self.scheduler = container and Scheduler(container, self.jobs_on(container), self.ledger)
         threading.Thread(target=self._note_stalls, daemon=True).start()
+
+    def jobs_on(self, host: Host) -> list[Job]:
+        return [job for job in self.jobs if host.name in job.hosts]
+
+    def hosts_of(self, job: Job) -> list[Host]:
+        """Those that have its crontab line in this round."""
+        return [host for host in self.hosts if host.name in job.hosts and (host, job) != self.silent]
 
     def begin(self, work: Callable[[], T]) -> Future[T]:
         return self._threads.submit(work)
@@ -78,42 +94,59 @@ class World(contextlib.ExitStack):
         """All at once."""
         return list(self._threads.map(work, items))
 
-    def call(self, host: Host, job: Job, plan: str = "quick", *, probe: bool = False) -> Call:
-        """`plan` is "quick", "slow", "fail" or "hold"."""
+    def call(
+        self, host: Host, job: Job, plan: str = "quick", *, probe: bool = False, crontab: Mapping[str, str] = {}
+    ) -> Call:
+        """`plan` is one that the files in `jobs/` know. `crontab` has variables that are set above the line."""
         number, forced = next(self._numbers), job.forced or (probe and bool(job.store or job.only_when_due))
         release = self._folder / "releases" / str(number)
         variables = {
-            "CAMPAIGN_LEDGER": str(self.ledger.path),
+            **crontab,
             "CAMPAIGN_CALL": str(number),
             "CAMPAIGN_PLAN": plan,
             "CAMPAIGN_CHILD": "1" if job.has_child and plan in ("slow", "hold") else "",
             "CAMPAIGN_RELEASE": str(release),
+            "CAMPAIGN_TASKS": " ".join(job.tasks),
         }
         facts = {"host": host.name, "job": job.name, "plan": plan, "forced": forced, "probe": probe}
-        self.ledger.note("call", call=number, clock=host.clock(), **facts)
-        process = host.start(crontab_line(job, forced=forced), variables, subprocess.DEVNULL)
-        call = Call(number, host, job, process, time.monotonic(), release)
-        self.calls.append(call)
+        with host.booted:
+            self.ledger.note("call", call=number, clock=host.clock.now(), **facts)
+            process = host.start(crontab_line(job, forced=forced), variables)
+            call = Call(number, host, job, process, time.monotonic(), release)
+            self.open_calls.add(call)
         threading.Thread(target=self._await_exit, args=[call], daemon=True).start()
         return call
 
     def wait_for_start(self, call: Call) -> bool:
         """False if its job is not running, as after a skip."""
-        wait_until(lambda: call.exited.is_set() or self.ledger.has_started(call.number))
+        wait_until(lambda: call.exited.is_set() or self.ledger.has("start", call.number))
         return not call.exited.is_set()
 
     def _await_exit(self, call: Call) -> None:
         self.ledger.note("exit", call=call.number, code=call.process.wait())
+        with call.host.booted:  # A fault that is killing the host must still find the call.
+            self.open_calls.discard(call)
         call.exited.set()
+        self.a_call_has_exited.set()
 
     def _channel_names(self) -> list[str]:
         names = {channel for job in self.jobs for channel in job.channels}
         return sorted(names | {"monitor" for job in self.jobs if job.monitored})
 
+    def _build_host(self, name: str, monitor_url: str) -> Host:
+        host = Host(name, self._folder / name, self._environment)
+        self.callback(host.close)
+        urls = {store: server.url for store, server in self.stores.items()}
+        urls |= {store: proxy.url(urls[store]) for (owner, store), proxy in self.proxies.items() if owner == name}
+        host.configure(self.jobs_on(host), urls, self.channels, monitor_url)
+        # The small disk goes with the namespace, and its log is what explains a violation.
+        self.callback(shutil.copytree, host.disk, host.folder / "last-disk")
+        return host
+
     def _build_monitor(self) -> tuple[Monitor, str]:
-        monitor = Monitor(self._folder / "monitor", self.channels["monitor"].command, self._environment)
+        monitor = Monitor(self._folder / "monitor", self.channels, self._environment)
         self.callback(monitor.kill)
-        relay = self.enter_context(Relay(monitor.port, monitor.clock, self.ledger))
+        relay = self.enter_context(Relay(monitor.port, monitor.clock.now, self.ledger))
         return monitor, f"http://{relay.address}/ping/{PING_KEY}/"
 
     def _note_stalls(self) -> None:

@@ -6,7 +6,7 @@ quick. Every excuse is a limit that the docs state, needs evidence in the ledger
 
 from pathlib import Path
 
-from campaign.checker import alerts, leftovers, monitor, outcomes, overlaps
+from campaign.checker import alerts, clocks, floods, leftovers, monitor, outcomes, overlaps, scheduler, tasks
 from campaign.checker.evidence import Evidence
 from campaign.checker.report import Report
 
@@ -14,7 +14,7 @@ from campaign.checker.report import Report
 def check(ledger: Path) -> Report:
     evidence = Evidence(ledger)
     report = Report(evidence)
-    for part in (overlaps, outcomes, alerts, monitor, leftovers):
+    for part in (overlaps, outcomes, tasks, alerts, floods, clocks, monitor, scheduler, leftovers):
         part.check(evidence, report)
     return report
 

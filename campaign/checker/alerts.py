@@ -12,7 +12,9 @@ from campaign.checker.report import SILENT, Report
 
 FLAPPING = "spell in a job that was reported as flapping"
 _RECOVERIES_BEFORE_FLAPPING = 3
-_BAD_FOR_THE_HISTORY = ("fill-disk", "lock-history", "freeze-supervisor", "freeze-run")
+_DEFAULT_GRACE = 300
+_LARGEST_SKEW = 9  # between a host's clock and the monitor's
+BAD_FOR_THE_HISTORY = ("fill-disk", "fill-disk-and-shm", "lock-history", "freeze-supervisor", "freeze-run")
 
 
 def check(evidence: Evidence, report: Report) -> None:
@@ -24,12 +26,20 @@ def check(evidence: Evidence, report: Report) -> None:
         if each.silent:
             _check_silence(each, each.silent[0], evidence.jobs[each.silent[1]], report)
         for alert in each.alerts:
-            if alert.channel != "monitor" and alert.sort != "recovery":
+            if alert.channel != "monitor" and alert.sort != "recovery" and not _is_monitors(each, alert):
                 report.checked["hosts' alerts that must have a cause"] += 1
-                if not _has_cause(evidence, each, alert):
+                if alert.clock_error and alert.sort in ("missed", "silence", "reminder"):
+                    report.excused["miss or reminder that was true by the host's wrong clock"] += 1
+                elif not _has_cause(evidence, each, alert):
                     report.violation(SILENT, f"An alert without a cause, in round {each.number}: {alert}.")
-                elif alert.sort == "notice":
+                elif alert.sort == "notice" and "timeout" not in alert.headline:
                     report.excused["notice from a healthy job that its records could not be written"] += 1
+
+
+def _is_monitors(during: Round, alert: Alert) -> bool:
+    """The monitor's own channel has the same alerts, and their causes are checked there."""
+    twins = (other for other in during.alerts if other.channel == "monitor" and other.raised == alert.raised)
+    return alert.channel == "shared" and (alert.links_to_monitor or any(other.job == alert.job for other in twins))
 
 
 def is_flapping(heard: Sequence[Alert], by: float) -> bool:
@@ -76,10 +86,18 @@ def _check_told(
         told = [alert for alert in heard if alert.sort in sorts]
         if any(_is_about(alert, runs, spell) for alert in told):
             continue
+        if channel == "shared" and _monitor_told(first, told):
+            continue
+        if channel == "shared":  # It heard from both sides, so only the host's own channel shows that it flaps.
+            heard = _heard(first.round, "command", first.host, first.job)
         if is_flapping(heard, ended) and (told or "failure" in sorts):
             report.excused[FLAPPING] += 1
         else:
             report.violation(SILENT, f"No alert of the {sorts[0]} reached the {channel} channel: {first}.")
+
+
+def _monitor_told(first: Record, told: Sequence[Alert]) -> bool:
+    return any(_is_monitors(first.round, alert) and alert.raised >= first.started - _LARGEST_SKEW for alert in told)
 
 
 def _is_about(alert: Alert, runs: Sequence[Record], spell: Sequence[Record]) -> bool:
@@ -93,15 +111,22 @@ def _check_order(evidence: Evidence, during: Round, report: Report) -> None:
     """A recovery that comes after newer trouble would take that alert back."""
     threads = defaultdict(list)
     for alert in during.alerts:
-        if alert.channel != "monitor" and alert.sort != "notice" and not alert.is_recalled:
+        if (
+            alert.channel in ("command", "webhook")
+            and alert.sort not in ("notice", "reminder")
+            and not alert.is_recalled
+        ):
             threads[alert.channel, alert.host, alert.job].append(alert)
-    for (_, host, _), heard in threads.items():
+    for (_, host, _), all_heard in threads.items():
+        if not all_heard[-1].raised:  # The channel refused the text that says when.
+            continue
+        heard = [alert for alert in all_heard if alert.raised]
         report.checked["rows of alerts that must end on the true word"] += 1
         newest = max(alert.raised for alert in heard)
         if not any(alert.raised == newest and alert.is_trouble == heard[-1].is_trouble for alert in heard):
             report.violation(SILENT, f"The last word in round {during.number} was out of date: {heard[-1]}.")
         for earlier, later in pairwise(heard):
-            if later.raised < earlier.raised and _history_may_have_suffered(evidence, during, host):
+            if later.raised < earlier.raised and history_may_have_suffered(evidence, during, host):
                 report.excused["alert overtaken while the history could not be used"] += 1
             elif later.raised < earlier.raised:
                 report.violation(SILENT, f"An alert was overtaken in round {during.number}: {later}.")
@@ -110,7 +135,8 @@ def _check_order(evidence: Evidence, during: Round, report: Report) -> None:
 def _check_silence(during: Round, host: str, job: Entry, report: Report) -> None:
     report.checked["spells of missing"] += 1
     for channel in job.channels:
-        if not any(alert.sort == "missed" for alert in _heard(during, channel, host, job)):
+        heard = [alert for alert in during.alerts if (alert.channel, alert.host) == (channel, host)]
+        if not any((alert.job, alert.sort) in ((job.name, "missed"), ("", "silence")) for alert in heard):
             where = f"{job.name} on {host}, round {during.number}"
             report.violation(SILENT, f"No alert of the missed slot reached the {channel} channel: {where}.")
 
@@ -122,22 +148,31 @@ def _heard(during: Round, channel: str, host: str, job: Entry) -> list[Alert]:
 def _has_cause(evidence: Evidence, during: Round, alert: Alert) -> bool:
     history = evidence.histories.get((alert.host, alert.job), [])
     named = [record for record in history if alert.run and record.id.startswith(alert.run)]
-    calls = [call for call in evidence.calls_of[alert.host, alert.job] if call.round is during]
+    calls = [call for call in evidence.calls_of[alert.host, alert.job.partition("/")[0]] if call.round is during]
     match alert.sort:
         case "failure":  # Whether the record is right is checked with the outcomes.
             return any(record.is_failure for record in named)
         case "hang":  # It names no run if the lock's holder is not on record.
             suspects = [call for record in named for call in evidence.calls_that_may_be(record)] if alert.run else calls
-            return any(call.hits or call.exited - call.called >= call.job.warn_after for call in suspects)
+            return any(
+                call.hits or call.exited - call.called >= (call.job.timeout or call.job.warn_after) for call in suspects
+            )
+        case "silence":  # Only the scheduler is ever gone, at the end of each round.
+            calls = (call for call in evidence.calls.values() if call.round is during and call.host == alert.host)
+            return all(call.job.every and call.exit_clock + _DEFAULT_GRACE <= alert.raised for call in calls)
+        case "missed" if calls and calls[0].job.every:  # Two of them would be one incident.
+            return sum(bool(job.every) for job in evidence.jobs.values()) == 1
         case "missed":
             recorded = (call for call in calls if not call.hits and (call.start or call.code))
             return not any(during.slot <= call.clock and call.exit_clock < alert.raised for call in recorded)
+        case "notice" if "timeout" in alert.headline:  # It came near that.
+            return any(call.exited - call.called >= 0.8 * call.job.timeout > 0 or call.tasks for call in calls)
         case "notice":
-            return _history_may_have_suffered(evidence, during, alert.host)
+            return history_may_have_suffered(evidence, during, alert.host)
     return False
 
 
-def _history_may_have_suffered(evidence: Evidence, during: Round, host: str) -> bool:
-    if any(fault.name in _BAD_FOR_THE_HISTORY and fault.host == host for fault in during.faults):
+def history_may_have_suffered(evidence: Evidence, during: Round, host: str) -> bool:
+    if any(fault.name in BAD_FOR_THE_HISTORY and fault.host == host for fault in during.faults):
         return True
     return any(evidence.stalled(call.called, call.exited) for call in evidence.calls.values() if call.round is during)

@@ -3,13 +3,15 @@
 import json
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace as Entry
 
 from campaign.checker.messages import Alert, epoch, read_message
 
 SKIPPED = 75
+_ROUND_BEGINS, _ROUND_ENDS = -60, 3000  # seconds from its slot
 
 
 @dataclass(eq=False)
@@ -22,6 +24,18 @@ class Round:
     faults: list[Entry] = field(default_factory=list)
     statuses: list[Entry] = field(default_factory=list)
     left_behind: list[dict] = field(default_factory=list)
+    bursts: list[Entry] = field(default_factory=list)
+    idle_jobs: list[list[str]] = field(default_factory=list)  # that the scheduler did not start, each time it should
+    scheduler_shift: float = 0  # of the container's clock, from the ledger's
+
+    def steps(self, host: str) -> list[Entry]:
+        """The faults that made this host's clock wrong, `by` so many seconds."""
+        return [fault for fault in self.faults if getattr(fault, "by", 0) and fault.host == host]
+
+    def clock_error(self, host: str, stamp: float) -> float | None:
+        """By how much the clock was wrong that gave this time. None if the host cannot have given it in this round."""
+        errors = (0, *(step.by for step in self.steps(host)))
+        return next((error for error in errors if _ROUND_BEGINS <= stamp - error - self.slot < _ROUND_ENDS), None)
 
 
 @dataclass(eq=False)
@@ -32,21 +46,29 @@ class Call:
     round: Round
     host: str
     job: Entry
+    plan: str
     forced: bool
     probe: bool
     called: float
-    clock: float  # the host's, when it was called
+    clock: float  # the host's, when it was called, had it been right
     exited: float = math.inf
     code: int | None = None
     start: Entry | None = None
     end: Entry | None = None
     last_line: int = 0
+    last_write: float = 0
     overdue_line: float = math.inf
     hits: set[tuple[str, str]] = field(default_factory=set)  # the part of the run, and "killed" or "frozen"
+    tasks: dict[str, Entry] = field(default_factory=dict)  # how each ended
 
     @property
     def exit_clock(self) -> float:
         return self.clock + self.exited - self.called
+
+    @property
+    def ended_clock(self) -> float:
+        """Its job can outlive it."""
+        return self.clock + max(self.exited, self.last_write) - self.called
 
     @property
     def job_succeeded(self) -> bool:
@@ -60,12 +82,13 @@ class Call:
 
 @dataclass(eq=False)
 class Record:
-    """A run as `cronward history` gives it."""
+    """A run as `cronward history` gives it, but with its start corrected for a wrong clock."""
 
     id: str
     outcome: str
     reason: str
     started: float
+    duration: float
     round: Round
     host: str
     job: Entry
@@ -106,6 +129,16 @@ class Evidence:
                 self._read_step(entry)
             else:
                 self._read_other(entry)
+        for each in self.rounds:
+            each.alerts = [_corrected(alert, each) for alert in each.alerts]
+
+    def steps_during(self, call: Call) -> list[Entry]:
+        since = call.called - 3 * bool(call.job.every)  # Such a call is known only from its job's start.
+        return [step for step in call.round.steps(call.host) if overlaps(step, since, call.exited)]
+
+    def moment_of(self, record: Record) -> float:
+        """When a run of the scheduler started, by the ledger's clock."""
+        return record.started - record.round.scheduler_shift
 
     def stalled(self, since: float, until: float) -> bool:
         return any(overlaps(stall, since, until) for stall in self.stalls)
@@ -114,16 +147,20 @@ class Evidence:
         """A job that never started has not written its run's id. Then only the time tells."""
         if record.id in self.by_run:
             return [self.by_run[record.id]]
-        calls = self.calls_of[record.host, record.job.name]
-        return [call for call in calls if not call.start and call.clock - 1 <= record.started <= call.exit_clock + 1]
+        dispatcher, _, task = record.job.name.partition("/")
+        calls = (call for call in self.calls_of[record.host, dispatcher] if bool(call.start) == bool(task))
+        return [call for call in calls if call.clock - 1 <= record.started <= call.ended_clock + 1]
 
     def _read_call(self, entry: Entry) -> None:
-        job = self.jobs[entry.job]
-        call = Call(entry.call, self.rounds[-1], entry.host, job, entry.forced, entry.probe, entry.at, entry.clock)
+        job, facts = self.jobs[entry.job], (entry.plan, entry.forced, entry.probe, entry.at, entry.clock)
+        call = Call(entry.call, self.rounds[-1], entry.host, job, *facts)
         self.calls[call.number] = call
         self.calls_of[call.host, job.name].append(call)
 
     def _read_step(self, entry: Entry) -> None:
+        if entry.kind == "start" and entry.job in self.jobs and self.jobs[entry.job].every:
+            clock = entry.at + self.rounds[-1].scheduler_shift
+            self._read_call(Entry(**vars(entry), plan="any", forced=False, probe=False, clock=clock))
         if not (call := self.calls.get(entry.call)):
             return  # of an earlier round than the one that is read
         if entry.kind == "exit":
@@ -132,24 +169,32 @@ class Evidence:
             call.overdue_line = entry.line
         else:
             self.writes.append((call, entry))
-            call.last_line = entry.line
+            call.last_line, call.last_write = entry.line, entry.at
+            if call.job.every:
+                call.exited = entry.at
             if entry.kind == "start":
                 call.start, self.by_run[entry.run] = entry, call
             elif entry.kind == "end":
                 call.end = entry
+            elif entry.kind == "task":
+                call.tasks[entry.task] = entry
 
     def _read_other(self, entry: Entry) -> None:
         match entry.kind:
             case "round":
                 self.rounds.append(Round(entry.number, entry.slot, entry.silent))
             case "message":
-                self.rounds[-1].alerts += read_message(entry.channel, entry.text)
-            case "ping":
-                self.rounds[-1].pings.append(entry)
-            case "fault":
-                self.rounds[-1].faults.append(entry)
-            case "status":
-                self.rounds[-1].statuses.append(entry)
+                alerts = read_message(entry.channel, entry.text)
+                self.rounds[-1].alerts += [replace(alert, arrived=entry.at) for alert in alerts]
+            case "scheduler":
+                self.rounds[-1].scheduler_shift = entry.clock - entry.at
+            case "resumed":
+                self.rounds[-1].idle_jobs.append(entry.idle)
+            case "burst" | "ping" | "fault" | "status":
+                now = self.rounds[-1]
+                {"burst": now.bursts, "ping": now.pings, "fault": now.faults, "status": now.statuses}[
+                    entry.kind
+                ].append(entry)
             case "settled":
                 self.rounds[-1].left_behind = entry.processes
             case "downtime":
@@ -158,13 +203,26 @@ class Evidence:
                 for call in filter(None, map(self.calls.get, entry.calls)):
                     call.hits.add((entry.part, entry.how))
             case "history":
-                self.histories[entry.host, entry.job] = [self._record(entry, run) for run in reversed(entry.runs)]
+                self.histories[entry.host, entry.job] = list(self._records(entry))
 
-    def _record(self, history: Entry, run: dict) -> Record:
-        started = epoch(run["started_at"])
-        during = max((r for r in self.rounds if r.slot - 60 <= started), key=lambda r: r.slot, default=self.rounds[0])
-        job = self.jobs[history.job]
-        return Record(run["id"], run["outcome"], run["reason"] or "", started, during, history.host, job)
+    def _records(self, history: Entry) -> Iterator[Record]:
+        """A time by a wrong clock can fit two rounds. Then the job's own note decides, or else the history's order."""
+        job = Entry(**vars(self.jobs[history.job.partition("/")[0]]) | {"name": history.job})
+        during = self.rounds[0]
+        for run in reversed(history.runs):
+            started, call = epoch(run["started_at"]), self.by_run.get(run["id"])
+            fitting = (
+                each for each in self.rounds[during.number :] if each.clock_error(history.host, started) is not None
+            )
+            during = call.round if call else next(fitting, during)
+            started -= during.clock_error(history.host, started) or 0
+            facts = (run["outcome"], run["reason"] or "", started, run["duration"] or 0)
+            yield Record(run["id"], *facts, during, history.host, job)
+
+
+def _corrected(alert: Alert, during: Round) -> Alert:
+    error = during.clock_error(alert.host, alert.raised) or 0
+    return replace(alert, raised=alert.raised - error, clock_error=error)
 
 
 def overlaps(span: Entry, since: float, until: float) -> bool:

@@ -2,18 +2,28 @@
 
 from campaign.checker.evidence import SKIPPED, Call, Evidence, Record, overlaps
 from campaign.checker.report import SILENT, Report
+from campaign.checker.scheduler import was_cut_off
+
+_DAY = 24 * 3600
 
 
 def check(evidence: Evidence, report: Report) -> None:
     records = [record for history in evidence.histories.values() for record in history]
+    records = [record for record in records if "/" not in record.job.name]  # Tasks have their own check.
     by_id = {record.id: record for record in records}
     failed_unstarted: set[Call] = set()
     for record in records:
         if record.is_failure:
             calls = evidence.calls_that_may_be(record)
             failed_unstarted.update(calls)
-            if not any(may_fail(evidence, call) for call in calls):
+            if "in the future" in record.reason and any(map(_clock_was_far_ahead, calls)):
+                report.excused["--only-when-due job that failed and said so, after its clock was over a day ahead"] += 1
+            elif not any(may_fail(evidence, call) for call in calls) and not (
+                record.job.every and was_cut_off(evidence, record)
+            ):
                 report.violation(SILENT, f"A healthy run is on record as failed: {record}.")
+            elif "restarted" in record.reason and not any(_was_rebooted(call) for call in calls):
+                report.violation(SILENT, f"A reboot is blamed that did not happen: {record}.")
         elif record.outcome == "success" and record.id not in evidence.by_run:
             report.violation(SILENT, f"A success is on record for a job that never started: {record}.")
 
@@ -32,11 +42,23 @@ def may_fail(evidence: Evidence, call: Call) -> bool:
     job = call.job
     if call.hits or (call.end and not call.end.ok) or 0 < job.timeout <= call.exited - call.called:
         return True
-    faults = (fault for fault in call.round.faults if getattr(fault, "store", None) == job.store)
+    if job.store and any(step.by > 0 for step in evidence.steps_during(call)):
+        return True  # It is ahead of its store.
+    faults = [fault for fault in call.round.faults if getattr(fault, "store", None) == job.store]
+    if call.start:  # A run that has its lease must survive a locked table.
+        faults = [fault for fault in faults if fault.name != "lock-table"]
     disturbed = any(
         getattr(fault, "host", call.host) == call.host and overlaps(fault, call.called, call.exited) for fault in faults
     )
     return bool(job.store) and (disturbed or evidence.stalled(call.called, call.exited))
+
+
+def _clock_was_far_ahead(call: Call) -> bool:
+    return any(step.by >= _DAY and step.since < call.exited for step in call.round.steps(call.host))
+
+
+def _was_rebooted(call: Call) -> bool:
+    return any(fault.name == "reboot" and fault.host == call.host for fault in call.round.faults)
 
 
 def _problem_of_started(call: Call, record: Record | None) -> str | None:
@@ -44,9 +66,12 @@ def _problem_of_started(call: Call, record: Record | None) -> str | None:
         return "A job ran, but is not in the history"
     if record.outcome == "skipped" or call.code == SKIPPED:
         return "A job ran, but counts as skipped"
-    if not call.job_succeeded and (record.outcome == "success" or call.code == 0):
+    # Where the job itself hides a failure, cronward exits with the job's own code.
+    hides_failure = call.plan == "die" or call.job.program == "shell"
+    if not call.job_succeeded and (record.outcome == "success" or (call.code == 0 and not hides_failure)):
         return "A job that did not succeed counts as a success"
-    if call.code is not None and call.code >= 0 and (call.code == 0) != (record.outcome == "success"):
+    is_hidden = hides_failure and call.code == 0
+    if call.code is not None and call.code >= 0 and (call.code == 0) != (record.outcome == "success") and not is_hidden:
         return f"The history says {record.outcome}, but the exit code does not"
     return None
 

@@ -9,7 +9,7 @@ from campaign.checker.evidence import Call, Entry, Evidence, overlaps
 from campaign.checker.messages import epoch
 from campaign.checker.report import TWICE, Report
 
-_OLDEST_SLOT = 300  # the default --catch-up
+OLDEST_SLOT = 300  # the default --catch-up
 
 
 def check(evidence: Evidence, report: Report) -> None:
@@ -17,7 +17,9 @@ def check(evidence: Evidence, report: Report) -> None:
     _check_each_host(evidence, report)
     _check_shared_locks(evidence, report)
     _check_fences([call for call in started if call.job.store], report)
-    _check_slots([call for call in started if call.job.store or call.job.only_when_due], report)
+    _check_slots(
+        evidence, [call for call in started if call.job.store or call.job.only_when_due or call.job.every], report
+    )
 
 
 def _check_each_host(evidence: Evidence, report: Report) -> None:
@@ -53,7 +55,7 @@ def _check_shared_locks(evidence: Evidence, report: Report) -> None:
 
 def _excuse(evidence: Evidence, call: Call, write: Entry) -> str | None:
     """The cases in docs/several-servers.md in which the fence is the only protection."""
-    if _data_was_lost(call, write.at):
+    if _data_was_lost(evidence, call, write.at):
         return "the store lost its data"
     if ("run", "frozen") in call.hits:
         return "the whole run was frozen"
@@ -62,8 +64,9 @@ def _excuse(evidence: Evidence, call: Call, write: Entry) -> str | None:
     return "the machine stalled" if evidence.stalled(call.called, write.at) else None
 
 
-def _data_was_lost(call: Call, until: float) -> bool:
-    flushes = (fault for fault in call.round.faults if fault.name == "flush-store" and fault.store == call.job.store)
+def _data_was_lost(evidence: Evidence, call: Call, until: float) -> bool:
+    faults = (fault for each in evidence.rounds for fault in each.faults)
+    flushes = (fault for fault in faults if fault.name == "flush-store" and fault.store == call.job.store)
     return any(overlaps(flush, call.called, until) for flush in flushes)
 
 
@@ -80,16 +83,19 @@ def _check_fences(started: list[Call], report: Report) -> None:
         earlier[call.job.name].append(call)
 
 
-def _check_slots(started: list[Call], report: Report) -> None:
+def _check_slots(evidence: Evidence, started: list[Call], report: Report) -> None:
     taken: dict[tuple[str, str, str], Call] = {}
     for call in (call for call in started if not call.forced):
         slot = call.start.slot
         report.checked["slots that must run once"] += 1
-        if not call.clock - _OLDEST_SLOT <= epoch(slot) <= call.clock + call.start.at - call.called + 1:
+        errors, started = [0, *(step.by for step in evidence.steps_during(call))], call.start.at - call.called
+        if not any(-OLDEST_SLOT <= epoch(slot) - error - call.clock <= started + 1 for error in errors):
             report.violation(TWICE, f"The slot {slot} does not fit the time of {call}.")
         key = call.job.name, "" if call.job.store else call.host, slot
-        if (first := taken.get(key)) and _data_was_lost(first, call.start.at):
+        if (first := taken.get(key)) and _data_was_lost(evidence, first, call.start.at):
             report.excused["slot run again with a higher fence: the store lost its data"] += 1
+        elif first and epoch(slot) > first.exit_clock + OLDEST_SLOT:
+            report.excused["slot run again, after a clock that was ahead had run it early"] += 1
         elif first:
             report.violation(TWICE, f"The slot {slot} ran twice: {first}, and {call}.")
         taken[key] = call

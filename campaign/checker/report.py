@@ -21,7 +21,8 @@ class Report:
     def text(self) -> str:
         evidence = self._evidence
         rounds = evidence.rounds
-        outcomes = Counter(record.outcome for history in evidence.histories.values() for record in history)
+        records = (record for history in evidence.histories.values() for record in history)
+        outcomes = Counter(f"{'tasks: ' * ('/' in record.job.name)}{record.outcome}" for record in records)
         faults = Counter(fault.name for each in rounds for fault in each.faults)
         alerts = Counter(f"{alert.channel}: {alert.sort}" for each in rounds for alert in each.alerts)
         lines = [
