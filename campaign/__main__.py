@@ -47,7 +47,7 @@ def parser() -> argparse.ArgumentParser:
     add = result.add_argument
     add("--seed", metavar="N", type=int, default=1, help="fixes the plan, though not the timing (default: 1)")
     add("--runs", metavar="N", type=_count, default=10_000, help="at least this many (default: 10000)")
-    add("--faults", metavar="N", type=_count, default=400, help="at least this many (default: 400)")
+    add("--faults", metavar="N", type=_count, default=300, help="at least this many (default: 300)")
     add("--minutes", metavar="N", type=_count, default=100_000, help="begin no round after this long")
     add("--jobs", metavar="A,B", type=_some_of(JOBS), default=JOBS, help=f"only these of: {_names(JOBS)}")
     add("--kinds", metavar="A,B", type=_some_of(FAULTS), default=FAULTS, help=f"only these of: {_names(FAULTS)}")

@@ -15,10 +15,10 @@ from campaign.checker import monitor_owes
 from campaign.faults.strike import Fault, Strike
 from campaign.hosts import Host
 from campaign.processes import PATIENCE, on_hosts, wait_until
-from campaign.world import Call, World
+from campaign.world import World
 
 MOST_RUNS_IN_A_ROUND = 1000
-MOST_FAULTS_IN_A_ROUND = 40
+MOST_FAULTS_IN_A_ROUND = 30
 _APART = 2 * 3600
 _BEFORE_SLOT = 12
 _PAST_EVERY_RETRY = 25 * 60
@@ -31,7 +31,6 @@ class Campaign:
     def __init__(self, world: World, seed: int, faults: Sequence[Fault]) -> None:
         self._world = world
         self._dice = random.Random(seed)
-        self._made = 0  # runs in this round
         self._called = [job for job in world.jobs if not job.every]  # Those for which the campaign plays cron.
         self._deck = self._deal([fault for fault in faults if any(map(fault.suits, world.jobs))])
 
@@ -45,7 +44,7 @@ class Campaign:
             slot = first_slot + (number - 1) * _APART
             self._world.rounds_behind = rounds + 3 - number
             self._open_round(number, slot)
-            self._storm(math.ceil(runs / rounds), math.ceil(faults / rounds))
+            self._storm(math.ceil(runs * number / rounds) if self._called else 0, math.ceil(faults / rounds))
             self._calm(slot)
             yield f"Round {number} of {rounds} is over."
             if time.monotonic() > until:
@@ -87,15 +86,16 @@ class Campaign:
                 world.monitor.start()
 
     def _storm(self, runs: int, faults: int) -> None:
+        """Until the campaign has had so many runs."""
         world, dice = self._world, self._dice
-        due = sorted((dice.uniform(0, 0.85 * runs) for _ in range(faults)), reverse=True)
-        strikes, self._made = [], 0 if self._called else runs
-        while self._made < runs or due:
-            if due and due[-1] <= self._made:
+        due = sorted((world.runs + dice.uniform(0, 0.7) * (runs - world.runs) for _ in range(faults)), reverse=True)
+        strikes = []
+        while world.runs < runs or due:
+            if due and (due[-1] <= world.runs or world.runs >= runs):
                 due.pop()
                 if fault := next(self._deck, None):
                     strikes.append(world.begin(partial(self._strike, fault, random.Random(dice.random()))))
-            elif dice.random() < 0.01:
+            elif dice.random() < 0.02:
                 strikes.append(world.begin(dice.choice(world.hosts).watch))
             else:
                 self._fire()
@@ -112,15 +112,8 @@ class Campaign:
         self._wait_for_room()
         failures = [] if job.steady or job.in_burst else ["fail", "fail", *_other_failures(job)]
         plans = ["quick"] * 90 + ["slow"] * 6 + failures
-        calls = [world.call(host, job, dice.choice(plans)) for host in hosts]
-        if job.tasks:  # Only a dispatcher that gets its lock has them.
-            world.begin(partial(self._count_tasks, calls))
-        self._made += 0 if job.only_when_due else len(hosts)  # A call that is not due is no run.
-
-    def _count_tasks(self, calls: Sequence[Call]) -> None:
-        for call in calls:
-            call.exited.wait()
-            self._made += len(call.job.tasks) * (call.process.returncode == 0)
+        for host in hosts:
+            world.call(host, job, dice.choice(plans))
 
     def _wait_for_room(self) -> None:
         until = time.monotonic() + PATIENCE

@@ -50,6 +50,7 @@ class World(contextlib.ExitStack):
         self.ledger = Ledger(folder / "ledger")
         self.open_calls: set[Call] = set()
         self.a_call_has_exited = threading.Event()
+        self.runs = 0  # that have ended, without those of the scheduler
         self.rounds_behind = 0  # how far the hosts' clocks are behind the stores'
         self.silent: tuple[Host, Job] | None = None  # whose crontab line is gone in this round
         self._folder = folder
@@ -126,6 +127,8 @@ class World(contextlib.ExitStack):
         self.ledger.note("exit", call=call.number, code=call.process.wait())
         with call.host.booted:  # A fault that is killing the host must still find the call.
             self.open_calls.discard(call)
+        if not call.job.only_when_due:  # A call that is not due is no run.
+            self.runs += 1 + len(call.job.tasks) * (call.process.returncode == 0)
         call.exited.set()
         self.a_call_has_exited.set()
 
@@ -140,7 +143,7 @@ class World(contextlib.ExitStack):
         urls |= {store: proxy.url(urls[store]) for (owner, store), proxy in self.proxies.items() if owner == name}
         host.configure(self.jobs_on(host), urls, self.channels, monitor_url)
         # The small disk goes with the namespace, and its log is what explains a violation.
-        self.callback(shutil.copytree, host.disk, host.folder / "last-disk")
+        self.callback(shutil.copytree, host.disk, host.folder / "last-disk", symlinks=True)
         return host
 
     def _build_monitor(self) -> tuple[Monitor, str]:
