@@ -164,6 +164,7 @@ def _has_cause(evidence: Evidence, during: Round, alert: Alert) -> bool:
             return sum(bool(job.every) for job in evidence.jobs.values()) == 1
         case "missed":
             recorded = (call for call in calls if not call.hits and (call.start or call.code))
+            recorded = (call for call in recorded if not evidence.steps_during(call))  # That was for another slot.
             return not any(during.slot <= call.clock and call.exit_clock < alert.raised for call in recorded)
         case "notice" if "timeout" in alert.headline:  # It came near that.
             return any(call.exited - call.called >= 0.8 * call.job.timeout > 0 or call.tasks for call in calls)
