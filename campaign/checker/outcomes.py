@@ -22,7 +22,7 @@ def check(evidence: Evidence, report: Report) -> None:
                 record.job.every and was_cut_off(evidence, record)
             ):
                 report.violation(SILENT, f"A healthy run is on record as failed: {record}.")
-            elif "restarted" in record.reason and not any(_was_rebooted(call) for call in calls):
+            elif "restarted" in record.reason and not any(map(_was_rebooted, calls)):
                 report.violation(SILENT, f"A reboot is blamed that did not happen: {record}.")
         elif record.outcome == "success" and record.id not in evidence.by_run:
             report.violation(SILENT, f"A success is on record for a job that never started: {record}.")
@@ -58,7 +58,7 @@ def _clock_was_far_ahead(call: Call) -> bool:
 
 
 def _was_rebooted(call: Call) -> bool:
-    return any(fault.name == "reboot" and fault.host == call.host for fault in call.round.faults)
+    return any(f.name == "reboot" and f.host == call.host and call.called < f.at for f in call.round.faults)
 
 
 def _problem_of_started(call: Call, record: Record | None) -> str | None:

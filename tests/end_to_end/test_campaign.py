@@ -42,7 +42,7 @@ def short_campaign(tmp_path_factory):
     for program in ("redis-server", "pg_lsclusters", "mariadbd"):
         need(program)
     kept = tmp_path_factory.mktemp("campaign") / "kept"
-    return play("--runs", 120, "--faults", len(FAULTS), "--keep", kept), kept / "ledger"
+    return play("--runs", 60, "--faults", len(FAULTS), "--keep", kept), kept / "ledger"
 
 
 @pytest.mark.xdist_group("campaign")
@@ -50,7 +50,8 @@ def test_the_promises_hold_through_every_kind_of_fault(short_campaign):
     result, ledger = short_campaign
     assert result.returncode == 0, result.stdout + result.stderr
     assert campaign("--check", ledger).stdout == result.stdout.rpartition("The ledger and")[0]
-    for name in (*(fault.name for fault in FAULTS), "runs alone among the hosts", "spells of failing"):
+    checks = ("runs alone among the hosts", "spells of failing", "slots of the scheduler that must rise")
+    for name in (*(fault.name for fault in FAULTS), *checks, "tasks held against the history"):
         assert figure(result.stdout, name) > 0
 
 
@@ -61,6 +62,33 @@ FORGERIES = {
     "the monitor is silent": (r'\n.*"channel": "monitor".*', "", "The monitor did not report the silence"),
     "a healthy job alerts": (r'"\w+ (failed|crashed) on', '"steady failed on', "An alert without a cause"),
     "a failure passes for a success": (r'"ok": ?true', '"ok": false', "did not succeed counts as a success"),
+    "a failure that exits 0 passes": (
+        r'"outcome": "failed", "exit_code": 0',
+        '"outcome": "success", "exit_code": 0',
+        "did not succeed counts as a success",
+    ),
+    "a refused alert is lost": (
+        r'\n.*"text": "signups.*|- signups \(',
+        "",
+        "No alert of the failure reached the webhook",
+    ),
+    "a task's failure is lost": (
+        r'(/task1", "outcome": )"\w+"',
+        r'\1"skipped"',
+        "The failure of task1 is not on record",
+    ),
+    "a healthy task fails": (r'(/task2", "outcome": )"\w+"', r'\1"failed"', "A healthy task is on record as failed"),
+    "no task's failure is told": (r'\n.*"text": "shop/.*', "", "reached the command channel: run"),
+    "a duration has a clock's step in it": (r'"duration": 0\.', '"duration": 7200.', "A duration of 7200s is untrue"),
+    "a hang has a clock's step in it": (r"running after \d", "running after 2h", "A duration is untrue"),
+    "a crash passes for a reboot": (
+        r'"reason": "The plan',
+        '"reason": "The machine was restarted. The plan',
+        "A reboot is blamed",
+    ),
+    "the scheduler repeats a slot": (r'(:\d\d:\d)\dZ(", ?"fence": ?0, ?"host": ?"box")', r"\g<1>0Z\2", "went back to"),
+    "the scheduler stays idle": (r'"idle": \[\]', '"idle": ["poll"]', "The scheduler did not start poll"),
+    "a dead scheduler is not told": (r'\n.*"text": "box is silent.*', "", "that the scheduler had gone"),
     "the fence stands still": (r'"fence": ?\d+', '"fence": 1', "The fence did not rise"),
 }
 

@@ -25,6 +25,14 @@ def test_job_first_seen_a_year_ahead_is_missed_but_not_at_once(cronward):
     assert alerts() == ["missed j"]
 
 
+def test_run_under_a_slow_clock_does_not_hide_the_one_before_it(cronward):
+    right = at("04:00")
+    for clock in (at("02:00"), right, at("02:01")):
+        cronward("run", "j", "--schedule", "0 * * * *", "--grace", "1", "--", "true", env=clock)
+    assert cronward("status", env=right).returncode == 0
+    assert cronward("status", env=at("05:00")).returncode == 1
+
+
 def test_job_goes_on_after_one_call_with_a_fast_clock(cronward):
     calls = {"03:00": "ran", "15:01": "ran", "03:02": 0, "03:05": "ran", "03:06": 0, "03:10": "ran"}
     assert {time: call(cronward, time) for time in calls} == calls

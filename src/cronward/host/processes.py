@@ -11,6 +11,7 @@ from cronward.core.run import Run
 
 STOP_REQUEST = signal.SIGRTMIN + 3  # what `cronward stop` sends to a supervisor
 _TIME_TO_DIE = 5.0
+_SMALLEST_STEP = 60.0  # of the wall clock. Less is drift.
 _HIDDEN = -1  # the start time of a process that /proc does not show
 
 
@@ -119,6 +120,11 @@ def now_for(run: Run) -> float:
     if run.waiting_uptime is None or not is_this_boot(run):
         return time.time()
     return run.waiting_since + uptime() - run.waiting_uptime
+
+
+def began_by_this_clock(run: Run) -> bool:
+    """Whether the wall clock is known to stand as it stood then, whatever it has done in between."""
+    return run.waiting_uptime is not None and is_this_boot(run) and abs(now_for(run) - time.time()) < _SMALLEST_STEP
 
 
 def all_processes() -> list[Process]:
