@@ -11,7 +11,7 @@ from cronward.core.run import Event, Run
 from cronward.core.schedule.slots import Timetable, jitter_wait
 from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
-from cronward.host.processes import now_for
+from cronward.host.processes import began_by_this_clock, now_for
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import OpenRuns
@@ -121,5 +121,10 @@ def _find_missed(
     last_called, expected_since = called_and_expected(records.recent, records.row.expected_since, now)
     expected_since = max(expected_since, last_pause.until if last_pause else 0)
     if (slot := timetable.missed_slot(now, lateness_of(job), expected_since, last_called)) is None:
+        return None, None
+    # The latest run may have had a slow clock, and an earlier one the slot.
+    earlier = (run for run in records.recent if run.started_at > last_called and not run.trial)
+    last_called = next((run.started_at for run in earlier if began_by_this_clock(run)), last_called)
+    if timetable.missed_slot(now, lateness_of(job), expected_since, last_called) is None:
         return None, None
     return missed(job.name, slot, job.settings.grace), timetable.first_missed_slot(expected_since, last_called)
