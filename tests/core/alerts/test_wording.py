@@ -78,6 +78,12 @@ def test_a_merge_says_how_the_job_stands_and_what_went_before():
     assert "A clash." in body
 
 
+def test_a_merge_tells_of_the_earlier_failure_even_without_its_text():
+    text = word(merge([FAILED, FAILED._replace(kind="recovered", reason="")]), NOW, UTC).without_job_text().text()
+    assert "2026-09-20 03:00:00 UTC failed" in text
+    assert "Upstream" not in text
+
+
 def test_merging_again_and_again_stays_small_and_loses_no_count():
     merged = FAILED._replace(reason="The first.")
     for number in range(1000):

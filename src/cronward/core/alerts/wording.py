@@ -38,7 +38,7 @@ class Message(NamedTuple):
     facts: str
     output: str = ""
     more: str = ""
-    bare_facts: str = ""  # what must be said even without any of the job's own text: the jobs of a digest
+    bare_facts: str = ""  # what must be said even without any of the job's own text: what a digest or a merge lists
 
     def body(self, limit: int = 1_000_000) -> str:
         """At most `limit` characters. The start of the output goes first, and then the last of the facts."""
@@ -73,7 +73,8 @@ def word(alert: Alert, now: float, zone: tzinfo) -> Message:
             f"\nIt recovered {FLAPPING_RECOVERIES} times within {window}, and is in trouble again. "
             f"Only reminders follow, until {window} passes with no failure."
         )
-    return Message(subject, title, "\n".join(lines + _merged(alert)), _output(alert), one_line(alert.more))
+    facts, bare_facts = "\n".join(lines + _merged(alert)), "\n".join(_merged(alert, with_causes=False)).lstrip()
+    return Message(subject, title, facts, _output(alert), one_line(alert.more), bare_facts)
 
 
 def digest(alerts: Sequence[Alert], now: float, zone: tzinfo) -> Message:
@@ -216,11 +217,11 @@ def _facts(alert: Alert, now: float, zone: tzinfo) -> list[tuple[str, str]]:
     ]
 
 
-def _merged(alert: Alert) -> list[str]:
+def _merged(alert: Alert, *, with_causes: bool = True) -> list[str]:
     if not alert.merged:
         return []
     lines = [
-        one_line(f"{stamp(at)} UTC {_WORDS[kind][0]}{_run(run_id)}. {reason}", 200)
+        one_line(f"{stamp(at)} UTC {_WORDS[kind][0]}{_run(run_id)}. {reason * with_causes}", 200)
         for at, kind, reason, run_id in alert.merged
     ]
     if alert.merged_count > len(lines):
