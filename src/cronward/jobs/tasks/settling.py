@@ -48,6 +48,11 @@ def time_outside_tasks(job: Job, run: Run) -> float | None:
         return None if since is None else uptime() - since
 
 
+def _is_full(folder: str) -> bool:
+    disk = os.statvfs(folder)
+    return bool(disk.f_blocks) and not disk.f_bavail  # One with no limit counts no blocks at all.
+
+
 class _Settling:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -77,6 +82,11 @@ class _Settling:
         if self._job.settings.trust_exit_code and not started_by_hand():
             board.unseen = "it has --trust-exit-code"
             self._retire(lambda _: True)  # Or one that was failing would withhold the job's heartbeat for good.
+        elif not notes and board.tasks and _is_full(self._job.state.path):
+            reason = f"The disk of {self._job.state.path} is full, so the tasks of {self._job.name} cannot be reported"
+            self._dispatcher.notice(
+                f"{reason}, and their failures go unheard. Free some space.", "tasks on a full disk"
+            )
         elif (notes and notes.unseen) or (not notes and board.declared_at):
             self._lose_sight(notes.unseen if notes else _NOTHING_REPORTED)
         elif notes:
