@@ -1,13 +1,20 @@
 """A hang alerts while it hangs."""
 
 import fcntl
+import os
 import signal
 import subprocess
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
-from cronward.core.times import HOUR, MINUTE
+from cronward.core.settings.layers import Layer
+from cronward.core.times import HOUR, MINUTE, NEVER
+from cronward.jobs.catalog import Catalog
+from cronward.records import outbox, runs
+from cronward.runner.process.watchdog import Watchdog
 from tests.support.clock import after
 from tests.support.system import wait_for
 
@@ -16,6 +23,22 @@ pytestmark = pytest.mark.usefixtures("run")
 
 def fire_again(cronward, holder, later):
     subprocess.run(holder.args, env=cronward.env | after(later), cwd=cronward.folder, check=True)
+
+
+@pytest.mark.parametrize(("script", "alerts"), [("exec sleep 60", 0), ("sleep 60; :", 1)], ids=["over", "running"])
+def test_a_run_that_the_guard_finds_no_record_of_hangs_only_while_its_job_runs(cronward, monkeypatch, script, alerts):
+    for name, value in cronward.env.items():
+        monkeypatch.setenv(name, value)
+    cronward("run", "sync", "--", "true")
+    job = Catalog(Layer(""), print).job("sync")
+    [ended] = job.history.read(lambda db: runs.newest(db, "sync", 1))
+    unknown = ended._replace(id="0" * 36, outcome="running", overdue_after=0.0, leader="")
+    locks = SimpleNamespace(kill_by=lambda: NEVER, next_check=lambda: NEVER)
+    with subprocess.Popen(["sh", "-c", script], start_new_session=True) as supervisor:
+        wait_for(lambda: len(psutil.Process(supervisor.pid).children()) == alerts)
+        Watchdog(job, unknown, locks, Mock(sign_every=lambda _: None), supervisor.pid).look()
+        os.killpg(supervisor.pid, signal.SIGKILL)
+    assert len(job.history.read(lambda db: outbox.waiting(db, "sync"))) == alerts
 
 
 def test_a_hang_alerts_with_its_output_whatever_alert_after_is(cronward, webhook):

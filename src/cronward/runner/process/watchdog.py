@@ -132,8 +132,13 @@ class Watchdog:
         from cronward.jobs.reporting.alerts import observe
 
         job, run = self._job, self._run
-        job.history.write(lambda db: None if runs.has_ended(db, run) else observe(db, job, event, run))
+        job.history.write(lambda db: None if self._has_ended(db) else observe(db, job, event, run))
         self._notifier.send_alerts()
+
+    def _has_ended(self, db: Connection) -> bool:
+        """The fallback that stands in for a busy history may know nothing of a run whose end is in the history."""
+        is_known = runs.by_id(db, self._job.name, self._run.id)
+        return runs.has_ended(db, self._run) if is_known else not self._processes()
 
     def _despite_trouble(self, step: Callable[[], None]) -> None:
         """Log an error and go on: the guard must stay alive for as long as the job runs."""
