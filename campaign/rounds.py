@@ -18,7 +18,7 @@ from campaign.processes import PATIENCE, on_hosts, wait_until
 from campaign.world import World
 
 MOST_RUNS_IN_A_ROUND = 1000
-MOST_FAULTS_IN_A_ROUND = 30
+MOST_FAULTS_IN_A_ROUND = 40
 _APART = 2 * 3600
 _BEFORE_SLOT = 12
 _PAST_EVERY_RETRY = 25 * 60
@@ -90,8 +90,8 @@ class Campaign:
         world, dice = self._world, self._dice
         due = sorted((world.runs + dice.uniform(0, 0.7) * (runs - world.runs) for _ in range(faults)), reverse=True)
         strikes = []
-        while world.runs < runs or due:
-            if due and (due[-1] <= world.runs or world.runs >= runs):
+        while (made := world.runs + len(world.open_calls)) < runs or due:
+            if due and min(due[-1], runs) <= made:
                 due.pop()
                 if fault := next(self._deck, None):
                     strikes.append(world.begin(partial(self._strike, fault, random.Random(dice.random()))))

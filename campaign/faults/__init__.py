@@ -51,7 +51,7 @@ FAULTS = (
     Fault("hide", 1, lambda job: job.program == "python" and job.timeout, jobs.hide),
     Fault("docker-exec", 1, lambda job: job.program == "docker", jobs.outlast_timeout_elsewhere),
     Fault("exit-0", 1, _php, jobs.exit_0),
-    Fault("task-fail", 1, lambda job: job.tasks, partial(jobs.follow_plan, "task-fail")),
+    Fault("task-fail", 1, lambda job: job.tasks, jobs.fail_in_task),
     Fault("task-hang", 1, lambda job: job.tasks, jobs.hang_in_task),
     Fault("hostile-variables", 1, _php, jobs.set_hostile_variables),
     Fault("delete-lock", 2, _runs_when_called, files.delete_lock_files),

@@ -2,8 +2,8 @@
 
 import time
 
-from campaign.catalog import GRACE, TASK_TIMEOUT
-from campaign.faults.strike import Strike
+from campaign.catalog import GRACE
+from campaign.faults.strike import Strike, in_use
 from campaign.processes import PATIENCE
 
 
@@ -48,14 +48,20 @@ def follow_plan(plan: str, strike: Strike) -> bool:
     return strike.world.ledger.has("end", call.number) and strike.landed()
 
 
+def fail_in_task(strike: Strike) -> bool:
+    with in_use[strike.host.disk]:  # On a full disk no task is seen.
+        return follow_plan("task-fail", strike)
+
+
 def exit_0(strike: Strike) -> bool:
     return follow_plan("die" if strike.job.program == "php" else "fail", strike)
 
 
 def hang_in_task(strike: Strike) -> bool:
-    call = strike.call("task-hang")
-    call.exited.wait(5 * TASK_TIMEOUT)
-    call.release.touch()
+    with in_use[strike.host.disk]:
+        call = strike.call("task-hang")
+        call.exited.wait(PATIENCE)
+        call.release.touch()
     return call.exited.wait(PATIENCE) and strike.world.ledger.has("end", call.number) and strike.landed()
 
 

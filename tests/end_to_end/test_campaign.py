@@ -42,7 +42,7 @@ def short_campaign(tmp_path_factory):
     for program in ("redis-server", "pg_lsclusters", "mariadbd"):
         need(program)
     kept = tmp_path_factory.mktemp("campaign") / "kept"
-    return play("--runs", 60, "--faults", len(FAULTS), "--keep", kept), kept / "ledger"
+    return play("--runs", 200, "--faults", len(FAULTS), "--keep", kept), kept / "ledger"
 
 
 @pytest.mark.xdist_group("campaign")
@@ -58,7 +58,11 @@ def test_the_promises_hold_through_every_kind_of_fault(short_campaign):
 # What to replace throughout a clean ledger, and what the checker must then say.
 FORGERIES = {
     "no hang is told": (r"\n.*([iI]s overdue|[iI]s flapping) on.*", "", "No alert of the hang reached"),
-    "no missed slot is told": (r'\n.*"webhook".*[mM]issed a run.*', "", "No alert of the missed slot reached"),
+    "no missed slot is told": (
+        r'\n.*"command", "text".*([mM]issed a run|web\d is silent).*',
+        "",
+        "No alert of the missed slot reached",
+    ),
     "the monitor is silent": (r'\n.*"channel": "monitor".*', "", "The monitor did not report the silence"),
     "a healthy job alerts": (r'"\w+ (failed|crashed) on', '"steady failed on', "An alert without a cause"),
     "a failure passes for a success": (r'"ok": ?true', '"ok": false', "did not succeed counts as a success"),
@@ -128,7 +132,7 @@ GUARDS = {
         "jobs/open_runs.py",
         "if Process.named(run.supervisor) or",
         "if True or",
-        "--jobs invoices --kinds kill-cronward --runs 1 --faults 1 --seed 3",
+        "--jobs invoices --kinds kill-cronward --runs 1 --faults 1",
         ["3. Nothing left over: VIOLATED", "A job is blocked", "A run stays running", "the job is left behind"],
     ),
 }
