@@ -1,6 +1,7 @@
-"""Reading a small file that a user has named."""
+"""Files on this machine: reading a small one, noticing a new one, and saying why one cannot be used."""
 
 import errno
+import fcntl
 import os
 from collections.abc import Callable
 
@@ -15,6 +16,21 @@ def read_small_file(path: str, opener: Callable[[str, int], int] | None = None) 
     if len(data) > LARGEST_FILE:
         raise OSError(errno.EFBIG, f"It is larger than the limit of {LARGEST_FILE >> 20} MiB")
     return data
+
+
+def signal_on_new_file(folder: str, number: int) -> int | None:
+    """Signal this process for each new file, until it closes the descriptor. None where that is not possible."""
+    try:
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return None
+    try:
+        fcntl.fcntl(fd, fcntl.F_SETSIG, number)
+        fcntl.fcntl(fd, fcntl.F_NOTIFY, fcntl.DN_CREATE | fcntl.DN_MULTISHOT)
+    except OSError:
+        os.close(fd)
+        return None
+    return fd
 
 
 def working_directory() -> str:

@@ -24,6 +24,11 @@ def test_a_hung_task_alerts_while_it_hangs_and_its_dispatcher_does_not(shop, cro
     assert shop.subjects() == ["shop/slow is overdue", "shop/slow recovered"]
 
 
+def test_a_first_task_that_comes_late_in_the_run_is_followed_too(shop, cronward):
+    shop(f"sleep 1.5; task slow '{HANGS}'", "--task-timeout", "0.5s")
+    assert cronward.last("shop/slow")["outcome"] == "timeout"
+
+
 def test_a_default_timeout_ends_each_task_alone(shop, cronward):
     shop.configure('timeout = "2s"\nkill-after = "0.5s"')
     result = shop(f"task deaf 'trap \"\" TERM; {HANGS}'; task next 'sleep 0.5'")

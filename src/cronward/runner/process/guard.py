@@ -104,6 +104,7 @@ class Guard:
             for number in self._signals.wait(watchdog.look()):
                 os.kill(pid, number)
                 os.kill(pid, signal.SIGCONT)
+        watchdog.close()
         return os.waitstatus_to_exitcode(child[1])
 
     def _clean_up_after(self, supervisor: Process | None, status: int) -> Ending:

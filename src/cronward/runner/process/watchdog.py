@@ -1,5 +1,6 @@
 """What the guard does while the job runs. None of it needs the supervisor, so a frozen one can hide nothing."""
 
+import os
 import signal
 from _sqlite3 import Connection
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from cronward.core.health import WORKER_IS_WELL_AFTER, hang, left_running, overdue_after_timeout
 from cronward.core.run import Event, Run, own_failure
 from cronward.core.times import NEVER, format_duration
+from cronward.host.files import signal_on_new_file
 from cronward.host.processes import Process, uptime
 from cronward.jobs.job import Job
 from cronward.records import runs
@@ -17,7 +19,7 @@ from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
-_LOOK_FOR_TASKS = 0.5
+_LOOK_FOR_TASKS = 0.5  # the first time, and again only where the kernel cannot report a new file
 _PREPARE_AFTER = 0.5  # A shorter run is unlikely to meet an upgrade.
 _AFTER_THE_TIMEOUT = 0.5  # The supervisor's clock starts a little later.
 
@@ -37,6 +39,7 @@ class Watchdog:
         is_worker = run.overdue_after == NEVER and not run.trial
         self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
         self._tasks_at = NEVER if job.settings.trust_exit_code else self._started + _LOOK_FOR_TASKS
+        self._watched_folder: int | None = None
         self._prepare_at = self._started + _PREPARE_AFTER
         self._sign_every = notifier.sign_every(run) or NEVER
         self._sign_at = self._started + self._sign_every
@@ -47,7 +50,7 @@ class Watchdog:
         if uptime() >= self._prepare_at:
             self._prepare_at = NEVER
             self._despite_trouble(self._prepare_for_upgrade)
-        if uptime() >= self._tasks_at:
+        if uptime() >= self._tasks_at or self._watched_folder is not None:
             self._despite_trouble(self._look_for_tasks)
         if uptime() >= self._kill_at:
             self._despite_trouble(self._allow_for_tasks)
@@ -71,6 +74,11 @@ class Watchdog:
         limits = (self._timeout_at, self._kill_at, self._overdue_at)
         return min(*limits, self._well_at, self._sign_at, self._tasks_at, self._prepare_at, lease_check)
 
+    def close(self) -> None:
+        if self._watched_folder is not None:
+            os.close(self._watched_folder)
+            self._watched_folder = None
+
     def _prepare_for_upgrade(self) -> None:
         """Load the alert policy and open the history, before a newer cronward replaces one or migrates the other."""
         import cronward.jobs.reporting.alerts  # noqa: F401
@@ -78,9 +86,13 @@ class Watchdog:
         self._job.history.read(lambda _: None)
 
     def _look_for_tasks(self) -> None:
-        self._tasks_at = uptime() + _LOOK_FOR_TASKS
+        """The first report of a task makes a file. SIGCHLD tells of that, since it does nothing but wake the guard."""
+        if self._watched_folder is None:
+            self._watched_folder = signal_on_new_file(self._job.state.job_dir(self._job.name), signal.SIGCHLD)
+        self._tasks_at = uptime() + _LOOK_FOR_TASKS if self._watched_folder is None else NEVER
         if self._job.has_tasks:
             self._tasks_at = NEVER
+            self.close()
             self._notifier.follow_tasks(self._run)
 
     def _allow_for_tasks(self) -> None:
