@@ -1,9 +1,11 @@
 """Trouble belongs to the task, and a task's name works wherever a job's does."""
 
 import json
+import struct
 
 import pytest
 
+from tests.support.clock import shifted
 from tests.support.receivers import Webhook
 from tests.support.schedulers import declare, line
 
@@ -138,3 +140,20 @@ def test_tasks_past_the_limit_share_one_name(shop):
     shop(declare(*hooks) + line("start", task="hook_119", occasional=True) + line("end", task="hook_119", exit_code=1))
     assert len(shop.states()) == 102
     assert shop.subjects() == ["shop/(other tasks) failed"]
+
+
+def test_a_clock_step_between_a_line_and_its_reading_is_in_no_duration(shop, cronward, webhook):
+    (cronward.folder / "step").write_bytes(bytes(8))
+    (cronward.folder / "a-day").write_bytes(struct.pack("q", 86_400))
+    script = 'begin t "\\"time\\": $(date +%s)"; dd if=a-day of=step conv=notrunc status=none; sleep 1; finish 0'
+    shop(script, env=shifted(0) | {"TEST_CLOCK_STEP_FILE": str(cronward.folder / "step")})
+    assert 0.5 < cronward.last("shop/t")["duration"] < 600
+    assert webhook.alerts == []
+
+
+def test_lines_that_are_read_again_after_a_kill_are_recorded_once(shop, cronward):
+    shop('task t true; cp "$CRONWARD_TASKS" lines')
+    (cronward.state / "jobs/shop/task-board").unlink()  # as if its reader had died before it could save that
+    (cronward.folder / "lines").replace(cronward.state / "jobs/shop/tasks")
+    shop("task t true")
+    assert [run["outcome"] for run in cronward.history("shop/t")] == ["success"] * 2

@@ -1,5 +1,6 @@
 """Reads a dispatcher's new lines, and records the starts, ends and skips of its tasks."""
 
+import os
 import zlib
 from functools import cached_property, partial
 from time import time
@@ -190,8 +191,9 @@ class Recorder:
         before, parent = board.tasks[name], self._parent(of or self.run.id) or self.run
         # A limit must not be shortened by a line whose clock is wrong.
         started_at = at if parent.started_at - 1 <= at <= now else now
-        run = self._new_run(name, self._new_id(), of, started_at)
-        run = self._unstored[run.id] = run._replace(slot=before.owed or run.slot)
+        run = self._new_run(name, self._new_id(of), of, started_at)
+        started = _uptime_at(started_at, parent)
+        run = self._unstored[run.id] = run._replace(slot=before.owed or run.slot, waiting_uptime=started)
         settings = self.dispatcher.task(name).settings
         line = line._replace(task=name, id=line.id or f"task {line.task}")
         task = OpenTask(
@@ -199,7 +201,7 @@ class Recorder:
             dispatcher_run=of,
             start=line,
             started_at=started_at,
-            started=uptime() - (now - started_at),
+            started=started,
             timeout=settings.timeout,
             pid_scope=parent.pid_scope,
             supervisor=parent.supervisor,
@@ -246,7 +248,7 @@ class Recorder:
         task = board.tasks[name] = expectations.skipped(before, line, at, is_running=bool(board.running(name)))
         if task.held != before.held:  # Only the first of a row is recorded: many tasks are skipped every minute.
             verdict = Verdict("skipped", None, expectations.SKIP_WORDS[task.held])
-            run = self._new_run(name, self._new_id(), of, time())
+            run = self._new_run(name, self._new_id(of), of, time())
             record_end(self.dispatcher.task(name), run, verdict, Output(), duration=0.0)
         if before.missed and not task.missed:
             self._excuse(name, f"Its dispatcher came to it again, and {expectations.SKIP_WORDS[task.held]}")
@@ -281,17 +283,32 @@ class Recorder:
             guard=parent.guard,
         )
 
-    def _new_id(self) -> str:
-        """A UUID whose first digits, which people type, differ from run to run."""
-        number = self.board.next_number()
-        return f"{zlib.crc32(f'{self.run.id} {number}'.encode()):08x}{self.run.id[8:-8]}{number % 2**32:08x}"
+    def _new_id(self, of: str) -> str:
+        """A UUID whose first digits, which people type, differ from run to run.
+
+        It is the same whoever reads the line, so one that is read again after a kill is not recorded twice.
+        """
+        number, parent = self.board.next_number(), of or self.run.id
+        return f"{zlib.crc32(f'{parent} {number}'.encode()):08x}{parent[8:-8]}{number % 2**32:08x}"
 
 
 def _duration(task: OpenTask, ended_at: float) -> float:
     """A line has only a wall time, but is read soon after it is written. So only that short wait is by the wall."""
     if task.pid_scope != pid_scope():
         return max(ended_at - task.started_at, 0.0)
-    return max(uptime() - (time() - ended_at) - task.started, 0.0)
+    age, waited = uptime() - task.started, time() - ended_at
+    if waited > age + 1:  # The clock has stepped forward since the line was written.
+        return min(max(ended_at - task.started_at, 0.0), age)
+    return max(age - waited, 0.0)
+
+
+def _uptime_at(written_at: float, parent: Run) -> float:
+    """A line cannot be older than its dispatcher's run. If it seems so, the clock has stepped forward since."""
+    by_the_wall = uptime() - (time() - written_at)
+    if not parent.supervisor or parent.pid_scope != pid_scope():
+        return by_the_wall
+    began = int(parent.supervisor.partition(":")[2]) / os.sysconf("SC_CLK_TCK")
+    return by_the_wall if by_the_wall >= began - 1 else min(began + written_at - parent.started_at, uptime())
 
 
 def may_be_alive(run: Run) -> bool:
