@@ -1,9 +1,14 @@
+import fcntl
 import json
+import os
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
 
+from cronward.host.libc import find_segment, remove_segment
+from cronward.records import fallback_segment
 from cronward.records.schema import FORMAT
 from tests.support.clock import shifted
 from tests.support.runs import in_private_mounts, note_alerts, sql
@@ -182,3 +187,12 @@ def test_a_history_from_a_newer_version_stops_no_job(cronward, version):
     result = in_private_mounts(cronward, "mount -t tmpfs none /dev/shm; cronward run j -- echo ran")
     assert (result.returncode, result.stdout) == (0, "ran\n")
     assert alerts()[:2] == ["failed j", "recovered j"]
+
+
+def test_last_place_for_records_is_waited_for_longer_than_its_holder_waits_for_the_history(tmp_path):
+    key, held = os.getpid(), os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX)
+    threading.Timer(5.5, os.close, [held]).start()
+    with fallback_segment.opened(str(tmp_path), key) as db:
+        remove_segment(find_segment(key))
+        assert db.execute("SELECT count(*) FROM runs").fetchone() == (0,)

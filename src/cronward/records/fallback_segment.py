@@ -19,12 +19,13 @@ from cronward.records.schema import migrate, tables
 _SIZE = 8 * 2**20  # Only the pages that are written take memory.
 _HEADER = 4  # the length of what follows
 _PATIENCE = 5.0
+_LAST_PATIENCE = 25.0  # A holder may itself be waiting for the history, and what is not written here is lost.
 
 
 @contextlib.contextmanager
 def opened(folder: str, key: int) -> Iterator[sqlite3.Connection]:
     """Changes are kept unless the block raises. Raises OSError if there is no such memory, or it is full."""
-    with _locked(folder):
+    with _locked(folder, _LAST_PATIENCE):
         if (segment := find_segment(key, _SIZE)) is None:
             raise OSError("no shared memory")
         with attach_segment(segment, _SIZE) as memory, contextlib.closing(_load(memory)) as db:
@@ -33,7 +34,7 @@ def opened(folder: str, key: int) -> Iterator[sqlite3.Connection]:
 
 
 def merge_segment(folder: str, key: int, history: sqlite3.Connection) -> None:
-    with _locked(folder):
+    with _locked(folder, _PATIENCE):
         if (segment := find_segment(key, _SIZE)) is None:
             return
         with attach_segment(segment, _SIZE) as memory, contextlib.closing(_load(memory)) as db, history:
@@ -69,8 +70,8 @@ def _pack(db: sqlite3.Connection) -> bytes:
 
 
 @contextlib.contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    fd, give_up_at = os.open(folder, os.O_RDONLY), time.monotonic() + _PATIENCE
+def _locked(folder: str, patience: float) -> Iterator[None]:
+    fd, give_up_at = os.open(folder, os.O_RDONLY), time.monotonic() + patience
     try:
         while True:
             try:
@@ -82,4 +83,5 @@ def _locked(folder: str) -> Iterator[None]:
                 time.sleep(0.01)
         yield
     finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)  # A child that was forked meanwhile must not keep it.
         os.close(fd)
