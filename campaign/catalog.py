@@ -43,7 +43,7 @@ JOBS = (
     Job("report", "api", 20, has_child=True),
     Job("dump", "shell", 20),
     Job("reindex", "docker", 8, timeout=3, warn_after=60),
-    Job("shop", "python", 60, tasks=tuple(f"task{number}" for number in range(1, 7)), warn_after=60),
+    Job("shop", "python", 60, tasks=tuple(f"task{number}" for number in range(1, 13)), warn_after=60),
     Job("signups", "php", 6, channels=("webhook",)),
     Job("backup", "php", 12, scheduled=True, monitored=True, channels=("command", "shared")),
     Job("digest", "python", 4, scheduled=True, only_when_due=True),

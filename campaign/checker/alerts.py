@@ -2,12 +2,13 @@
 each alert of trouble has a cause.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from campaign.checker.evidence import Entry, Evidence, Record, Round
-from campaign.checker.messages import Alert
+from campaign.checker.messages import Alert, epoch
 from campaign.checker.report import SILENT, Report
 
 FLAPPING = "spell in a job that was reported as flapping"
@@ -28,12 +29,18 @@ def check(evidence: Evidence, report: Report) -> None:
         for alert in each.alerts:
             if alert.channel != "monitor" and alert.sort != "recovery" and not _is_monitors(each, alert):
                 report.checked["hosts' alerts that must have a cause"] += 1
-                if alert.clock_error and alert.sort in ("missed", "silence", "reminder"):
+                if alert.sort in ("missed", "silence", "reminder") and _is_by_wrong_clock(each, alert):
                     report.excused["miss or reminder that was true by the host's wrong clock"] += 1
                 elif not _has_cause(evidence, each, alert):
                     report.violation(SILENT, f"An alert without a cause, in round {each.number}: {alert}.")
                 elif alert.sort == "notice" and "timeout" not in alert.headline:
                     report.excused["notice from a healthy job that its records could not be written"] += 1
+
+
+def _is_by_wrong_clock(during: Round, alert: Alert) -> bool:
+    """The clock may have come right between finding a miss and raising it."""
+    slot = re.search(r"No run started for (\S+ \S+) UTC", alert.headline)
+    return bool(alert.clock_error or (slot and (during.clock_error(alert.host, epoch(slot[1])) or 0) > 0))
 
 
 def _is_monitors(during: Round, alert: Alert) -> bool:
@@ -152,8 +159,8 @@ def _has_cause(evidence: Evidence, during: Round, alert: Alert) -> bool:
     match alert.sort:
         case "failure":  # Whether the record is right is checked with the outcomes.
             return any(record.is_failure for record in named)
-        case "hang":  # It names no run if the lock's holder is not on record.
-            suspects = [call for record in named for call in evidence.calls_that_may_be(record)] if alert.run else calls
+        case "hang":  # The lock's holder need not be on record.
+            suspects = [call for record in named for call in evidence.calls_that_may_be(record)] if named else calls
             return any(
                 call.hits or call.exited - call.called >= (call.job.timeout or call.job.warn_after) for call in suspects
             )

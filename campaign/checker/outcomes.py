@@ -16,8 +16,10 @@ def check(evidence: Evidence, report: Report) -> None:
         if record.is_failure:
             calls = evidence.calls_that_may_be(record)
             failed_unstarted.update(calls)
-            if "in the future" in record.reason and any(map(_clock_was_far_ahead, calls)):
-                report.excused["--only-when-due job that failed and said so, after its clock was over a day ahead"] += 1
+            if "in the future" in record.reason and any(_clock_was_far_off(evidence, call) for call in calls):
+                report.excused[
+                    "--only-when-due job that failed and said so, its clock having been a day ahead or gone back"
+                ] += 1
             elif not any(may_fail(evidence, call) for call in calls) and not (
                 record.job.every and was_cut_off(evidence, record)
             ):
@@ -53,8 +55,9 @@ def may_fail(evidence: Evidence, call: Call) -> bool:
     return bool(job.store) and (disturbed or evidence.stalled(call.called, call.exited))
 
 
-def _clock_was_far_ahead(call: Call) -> bool:
-    return any(step.by >= _DAY and step.since < call.exited for step in call.round.steps(call.host))
+def _clock_was_far_off(evidence: Evidence, call: Call) -> bool:
+    was_ahead = any(step.by >= _DAY and step.since < call.exited for step in call.round.steps(call.host))
+    return was_ahead or any(step.by < 0 for step in evidence.steps_during(call))
 
 
 def _was_rebooted(call: Call) -> bool:
