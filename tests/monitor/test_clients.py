@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.clock import shifted
+from tests.support.clock import after
 from tests.support.system import need, wait_for
 
 
@@ -116,7 +116,7 @@ def test_a_worker_is_up_while_cron_finds_it_running_and_missed_when_that_stops(m
     [check] = wait_for(lambda: [check for check in monitor.checks() if check["name"] == job])
     for ahead, status in ((0, "new"), (700, "up")):
         monitor.age(check, 240)
-        cronward("run", job, *options, "--", "true", env=shifted(ahead))
+        cronward("run", job, *options, "--", "true", env=after(ahead))
         assert (monitor.check(check)["status"], monitor.raised(check)) == (status, [])
     monitor.age(check, 1200)
     [alert] = monitor.wait_for_alerts(check, 1)
@@ -131,7 +131,7 @@ def test_skips_for_another_programs_lock_alert_only_once_status_does(monitor, cr
             cronward("run", job, *options, "--", "true")
             check = check_of(monitor, job)
             monitor.age(check, 240)
-        cronward("run", job, *options, "--", "true", env=shifted(3700))
+        cronward("run", job, *options, "--", "true", env=after(3700))
     assert monitor.raised(check) == []
     monitor.age(check, 180)
     [alert] = monitor.wait_for_alerts(check, 1)

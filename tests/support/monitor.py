@@ -187,10 +187,12 @@ def add_checks(location, count, **fields):
     Returns the UUIDs. A monitor that is running notices their deadlines within a few seconds.
     """
 
+    now = time.time()  # One time for all, so that checks with the same settings fall due together.
+
     def add(connection):
         uuids = []
         for first in range(0, count, 5000):
-            rows = [_row(number, fields) for number in range(first, min(first + 5000, count))]
+            rows = [_row(number, fields, now) for number in range(first, min(first + 5000, count))]
             connection.execute(insert(schema.checks), rows)
             uuids += [row["uuid"] for row in rows]
         tagged = select(schema.checks.c.id, schema.checks.c.tags).where(
@@ -205,8 +207,8 @@ def add_checks(location, count, **fields):
         return database.write_now(add)
 
 
-def _row(number, fields):
+def _row(number, fields, now):
     given = {"name": f"job-{number:06}", "slug": f"job-{number:06}", "period": 86400.0}
     given |= {name: value(number) if callable(value) else value for name, value in fields.items()}
-    check = new_check(given, time.time())
+    check = new_check(given, now)
     return {field.name: getattr(check, field.name) for field in dataclasses.fields(check) if field.name != "id"}

@@ -114,7 +114,7 @@ def test_a_new_role_keeps_the_limit_to_tags_and_a_token_is_good_for_its_own_acco
         for altered in (token, f"0.{token}"):
             with Reader(monitor, cookies={"cronward_session": altered}) as reader:
                 assert reader.get("/").status_code == 303
-        assert Users(database).change("acme-viewer", "admin", None)[2:] == ("admin", ("acme", "acme-shop"))
+        assert Users(database).change("acme-viewer", "admin", None)[2:4] == ("admin", ("acme", "acme-shop"))
         assert viewer.get("/").status_code == 303
 
 
