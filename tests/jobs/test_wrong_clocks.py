@@ -38,6 +38,12 @@ def test_job_goes_on_after_one_call_with_a_fast_clock(cronward):
     assert {time: call(cronward, time) for time in calls} == calls
 
 
+def test_slot_is_not_repeated_after_one_call_with_a_slow_clock(cronward):
+    line, right = ("run", "j", "--schedule", "0 * * * *", "--only-when-due", "--", "echo", "ran"), at("04:00")
+    clocks = (at("01:30"), right, at("02:00"), right)
+    assert [cronward(*line, env=clock).stdout for clock in clocks] == ["", "ran\n", "ran\n", ""]
+
+
 def test_job_goes_on_after_a_first_call_with_a_fast_clock(cronward):
     assert [call(cronward, time) for time in ("15:00", "03:05", "03:06")] == ["ran", "ran", 0]
 

@@ -8,6 +8,7 @@ from cronward.core.errors import CronwardError
 from cronward.core.health import CLOCK_SLACK
 from cronward.core.times import DAY, MINUTE, stamp
 from cronward.host.files import explain_os_error
+from cronward.host.processes import began_by_this_clock
 from cronward.host.users import host_name, started_by_scheduler
 from cronward.jobs.job import Job
 from cronward.records import runs
@@ -74,7 +75,15 @@ class DueSlot:
             mark.set_first_seen(first_seen := self._now)
         if last_run > self._now + CLOCK_SLACK and self._scheduled is not None:
             last_run = self._scheduled if self._history_has(self._scheduled, mark) else 0
-        return is_due(self._scheduled, first_seen, last_run)
+        return is_due(self._scheduled, first_seen, last_run) and not self._has_run_by_this_clock()
+
+    def _has_run_by_this_clock(self) -> bool:
+        """A run under a slow clock sets the mark back, behind slots that have run."""
+        recent = self._job.history.read(lambda db: runs.newest(db, self._job.name, runs.RECENT))
+        return any(
+            run.slot == self._scheduled and run.attempts and not run.trial and began_by_this_clock(run)
+            for run in recent
+        )
 
     def _history_has(self, slot: float, mark: SlotMark) -> bool:
         """A mark in the future does not tell whether a slot has run. Raises if the job would stay silent for long."""
