@@ -19,7 +19,11 @@ def _check_task(
     evidence: Evidence, task: str, calls: Sequence[Call], records: Sequence[Record], report: Report
 ) -> None:
     blamed = {record: evidence.calls_that_may_be(record) for record in records if record.is_failure}
+    # A later run finds the task of a killed dispatcher, and the record has the time at which it did.
+    cut_off = any(call.hits and not call.tasks.get(task) for call in calls)
     for record, suspects in blamed.items():
+        if cut_off and record.outcome == "crashed":
+            continue
         if not any(call.hits or _disk_was_full(call) or _has_failed(call.tasks.get(task)) for call in suspects):
             report.violation(SILENT, f"A healthy task is on record as failed: {record}.")
     certain = possible = 0
