@@ -40,8 +40,14 @@ def send_ping(ping: PingRequest, timeout: float) -> Receipt:
 
 def ask(question: PingRequest, timeout: float) -> str | None:
     """The start of the monitor's answer, or None if it gave none."""
-    delivery = _Delivery(question, timeout, wants_answer=True)
-    return delivery.answer if _deliver(delivery, timeout).arrived else None
+    receipt, answer = send_for_answer(question, timeout)
+    return answer if receipt.arrived else None
+
+
+def send_for_answer(ping: PingRequest, timeout: float) -> tuple[Receipt, str]:
+    """It is tried once. The text is the start of the monitor's answer."""
+    delivery = _Delivery(ping, timeout, wants_answer=True)
+    return _deliver(delivery, timeout), delivery.answer
 
 
 def _deliver(delivery: "_Delivery", timeout: float) -> Receipt:

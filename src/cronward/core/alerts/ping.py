@@ -5,6 +5,7 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Mapping
+from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
@@ -35,6 +36,14 @@ _KEY_LENGTH = 22  # of a ping key that Healthchecks makes
 _LAST_TIME = 253_402_214_400  # the last day that every zone can write as a date
 
 
+class Retirement(Enum):
+    """How our monitor answers `retirement_ping`."""
+
+    DONE = "OK retired"
+    SHARED = "OK shared"  # Another host, user or job reports to the check.
+    HELD = "OK held"  # An operator's pause stays in force.
+
+
 class Details(NamedTuple):
     """What a ping says about its job. None is "not said"; `limit` may be NEVER."""
 
@@ -58,6 +67,7 @@ class Details(NamedTuple):
     told: str | None = None  # What its host's channels last heard of it: see `core.alerts.heard`.
     user: str | None = None
     sign_every: float | None = None  # A worker's promise: the next sign of life comes within this time.
+    retire: bool | None = None  # On a pause: the job is gone for good.
     options: Mapping[str, Any] = {}  # Those of MONITOR_OPTIONS that the job sets, by name.
 
 
@@ -125,6 +135,13 @@ def event_ping(check: str, event: str, details: Details, until: float | None = N
     """Tell the monitor that a job was registered, paused or resumed. Healthchecks only logs such a ping."""
     details = details._replace(event=event, until=None if until == NEVER else until)
     return PingRequest(_url(check, "log", "", details), f"cronward: {event}".encode())
+
+
+def retirement_ping(check: str, details: Details) -> PingRequest:
+    """It makes no check. A monitor of version 0.1.0 takes it for a pause, and Healthchecks only logs it."""
+    sender = Details(host=details.host, user=details.user, job=details.job, by=details.by)
+    url = _url(check, "log", "", sender._replace(event="pause", retire=True), create=False)
+    return PingRequest(url, b"cronward: retire")
 
 
 def skip_ping(check: str, event: str, details: Details, reason: str) -> PingRequest:
@@ -273,6 +290,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "user": lambda text: _text(text)[:255],
     "sign_every": lambda text: _number(text, LONGEST_DURATION),
     "shared": _switch,
+    "retire": _switch,
     **{name: partial(check_option, option) for name, option in MONITOR_OPTIONS.items()},
     "event": lambda text: EVENTS[EVENTS.index(text)],
     "until": lambda text: _number(text, _LAST_TIME),

@@ -83,10 +83,6 @@ def forget_task(task: Job) -> None:
 
 
 def forget_tasks_of(dispatcher: Job) -> None:
-    if dispatcher.has_tasks and dispatcher.settings.monitor:
-        from cronward.jobs.tasks.pings import NewsSender
-
-        NewsSender(dispatcher).delete_checks()
     for row in dispatcher.history.read(partial(job_rows.tasks_of, dispatcher=dispatcher.name)):
         _erase(dispatcher, row.job)
 

@@ -42,6 +42,8 @@ def state(check: Check, now: float) -> str:
 
 
 def pause_effect(check: Check) -> str:
+    if check.is_retired:
+        return "No run is expected. Its next ping brings it back."
     if check.paused_by == "job":
         return "Silence from this job alerts nobody."
     if check.muted or check.manual_resume:

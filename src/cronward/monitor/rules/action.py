@@ -12,7 +12,7 @@ _FIELD_NAMES = {"tz": "time zone", "methods": "allowed methods"}
 class Action(NamedTuple):
     at: float
     who: str  # A user's name, or words such as "the API from 10.0.0.7".
-    verb: str  # created, edited, paused, resumed or deleted
+    verb: str  # created, edited, paused, retired, resumed or deleted
     detail: str = ""
     by_host: bool = False
 

@@ -11,6 +11,7 @@ RANKS = {"down": 0, "new": 1, "up": 2, "paused": 3}
 OUTCOME_CODES = {"success": "s", "failed": "f", "hung": "h", "missed": "m", "unknown": "u"}
 _PAUSE_REASONS = {
     "job": "The job was paused with cronward pause{by}, so no run is expected.",
+    "retirement": "The job was retired{by}, so no run is expected. Its next ping brings the check back.",
     "operator": "Its check was paused on the monitor{by}, so nobody is told if it stops.",
 }
 
@@ -72,7 +73,7 @@ class Check:
     status: str = "new"  # A key of RANKS.
     trouble: str | None = None  # failed, hung or missed. It outlasts a pause, after which the check is down.
     reason: str = ""  # Of its trouble.
-    paused_by: str | None = None  # job or operator
+    paused_by: str | None = None  # A key of _PAUSE_REASONS.
     paused_until: float | None = None
     n_pings: int = 0
     last_ping: float | None = None  # The last success or failure.
@@ -121,6 +122,15 @@ class Check:
     def is_task(self) -> bool:
         """Its dispatcher then says when a run is missed."""
         return "/" in self.job
+
+    @property
+    def is_retired(self) -> bool:
+        return self.paused_by == "retirement"
+
+    @property
+    def is_held_by_operator(self) -> bool:
+        """Whether it has a pause that no ping changes."""
+        return self.paused_by == "operator" and (self.manual_resume or self.muted)
 
     @property
     def why(self) -> str:

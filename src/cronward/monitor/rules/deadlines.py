@@ -91,9 +91,10 @@ def policy(check: Check) -> Policy:
 def reminded_at(check: Check) -> float:
     if check.status != "paused":
         return next_tick(AlertState.from_json(check.alert_state), policy(check)) if check.alert_state else NEVER
-    if check.paused_until is not None:
+    recalled_at = AlertState.from_json(check.alert_state).recalled_at
+    if check.paused_until is not None or (check.is_retired and recalled_at is not None):
         return NEVER
-    return max(check.counted_from, AlertState.from_json(check.alert_state).recalled_at or 0.0) + PAUSE_RECALL
+    return max(check.counted_from, recalled_at or 0.0) + PAUSE_RECALL
 
 
 def refresh(check: Check) -> None:

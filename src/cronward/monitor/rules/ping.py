@@ -46,16 +46,20 @@ class Ping(NamedTuple):
     def is_from_cronward(self) -> bool:
         return self.details.limit is not None or self.details.host is not None
 
+    @property
+    def asks_to_retire(self) -> bool:
+        return self.kind == "log" and self.details.event == "pause" and bool(self.details.retire)
+
 
 def first_settings(ping: Ping) -> dict[str, object]:
     """The settings of the check that this ping creates."""
     slug = ping.address.slug
     if not ping.is_from_cronward:
         return {"name": slug, "slug": slug}
-    name = name_in(slug)
-    if "/" in (ping.details.job or ""):
-        name = one_line(ping.details.job or "", LONGEST_TEXT["name"])
-    return {"name": name, "slug": slug, "grace": Settings.grace.default}
+    first = {"name": name_in(slug), "slug": slug, "grace": Settings.grace.default}
+    if "/" in (task := ping.details.job or ""):
+        first |= {"name": one_line(task, LONGEST_TEXT["name"]), "job": task}
+    return first
 
 
 def keywords(check: Check) -> list[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from cronward.core.alerts.ping import SIGN_OF_LIFE, SKIPS, TASK_EVENTS, Details
+from cronward.core.alerts.ping import SIGN_OF_LIFE, SKIPS, TASK_EVENTS, Details, Retirement
 from cronward.core.alerts.wording import OUTPUT_LIMIT
 from cronward.core.run import Event
 from cronward.core.schedule.arithmetic import REBOOT
@@ -10,7 +10,7 @@ from cronward.core.text import one_line
 from cronward.core.times import MINUTE, NEVER
 from cronward.monitor.errors import InvalidSetting
 from cronward.monitor.limits import MOST_OPEN_RUNS, SHORTEST_PERIOD
-from cronward.monitor.rules import counting, deadlines, naming, pauses, settings, workers
+from cronward.monitor.rules import counting, deadlines, naming, pauses, retiring, settings, workers
 from cronward.monitor.rules.action import Action, edited_fields, pause_length
 from cronward.monitor.rules.audience import with_tags_of_job
 from cronward.monitor.rules.change import Change
@@ -37,7 +37,11 @@ def receive(change: Change, ping: Ping) -> PingResult | None:
     check = change.check
     if check.wake_at is not None and ping.at >= check.wake_at:
         pass_time(change, ping.at)  # A late ping must not erase the miss.
+    if ping.asks_to_retire:
+        return _retire(change, ping)
     check.heard_at = ping.at
+    if check.is_retired:
+        _resume(change, ping)
     if ping.kind == "log" and ping.details.event == SIGN_OF_LIFE and ping.rid:
         return _sign_of_life(change, ping)
     check.n_pings += 1
@@ -72,6 +76,20 @@ def _apply(change: Change, ping: Ping, kind: str) -> PingResult:
     else:
         entry = _end(change, ping, kind)
     return entry
+
+
+def _retire(change: Change, ping: Ping) -> PingResult | None:
+    if retiring.judge_retirement(change.check, ping.details) is not Retirement.DONE:
+        return None  # If it were kept, its sender would count as one of the check's hosts.
+    change.check.n_pings += 1
+    retiring.retire(change, ping.at, _sender(ping))
+    deadlines.refresh(change.check)
+    return PingResult("log")
+
+
+def _resume(change: Change, ping: Ping) -> None:
+    pauses.resume(change, ping.at)
+    change.actions.append(Action(ping.at, _sender(ping), "resumed", by_host=True))
 
 
 def _sign_of_life(change: Change, ping: Ping) -> PingResult | None:
@@ -116,6 +134,8 @@ def _adopt_settings(change: Change, ping: Ping) -> None:
     news = {field: value for field, value in said.items() if getattr(check, field) != value}
     if ping.is_from_cronward:
         news |= naming.news_of(check, ping.details)
+    if ping.address.key and "/" in news.get("job", "") and not check.is_task:
+        del news["job"]  # A ping key can delete a task's check, so it must not make a task of any other.
     if news.get("schedule") == REBOOT and check.period_known:  # The job also has a timed line, whose schedule stays.
         news = _without_timetable(news)
     try:
@@ -158,13 +178,11 @@ def _settings_in(details: Details) -> dict[str, Any]:
 
 def _apply_pause_event(change: Change, ping: Ping) -> None:
     check, details = change.check, ping.details
-    held_by_operator = check.paused_by == "operator" and (check.manual_resume or check.muted)
-    if details.event == "pause" and not (details.shared or check.shared or held_by_operator):
+    if details.event == "pause" and not (details.shared or check.shared or check.is_held_by_operator):
         pauses.pause(change, ping.at, "job", details.until, who=_sender(ping))
         change.actions.append(Action(ping.at, _sender(ping), "paused", pause_length(details.until), by_host=True))
     elif details.event == "resume" and check.paused_by == "job":
-        pauses.resume(change, ping.at)
-        change.actions.append(Action(ping.at, _sender(ping), "resumed", by_host=True))
+        _resume(change, ping)
 
 
 def _start(change: Change, ping: Ping) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select
 
+from cronward.core.alerts.ping import Retirement
 from cronward.monitor import keys
 from cronward.monitor.errors import TooManyChecks
 from cronward.monitor.limits import PINGS_KEPT
@@ -14,6 +15,7 @@ from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
 from cronward.monitor.rules.ping import Ping, PingAddress, first_settings
 from cronward.monitor.rules.receiving import PingResult, receive
+from cronward.monitor.rules.retiring import judge_retirement
 from cronward.monitor.storage import credentials, silent_hosts
 from cronward.monitor.storage.bulk import insert_rows
 from cronward.monitor.storage.check_transaction import LOCKING, CheckTransaction
@@ -32,6 +34,9 @@ _PRUNE = delete(pings).where(pings.c.check_id == bindparam("check"), pings.c.n <
 class PingReply(Enum):
     STORED = (200, "OK")
     CREATED = (201, "Created")
+    RETIRED = (200, Retirement.DONE.value)
+    LEFT_SHARED = (200, Retirement.SHARED.value)
+    LEFT_HELD = (200, Retirement.HELD.value)
     TOO_MANY = (403, "too many checks")
     NOT_FOUND = (404, "not found")
     AMBIGUOUS = (409, "ambiguous slug")
@@ -52,8 +57,11 @@ def record(transaction: CheckTransaction, batch: Sequence[Ping]) -> list[PingRep
             reply = _find_or_create(transaction, ping, found[ping.address])
         if reply in (PingReply.STORED, PingReply.CREATED):
             [change] = found[ping.address]
-            if entry := receive(change, _with_sharing(transaction.connection, change.check, ping)):
+            marked = _with_sharing(transaction.connection, change.check, ping)
+            if entry := receive(change, marked):
                 rows.append(_row(change.check, ping, entry))
+            if ping.asks_to_retire:
+                reply = PingReply((200, judge_retirement(change.check, marked.details).value))
             hosts.add(ping.details.host or change.check.host)
         replies.append(reply)
     if named := hosts - {""}:

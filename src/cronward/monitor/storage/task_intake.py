@@ -27,4 +27,4 @@ def record_batch(
         check = transaction.load_one(own.uuid).check
         check.runs = [run._replace(timed_from=now) if run.rid in waiting else run for run in check.runs]
         deadlines.refresh(check)
-    return next((reply for reply in replies if reply not in (PingReply.STORED, PingReply.CREATED)), PingReply.STORED)
+    return next((reply for reply in replies if reply.value[0] >= 400), PingReply.STORED)
