@@ -4,6 +4,8 @@ import os
 import sys
 from typing import NoReturn
 
+from cronward.host.processes import given_variables
+
 
 def python_command() -> list[str]:
     """This interpreter, ignoring the same variables as this process, so that both find the same modules."""
@@ -13,8 +15,6 @@ def python_command() -> list[str]:
 
 def restart_in_utf8() -> NoReturn:
     """Python fixes its encoding as it starts. Arguments and variables come from /proc, so that no byte changes."""
-    with open("/proc/self/cmdline", "rb") as arguments, open("/proc/self/environ", "rb") as variables:
+    with open("/proc/self/cmdline", "rb") as arguments:
         words = arguments.read().split(b"\0")[:-1][1 - len(sys.orig_argv) :]
-        pairs = [entry.partition(b"=") for entry in variables.read().split(b"\0")]
-    given = {name: value for name, equals, value in pairs if name and equals}
-    os.execve(sys.executable, [os.fsencode(sys.executable), b"-Xutf8", *words], given)
+    os.execve(sys.executable, [os.fsencode(sys.executable), b"-Xutf8", *words], given_variables())

@@ -108,6 +108,13 @@ def pid_scope() -> str:
     return f"{boot} {os.readlink('/proc/self/ns/pid')}"
 
 
+def given_variables() -> dict[bytes, bytes]:
+    """This process's environment as it was given. `os.environ` differs: Python adds LC_CTYPE if there is no locale."""
+    with open("/proc/self/environ", "rb") as file:
+        pairs = (entry.partition(b"=") for entry in file.read().split(b"\0"))
+    return {name: value for name, equals, value in pairs if name and equals}
+
+
 def is_this_boot(run: Run) -> bool:
     return run.pid_scope.split()[:1] == pid_scope().split()[:1]
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from cronward.core.errors import CronwardError
 from cronward.core.settings.options import Settings
 from cronward.host.files import explain_os_error, read_small_file
+from cronward.host.processes import given_variables
 
 _PHP_INI = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "php")
 # A job that is started by another job must not take these for its own.
@@ -13,10 +14,7 @@ _OF_ONE_RUN = ("CRONWARD_CRON", "CRONWARD_FENCE", "CRONWARD_TASKS")
 
 
 def given_environment() -> dict[str, str]:
-    """The environment as cron gave it. `os.environ` differs: Python adds LC_CTYPE when there is no locale."""
-    with open("/proc/self/environ", "rb") as file:
-        pairs = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
-    return {name: value for name, equals, value in pairs if name and equals}
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in given_variables().items()}
 
 
 def job_environment(settings: Settings, given: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
