@@ -6,7 +6,8 @@ from tests.support.clock import library
 from tests.support.system import need
 
 _CLIENT = """#!/bin/sh
-# Stands in for docker or kubectl. It marks its start, and ends when the file work.done appears.
+# Stands in for docker, kubectl or ssh. It marks its start, and ends when the file work.done appears.
+{trap}
 echo $$ > client.pid
 until [ -e work.done ]; do sleep 0.05; done
 """
@@ -19,10 +20,10 @@ SMALL_DISK_AND_NO_SHM = "mkdir state; mount -t tmpfs -o size=1m,mode=700 none st
 ANOTHER_BOOT = "cat /proc/sys/kernel/random/uuid > boot_id.$$; mount --bind boot_id.$$ /proc/sys/kernel/random/boot_id"
 
 
-def exec_client(folder, name="docker"):
-    """The path of a script that looks like a container's client in the list of processes, and talks to nothing."""
+def remote_client(folder, name="docker", on_term=None):
+    """The path of a script that looks like a remote client in the list of processes, and talks to nothing."""
     path = folder / name
-    path.write_text(_CLIENT)
+    path.write_text(_CLIENT.format(trap=f"trap '{on_term}' TERM" if on_term else ""))
     path.chmod(0o755)
     return path
 

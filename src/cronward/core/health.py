@@ -70,13 +70,6 @@ def hang(run: Run, now: float) -> Event | None:
     return None
 
 
-def left_running(job: str, client: str, timeout: float) -> str:
-    return (
-        f"Timed out after {format_duration(timeout)}, but {client} is left running and keeps the lock: ending it would"
-        f" not end its work in the container. End the work there, or only the client with: cronward stop {quote(job)}"
-    )
-
-
 def called_and_expected(recent: list[Run], expected_since: float, now: float) -> tuple[float, float]:
     """When the job was last called, and since when it is expected. Times that a fast clock has left do not count."""
     starts = (run.started_at for run in recent if not run.trial)

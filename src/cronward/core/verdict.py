@@ -69,6 +69,10 @@ def interrupted(number: int) -> Verdict:
 STOPPED = Verdict("interrupted", 128 + signal.SIGTERM, "Stopped with cronward stop.", cause="stopped")
 
 
+def with_warning(verdict: Verdict, warning: str) -> Verdict:
+    return verdict._replace(reason=f"{verdict.reason} {warning}") if warning else verdict
+
+
 def signal_name(number: int) -> str:
     return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
 

@@ -1,8 +1,8 @@
 """Acts on runs whose cronward has died: records their crash, and ends what is left of them."""
 
 from cronward.core.run import Run, Verdict
-from cronward.host.exec_clients import exec_clients
 from cronward.host.processes import end_processes, uptime
+from cronward.host.remote_clients import warning_for
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import KILLED, OpenRuns, Orphans, find_open_runs
 from cronward.jobs.record_end import record_end
@@ -11,14 +11,16 @@ from cronward.records.ending_mark import read_ending
 from cronward.records.live_output import read_live
 
 
-def record_crashes(job: Job, *, end_orphans: bool = False, even_exec_clients: bool = False) -> OpenRuns:
+def record_crashes(job: Job, *, end_orphans: bool = False, even_remote_clients: bool = False) -> OpenRuns:
     """Returns the runs that are still open, and those that have now been recorded as crashed."""
     found = find_open_runs(job)
     for run in list(found.orphaned) if end_orphans else []:
-        if (even_exec_clients or not exec_clients(Orphans(run).find())) and _end_orphans(job, run):
+        warning = warning_for(Orphans(run).find())
+        if (even_remote_clients or not warning) and _end_orphans(job, run):
             found.alive.remove(run)
             found.orphaned.remove(run)
-            found.crashed.append((run, f"{KILLED} The job was still running, unsupervised, and has been ended."))
+            evidence = f"{KILLED} The job was still running, unsupervised, and has been ended. {warning}"
+            found.crashed.append((run, evidence.rstrip()))
     for run, evidence in found.crashed:
         record_crash(job, run, evidence)
     return found

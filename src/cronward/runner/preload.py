@@ -17,7 +17,7 @@ _FOR_EVERY_JOB = (
     "cronward.core.output.reason",
     "cronward.core.php.endings",
     "cronward.core.php.source",
-    "cronward.host.exec_clients",
+    "cronward.host.remote_clients",
     "cronward.jobs.reporting.alerts",
     "cronward.jobs.reporting.limits",
     "cronward.records.ending_mark",

@@ -6,7 +6,7 @@ import signal
 import sqlite3
 
 from cronward.host.processes import Process
-from tests.support.machines import exec_client
+from tests.support.machines import remote_client
 from tests.support.schedulers import declare, line
 from tests.support.system import wait_for
 
@@ -40,15 +40,22 @@ def test_a_default_timeout_ends_each_task_alone(shop, cronward):
     assert shop.subjects() == ["shop/deaf timed out"]
 
 
-def test_a_timeout_leaves_a_tasks_exec_client_running_and_stop_ends_it(shop, cronward, webhook):
+def test_a_timeout_leaves_a_tasks_remote_client_running_and_stop_ends_it(shop, cronward, webhook):
     shop.configure('timeout = "1s"\nkill-after = "0.2s"\nwarn-after = "3s"')
-    run = shop.start(f"task remote '{exec_client(cronward.folder)} exec app work'")
+    run = shop.start(f"task remote '{remote_client(cronward.folder)} exec app work'")
     pid = cronward.pid_in("client.pid")
     webhook.wait()
     assert (shop.subjects(), bool(Process.find(pid))) == (["shop/remote is overdue"], True)
-    assert cronward("stop", "shop/remote").returncode == 0
+    stop = cronward("stop", "shop/remote")
+    assert (stop.returncode, "its work may continue in the container" in stop.stdout) == (0, True)
     assert not Process.find(pid)
     run.wait(30)
+
+
+def test_a_task_whose_container_obeys_sigterm_has_timed_out(shop, cronward):
+    shop.configure('timeout = "1s"')
+    shop(f"task remote '{remote_client(cronward.folder, on_term='exit 0')} run app'")
+    assert shop.subjects() == ["shop/remote timed out"]
 
 
 def test_a_default_timeout_still_ends_a_dispatcher_that_hangs_by_itself(shop):

@@ -1,4 +1,4 @@
-"""Hidden processes, containers' clients, sandboxes, twin machines, old locales, and no room to write."""
+"""Hidden processes, sandboxes, twin machines, old locales, and no room to write."""
 
 import json
 import os
@@ -35,35 +35,6 @@ def test_hidden_setuid_job_is_ended_or_keeps_its_lock(cronward, command, seen):
     """
     assert in_private_mounts(cronward, script, "--pid", "--fork", "--kill-child").stdout.split() == ["124"]
     assert json.loads((cronward.folder / "runs").read_text())[0]["outcome"] == seen
-
-
-@pytest.mark.parametrize("ended_by", ["its work", "stop"])
-def test_timeout_alerts_and_leaves_an_exec_client_running(cronward, ended_by):
-    alerts, client = note_alerts(cronward), machines.exec_client(cronward.folder)
-    line = ("run", "j", *QUICK, "--shell", f"{client} compose -f a.yml exec app work | cat; exec sleep 60")
-    guard = cronward.start(*line)
-    pid = cronward.pid_in("client.pid")
-    wait_for(lambda: alerts() == ["hang j"])
-    assert cronward(*line).returncode == 0
-    assert (cronward.last("j")["outcome"], alive(pid)) == ("skipped", True)
-    assert "Timed out after 1s, but docker exec is left running" in cronward.status("j")["reason"]
-    if ended_by == "stop":
-        assert cronward("stop", "j").returncode == 0
-    else:
-        (cronward.folder / "work.done").touch()
-    assert (guard.wait(30), alive(pid), alerts()) == (124, False, ["hang j"])
-    assert cronward("run", "j", "--", "echo", "ran").stdout == "ran\n"
-
-
-def test_only_stop_ends_the_exec_client_of_a_killed_cronward(cronward):
-    line = ("run", "j", "--", machines.exec_client(cronward.folder, "kubectl"), "exec", "app")
-    guard = cronward.start(*line)
-    pid = cronward.pid_in("client.pid")
-    kill_cronward(guard)
-    cronward(*line, timeout=20)
-    assert (cronward.last("j")["outcome"], alive(pid)) == ("skipped", True)
-    cronward("stop", "j")
-    assert not alive(pid)
 
 
 def test_job_runs_and_is_ended_where_the_subreaper_call_is_refused(cronward):

@@ -3,7 +3,7 @@
 from cronward.cli.arguments import Parser
 from cronward.cli.terminal import open_catalog, warn
 from cronward.jobs.crash_recovery import crash_reason
-from cronward.jobs.stop import stop_job
+from cronward.jobs.stop import more_about, stop_job
 
 
 def parser() -> Parser:
@@ -24,7 +24,7 @@ def main(argv: list[str]) -> int:
     for run, evidence in found.crashed:
         print(crash_reason(run, evidence))
     for run in found.alive:
-        print(f"Stopped run {run.short_id} of {job.name}.")
+        print(f"Stopped run {run.short_id} of {job.name}. {more_about(job, run)}".rstrip())
     if not (found.alive or found.crashed):
         warn(f"{job.name} is not running.")
         return 1

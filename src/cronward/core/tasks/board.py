@@ -58,6 +58,8 @@ class OpenTask(NamedTuple):
     processes: Sequence[str] = ()  # the identities of those that have been seen
     ending: Literal["", "timeout", "stop"] = ""
     ending_since: float | None = None  # when they got SIGTERM
+    asked: Sequence[str] = ()  # the remote clients that have had SIGTERM to pass on, while the rest were spared
+    warning: str = ""  # that a remote client was ended, and its work may go on
     is_recorded: bool = False
     followed_by: str = ""  # a later run of the dispatcher, if the follower of its own has died
 

@@ -8,7 +8,7 @@ from cronward.core.tasks.board import OpenTask, RunNotes
 from cronward.core.tasks.protocol import EndLine
 from cronward.core.text import sentence
 from cronward.core.times import format_duration
-from cronward.core.verdict import STOPPED, Attempt, Printed, judge
+from cronward.core.verdict import STOPPED, Attempt, Printed, judge, with_warning
 
 VANISHED = Verdict("crashed", None, "Its processes are gone, and no end was reported, as after kill -9.")
 ABANDONED = Verdict("crashed", None, "Its dispatcher is gone, and no end was reported.")
@@ -37,12 +37,14 @@ def without_output(verdict: Verdict) -> Verdict:
 
 def ended_by_us(task: OpenTask) -> Verdict | None:
     """Once cronward has signalled a task, whatever its scheduler reports is only the consequence."""
-    if task.ending_since is None:
+    if task.ending_since is None and not task.asked:
         return None
     if task.ending == "stop":
-        return STOPPED
+        return with_warning(STOPPED, task.warning)
     reason = f"Timed out after {format_duration(task.timeout or 0)}, the limit set by its timeout."
-    return Verdict("timeout", 124, reason + " It ran inside its dispatcher, which was ended." * task.start.in_process)
+    if task.start.in_process and task.ending_since is not None:
+        reason += " It ran inside its dispatcher, which was ended."
+    return with_warning(Verdict("timeout", 124, reason), task.warning)
 
 
 def cut_off(task: OpenTask, dispatcher: Verdict) -> Verdict:

@@ -4,8 +4,8 @@ import os
 import signal
 
 from cronward.core.tasks.board import Board, OpenTask
-from cronward.host.exec_clients import exec_clients
 from cronward.host.processes import Process, all_processes, pid_scope, uptime, with_descendants
+from cronward.host.remote_clients import ask_to_end, remote_clients, warning_for
 
 TIME_TO_CLEAN_UP = 20.0  # for a spared process, after the others have had SIGKILL
 
@@ -37,8 +37,11 @@ def press(task: OpenTask, board: Board, kill_after: float) -> OpenTask:
     if task.start.in_process:  # The dispatcher's background tasks have limits of their own.
         theirs = {process for each in board.running() if each.start.background for process in processes_of(each)}
         found = [process for process in found if process not in theirs]
-    if task.ending == "timeout" and task.ending_since is None and exec_clients(found):
-        return task._replace(processes=[each.identity for each in found])  # It is left running, and alerts as a hang.
+    if task.ending_since is None:
+        if task.ending == "timeout" and (clients := remote_clients(found)):  # It is left running, and alerts as a hang.
+            asked = [*task.asked, *ask_to_end(clients, task.asked)]
+            return task._replace(processes=[each.identity for each in found], asked=asked)
+        task = task._replace(warning=warning_for(found))
     for process in found:
         is_spared = bool(task.start.spare) and task.start.spare in process.command_line
         if task.ending_since is None:

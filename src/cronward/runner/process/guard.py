@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from cronward.core.output.excerpt import Output
 from cronward.core.run import OWN_FAILURE, Ending, Run, Verdict, own_failure
-from cronward.core.verdict import signal_name
+from cronward.core.verdict import signal_name, with_warning
 from cronward.host.libc import adopt_orphans
 from cronward.host.processes import Process, uptime
 from cronward.jobs.enclosing_run import mark_as_supervisor
@@ -27,7 +27,7 @@ from cronward.runner.process.launch import Launch
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.signals import Signals
 from cronward.runner.process.supervisor import Supervisor
-from cronward.runner.process.tree import JobTree, end_tree, say_once_that_orphans_escape
+from cronward.runner.process.tree import JobTree, end_tree, say_once_that_orphans_escape, warning_before_end
 from cronward.runner.process.watchdog import Watchdog
 from cronward.runner.run_locks import RunLocks
 
@@ -112,10 +112,12 @@ class Guard:
         job, born = self._job, supervisor.started if supervisor else 0
         run = next(iter(job.history.read(lambda db: runs.by_id(db, job.name, self._run.id))), self._run)
         tree = JobTree(run, os.getpid(), adopts_orphans=self._adopts_orphans, not_before=born)
+        # Under a shared lock the kernel has already killed the command, which may have been the client.
+        warning = warning_before_end(tree.find(), job.settings.argv if self._locks.shared else ())
         end_tree(job, tree.find, self._locks, job.settings.kill_after)
         cause = f"was killed by {signal_name(-status)}" if status < 0 else "ended unexpectedly"
         verdict = Verdict("crashed", None, f"cronward's supervisor {cause}, so the job was ended.")
-        return self._finish(run, verdict, read_live(job.state, job.name, run.id))
+        return self._finish(run, with_warning(verdict, warning), read_live(job.state, job.name, run.id))
 
     def _finish(self, run: Run, verdict: Verdict, output: Output) -> Ending:
         duration = uptime() - self._started

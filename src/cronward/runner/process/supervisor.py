@@ -12,7 +12,7 @@ from cronward.core.output.excerpt import Output
 from cronward.core.run import OWN_FAILURE, Run, Verdict
 from cronward.core.text import plural, sentence
 from cronward.core.times import NEVER, format_duration
-from cronward.core.verdict import Attempt, interrupted, judge
+from cronward.core.verdict import Attempt, interrupted, judge, with_warning
 from cronward.host.processes import Process, identity_of, uptime
 from cronward.host.threads import Background
 from cronward.host.users import started_by_scheduler
@@ -23,7 +23,7 @@ from cronward.runner.process.launch import Launch, Leader, is_php
 from cronward.runner.process.loop import Loop
 from cronward.runner.process.relay import Relay, make_relays
 from cronward.runner.process.signals import Signals
-from cronward.runner.process.tree import JobTree, end_tree
+from cronward.runner.process.tree import JobTree, end_tree, warning_before_end
 from cronward.runner.run_locks import RunLocks
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class Supervisor:
         self._relays: list[Relay] = []  # of the latest attempt
         self._still_open: list[Relay] = []
         self._probes: list[Probe] = []  # of all attempts
+        self._warning = ""  # that a remote client was ended, and its work may go on
 
     def supervise(self) -> Verdict:
         settings, stdin = self._job.settings, None
@@ -79,10 +80,12 @@ class Supervisor:
             relay.hand_over()
         for probe in self._probes:
             probe.close()
-        return verdict
+        return with_warning(verdict, self._warning)
 
     def end_job(self) -> None:
         """Returns only when no process of the job is left."""
+        if self._loop.cut_short and not self._warning:
+            self._warning = warning_before_end(self._tree().find())
         while True:
             end_tree(self._job, self._tree().find, self._locks, self._kill_after())
             self._loop.reap()
@@ -182,16 +185,18 @@ class Supervisor:
             fate = "Ending them." if policy == "kill" else "They are left alive; --leftovers wait or kill changes that."
             self._job.log.warning("leftovers", f"The job left {_describe(left)} running. {fate}")
         if loop.may_outlast:
-            self._wait_for_exec_clients()
+            self._wait_for_remote_clients()
         if loop.cut_short or policy == "kill":
             self.end_job()
 
-    def _wait_for_exec_clients(self) -> None:
+    def _wait_for_remote_clients(self) -> None:
         """The rest of the job lives as long, since a client's output may pass through it. The guard alerts."""
-        from cronward.host.exec_clients import exec_clients
+        from cronward.host.remote_clients import ask_to_end, remote_clients
 
-        while client := next(iter(exec_clients(self._tree().find())), None):
-            if not self._loop.outlast(partial(_is_gone, client)):
+        asked: list[str] = []
+        while clients := remote_clients(self._tree().find()):
+            asked += ask_to_end(clients, asked)
+            if not self._loop.outlast(partial(_is_any_gone, list(clients))):
                 return
 
     def _await(self, tasks: list[Background]) -> None:
@@ -233,8 +238,8 @@ class Supervisor:
         return "" if stdin.can_repeat() else "its input came from a pipe, and cannot be given again"
 
 
-def _is_gone(process: Process) -> bool:
-    return not Process.named(process.identity)
+def _is_any_gone(processes: list[Process]) -> bool:
+    return not all(Process.named(process.identity) for process in processes)
 
 
 def _describe(processes: list[Process]) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cronward.core.run import Run
 from cronward.host.processes import Process, all_processes, end_processes, hidden_children, uptime, with_descendants
@@ -45,6 +45,15 @@ def say_once_that_orphans_escape(job: Job) -> None:
     with contextlib.suppress(OSError):
         os.close(os.open(f"{job.state.path}/no-subreaper", os.O_CREAT | os.O_EXCL, 0o600))
         job.log.error("no_subreaper", _NO_SUBREAPER)
+
+
+def warning_before_end(processes: list[Process], killed: Sequence[str] = ()) -> str:
+    """What to say of remote clients among these. An upgrade in place must not keep the job from being ended."""
+    try:
+        from cronward.host.remote_clients import warning_for
+    except ImportError:
+        return ""
+    return warning_for(processes, killed)
 
 
 def end_tree(job: Job, find: Callable[[], list[Process]], locks: RunLocks, kill_after: float) -> None:

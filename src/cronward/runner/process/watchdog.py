@@ -5,7 +5,7 @@ import signal
 from _sqlite3 import Connection
 from collections.abc import Callable
 
-from cronward.core.health import WORKER_IS_WELL_AFTER, hang, left_running, overdue_after_timeout
+from cronward.core.health import WORKER_IS_WELL_AFTER, hang, overdue_after_timeout
 from cronward.core.run import Event, Run, own_failure
 from cronward.core.times import NEVER, format_duration
 from cronward.host.files import signal_on_new_file
@@ -14,7 +14,7 @@ from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.runner.notifier import Notifier
 from cronward.runner.probes import counted_for_timeout, own_time
-from cronward.runner.process.tree import JobTree
+from cronward.runner.process.tree import JobTree, warning_before_end
 from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
@@ -33,6 +33,7 @@ class Watchdog:
         self._supervisor = supervisor
         self._started = uptime()
         self._is_overdue = False
+        self._has_allowed_for_term = False
         self._kill_at = self._started + overdue_after_timeout(job.settings)
         self._timeout_at = self._started + (job.settings.timeout or NEVER) + _AFTER_THE_TIMEOUT
         self._overdue_at = NEVER if run.trial else self._started + run.overdue_after
@@ -55,7 +56,7 @@ class Watchdog:
         if uptime() >= self._kill_at:
             self._despite_trouble(self._allow_for_tasks)
         if uptime() >= min(self._timeout_at, self._kill_at):
-            self._despite_trouble(self._spare_exec_clients)
+            self._despite_trouble(self._spare_remote_clients)
         if uptime() >= min(self._kill_at, self._locks.kill_by()):
             self._kill_at = NEVER
             self._kill_job()
@@ -99,20 +100,24 @@ class Watchdog:
         limit = overdue_after_timeout(self._job.settings)
         self._kill_at = uptime() + limit - counted_for_timeout(self._job, self._run, limit)
 
-    def _spare_exec_clients(self) -> None:
+    def _spare_remote_clients(self) -> None:
         """The supervisor leaves such a client running at the timeout. From then on the run is a hang."""
         self._timeout_at, timeout = NEVER, self._job.settings.timeout or NEVER
         if (left := timeout - counted_for_timeout(self._job, self._run, timeout)) > 0:
             self._timeout_at = uptime() + left + _AFTER_THE_TIMEOUT
             return
-        from cronward.host.exec_clients import exec_clients
+        from cronward.core.remote_clients import left_running
+        from cronward.host.remote_clients import remote_clients
 
-        if not (client := next(iter(exec_clients(self._processes()).values()), None)):
+        if not (clients := list(remote_clients(self._processes()).values())):
             return
         self._kill_at = uptime() + overdue_after_timeout(self._job.settings)
         if self._run.reason:
             return
-        reason = left_running(self._job.name, client, timeout)
+        if all(client.passes_on_term for client in clients) and not self._has_allowed_for_term:
+            self._has_allowed_for_term, self._timeout_at = True, uptime() + self._job.settings.kill_after
+            return
+        reason = left_running(self._job.name, min(clients, key=lambda client: client.passes_on_term), timeout)
         self._run = self._run._replace(overdue_after=0.0, reason=reason)
 
         def store(db: Connection) -> None:
@@ -129,8 +134,11 @@ class Watchdog:
         return JobTree(self._run, self._supervisor, adopts_orphans=True).find()
 
     def _kill_job(self) -> None:
-        for process in self._processes():
+        warning = warning_before_end(processes := self._processes())
+        for process in processes:
             process.send(signal.SIGKILL)
+        if warning:  # The supervisor is stuck, and will find no client to tell of.
+            self._job.log.error("interrupted", warning)
 
     def _report_hang(self) -> None:
         elapsed = own_time(self._job, self._run, uptime() - self._started)
