@@ -92,6 +92,17 @@ def test_busy_history_stops_nothing_and_loses_nothing(cronward):
     assert [cronward.last(job)["outcome"] for job in ("j", "other")] == ["success", "success"]
 
 
+def test_success_that_could_not_read_the_history_ends_the_failure(cronward):
+    alerts = note_alerts(cronward)
+    cronward("run", "j", "--", "false")
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        cronward("run", "j", "--", "true")
+    assert cronward.status("j")["state"] == "ok"
+    assert cronward("watch").returncode == 0
+    assert alerts() == ["failed j", "notice j", "recovered j"]
+
+
 def test_full_disk_stops_nothing_alerts_once_and_is_made_up_later(cronward):
     alerts = note_alerts(cronward)
     script = """

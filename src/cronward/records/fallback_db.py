@@ -3,7 +3,8 @@
 import contextlib
 import sqlite3
 
-from cronward.core.run import Run
+from cronward.core.alerts.policy import Policy, as_told_before, decide
+from cronward.core.run import Event, Run
 from cronward.records import job_rows, runs
 from cronward.records.schema import migrate, tables
 
@@ -56,15 +57,34 @@ def copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> Non
         if not (here := job_rows.find(history, job.job)):
             job_rows.store(history, job)
         elif here.changed_at < job.changed_at:
-            job_rows.store(history, here._replace(alert_state=job.alert_state, changed_at=job.changed_at))
-    for *run, output in source.execute(f"SELECT {runs.COLUMNS}, output FROM runs ORDER BY position"):
-        runs.store(history, Run(*run), output)
+            job_rows.store(history, here._replace(alert_state=_newer_state(here, job), changed_at=job.changed_at))
+    for *fields, output in source.execute(f"SELECT {runs.COLUMNS}, output FROM runs ORDER BY position"):
+        if runs.store(history, run := Run(*fields), output) and run.outcome == "success" and not run.trial:
+            _end_older_trouble(history, run)
     for table in set(tables(source)) - {"jobs", "runs"}:
         # A row gets a new position, behind those that the history has.
         columns = [name for _, name, *_ in source.execute(f"PRAGMA table_info({table})") if name != "position"]
         names, places = ", ".join(columns), ", ".join("?" * len(columns))
         rows = source.execute(f"SELECT {names} FROM {table} NOT INDEXED")
         history.executemany(f"REPLACE INTO main.{table} ({names}) VALUES ({places})", rows)
+
+
+def _newer_state(older: job_rows.JobRow, newer: job_rows.JobRow) -> str:
+    """A row that was begun while the history could not be read must not wipe out trouble that people were told of."""
+    was_begun_anew = newer.expected_since != older.expected_since
+    if was_begun_anew and older.alerts.told_at and not (newer.alerts.told_at or newer.alerts.recoveries):
+        return older.alerts._replace(notices=newer.alerts.notices).to_json()
+    return newer.alert_state
+
+
+def _end_older_trouble(history: sqlite3.Connection, success: Run) -> None:
+    """A run that could not read the history knew of no trouble to recover from. The next tick tells of it."""
+    row = job_rows.find(history, success.job)
+    if not (row and row.alert_state and success.ended_at) or runs.running(history, success.job):
+        return
+    if (state := row.alerts).trouble and (state.troubled_at or 0.0) < success.ended_at:
+        after, _ = decide(state, Event("success", ""), success.ended_at, Policy())
+        job_rows.store(history, row._replace(alert_state=as_told_before(after, state).to_json()))
 
 
 def _is_empty(db: sqlite3.Connection, schema: str) -> bool:
