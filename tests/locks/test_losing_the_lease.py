@@ -1,11 +1,15 @@
 """What a holder does when its store, its network or its own processes fail."""
 
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import psutil
 import pytest
 
+from cronward.host.processes import uptime
+from tests.support.clock import after
 from tests.support.hosts import ALERT, each_store
 from tests.support.leases import take
 from tests.support.system import alive, wait_for
@@ -136,3 +140,42 @@ def test_a_python_block_that_loses_its_lease_is_ended(hosts, server):
         server.lose_data()
         assert holder.wait(30) in (-signal.SIGTERM, -signal.SIGKILL)
         assert "no longer this run's" in holder.stderr.read()
+
+
+@pytest.mark.parametrize("server", ["mariadb"], indirect=True)
+def test_a_renewal_that_comes_after_the_kill_does_not_hide_its_cause(server, key):
+    lease = take(server.url, key, lease=2)
+    deadline = lease.deadline
+    lease.give_up()
+    lease.keep(lambda: None)
+    wait_for(lambda: lease.deadline > deadline)
+    assert lease.stop_times(kill_after=0).term < uptime()
+    lease.release(False)
+
+
+def test_a_run_that_waits_for_the_history_does_not_lose_its_lease(hosts, server, proxy):
+    a, _, _ = hosts
+    a.use(proxy.url(server.url))
+    assert a.ran()
+    proxy.freeze()
+    run = a.start("run", "sync", "--force", "--lease", "3s", "--", "true")
+    wait_for(lambda: psutil.Process(run.pid).net_connections())
+    with closing(sqlite3.connect(a.state / "history.db", isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        proxy.thaw()
+        assert run.wait() == 0
+
+
+def test_skips_behind_two_runs_that_wait_for_the_store_are_no_hang(hosts, server, proxy):
+    a, _, _ = hosts
+    a.use(proxy.url(server.url))
+    assert a.ran()
+    for hours in (0, 2):
+        proxy.freeze()
+        waiting = a.start("run", "sync", "--", "true", env=after(3600 * hours))
+        wait_for(lambda: psutil.Process(waiting.pid).net_connections())  # noqa: B023
+        a("run", "sync", *ALERT, "--", "true", env=after(3600 * hours))
+        assert "is held by" in a.last("sync")["reason"]
+        waiting.kill()
+        proxy.thaw()
+    assert a.alerts() == ""

@@ -38,6 +38,6 @@ def test_whatever_the_clock_does_fences_rise_and_no_slot_is_granted_twice_unforc
 
 
 def test_a_refusal_names_the_host():
-    refusal = Refusal(held=True, holder="web1", since=100, slot=60, succeeded_at=None, succeeded_on=None)
-    assert refusal.explain(190) == "web1 holds the shared lock, and has for 1m30s."
-    assert refusal._replace(held=False).explain(190) == "web1 already took the slot of 1970-01-01 00:01:00 UTC."
+    refusal = Refusal(held=True, holder="web1", held_for=90, slot=60, succeeded_at=None, succeeded_on=None)
+    assert refusal.explain() == "web1 holds the shared lock, and has for 1m30s."
+    assert refusal._replace(held=False).explain() == "web1 already took the slot of 1970-01-01 00:01:00 UTC."

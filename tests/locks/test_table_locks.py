@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import ssl
 import time
 
 import psycopg
@@ -39,11 +40,12 @@ def kept(url, key):
     return lease
 
 
-def outlast_the_row(lease):
+def outlast_the_row(lease, also=lambda: True):
     """Wait until the row has expired, and check all the while that the job would not be stopped."""
     expired = uptime() + LEASE + 0.2
     while uptime() < expired:
         assert uptime() < lease.stop_times(kill_after=0).term
+        assert also()
         time.sleep(0.05)
 
 
@@ -122,6 +124,20 @@ def test_a_holder_does_not_go_on_while_its_server_is_being_switched_over(mariadb
     finally:
         mariadb.admin("SET GLOBAL read_only = 0")
     lease.release(False)
+
+
+def test_a_holder_with_a_short_lease_names_the_table_lock(mariadb, key):
+    lease = kept(mariadb.url, key)
+    with locked(mariadb):
+        wait_for(lambda: "has a table lock" in (lease.trouble or ""))
+        outlast_the_row(lease, lambda: "has a table lock" in lease.trouble)
+    lease.release(True)
+
+
+def test_a_connection_that_verifies_nothing_loads_no_authorities(mariadb, key, monkeypatch):
+    """That cost makes a loaded host's renewals pile up until its lease is lost."""
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: pytest.fail("It loaded them."))
+    assert take(mariadb.url, key).release(True) is None
 
 
 def test_a_job_that_ends_under_anothers_table_lock_has_lost_nothing(mariadb, key):

@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack
 
@@ -78,7 +77,7 @@ def _shared(settings: Settings) -> Iterator[int]:
 
     lease = take_job_lease(settings, Holder.here(settings, is_supervised=False), None)
     if isinstance(lease, Refusal):
-        raise Busy(lease.explain(time.time()))
+        raise Busy(lease.explain())
     over, news, owner = threading.Event(), threading.Event(), os.getpid()
     lease.keep(news.set)
     threading.Thread(target=_enforce, args=(lease, settings.kill_after, over, news), daemon=True).start()

@@ -7,9 +7,10 @@ from cronward.records import runs
 
 
 class JobLock:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, is_for_run: bool = False) -> None:
         self.files: list[FileLock] = []  # those that are held
         self._job = job
+        self._is_for_run = is_for_run
 
     def take(self, lock_file: str | None) -> Run | FileLock | None:
         """Lock the job's name, and `lock_file`. Returns what is in the way: a run, or a file that another holds.
@@ -19,6 +20,8 @@ class JobLock:
         job = self._job
         if not job.state.problem and (busy := self._take(FileLock(job.state.lock(job.name), 0o600))):
             return busy
+        if self.files and self._is_for_run:
+            self.files[0].stamp()
         # A job can unlock or delete the file that it inherits, so a free lock does not prove that no run is alive.
         if job.history.read(lambda db: runs.running(db, job.name)):
             from cronward.jobs.open_runs import find_open_runs

@@ -1,8 +1,10 @@
 """The lock on one machine: a non-blocking flock."""
 
+import contextlib
 import errno
 import fcntl
 import os
+import time
 
 from cronward.core.errors import CronwardError
 from cronward.core.times import format_duration
@@ -39,6 +41,16 @@ class FileLock:
             fcntl.flock(self.fd, fcntl.LOCK_UN)
             os.close(self.fd)
             self.fd = -1
+
+    def stamp(self) -> None:
+        """Note on the file that it was taken now."""
+        with contextlib.suppress(OSError):
+            os.utime(self.fd, (time.time(),) * 2)
+
+    def was_stamped_after(self, moment: float) -> bool:
+        with contextlib.suppress(OSError):
+            return moment < os.stat(self.path).st_mtime <= time.time()
+        return False
 
     def is_on(self, path: str) -> bool:
         return os.path.realpath(path) == os.path.realpath(self.path)

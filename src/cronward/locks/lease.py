@@ -1,10 +1,11 @@
 """The lock that many hosts share: take it, keep it, release it."""
 
+import contextlib
 import math
 import mmap
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -57,6 +58,7 @@ class Lease:
         self._deadline = memoryview(mmap.mmap(-1, 8)).cast("d")
         self._extended_to = memoryview(mmap.mmap(-1, 8)).cast("d")
         self._released = mmap.mmap(-1, 1)
+        self._given_up = mmap.mmap(-1, 1)
         self._deadline[0] = asked + length
 
     @property
@@ -71,10 +73,16 @@ class Lease:
 
     def stop_times(self, kill_after: float) -> StopTimes:
         """When the job must get TERM and KILL, unless a renewal comes first."""
+        if self._given_up[0]:
+            return StopTimes(0, 0)
         return max(
             stop_times(self._deadline[0], self.length, kill_after),
             stop_times(self._extended_to[0], self._extension, kill_after),
         )
+
+    def give_up(self) -> None:
+        """Call this before the job is killed. Then no late renewal can hide from another process why it died."""
+        self._given_up[0] = True
 
     def keep(self, wake: Callable[[], None]) -> None:
         """Renew in the background until `release`. Another thread calls `wake` if the lease turns out to be lost."""
@@ -116,36 +124,48 @@ class Lease:
                 Call(self._url, lambda: self._renew(wake)).result(min(interval, TIMEOUT))
                 due = started + interval
             except (CronwardError, RuntimeError) as error:  # RuntimeError: the machine has no thread to spare.
-                self.trouble = str(error)
+                self.trouble = self.trouble or str(error)  # What the store has said tells more than a silence.
                 due = started + min(interval / 3, 1)
 
     def _renew(self, wake: Callable[[], None]) -> None:
-        with self._mutex:
-            idle = self._idle.pop() if self._idle else None
-        store = idle or self._connect(self._url)
-        reused = False
         try:
-            asked = uptime()
-            ours = store.renew(self._key, self._request.owner, self._request.lease_ms)
-            self._session_lock.let_go()
-            with self._mutex:
-                if self._over.is_set():
-                    return
-                if not ours:
-                    self.lost = self._loss()
-                    self._over.set()
-                    wake()
-                    return
-                self._deadline[0] = max(self._deadline[0], asked + self.length)
-                self.trouble = None
-                if reused := not self._idle:
-                    self._idle.append(store)
-        except StoreError as error:
-            if error.fault is Fault.TABLE_LOCKED and self._extension:
+            with self._connection() as store:
+                asked = uptime()
+                ours = store.renew(self._key, self._request.owner, self._request.lease_ms)
+        except CronwardError as error:
+            self.trouble = str(error)
+            if _is_table_lock(error) and self._extension:
                 self._extend()
             raise
+        self._session_lock.let_go()
+        with self._mutex:
+            if self._over.is_set():
+                return
+            if ours:
+                self._deadline[0] = max(self._deadline[0], asked + self.length)
+                self.trouble = None
+            else:
+                self.lost = self._loss()
+                self._over.set()
+                wake()
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Store]:
+        """One that the store has answered on is kept for the next renewal."""
+        with self._mutex:
+            idle = self._idle.pop() if self._idle else None
+        store, is_sound = idle or self._connect(self._url), False
+        try:
+            yield store
+            is_sound = True
+        except CronwardError as error:
+            is_sound = _is_table_lock(error)
+            raise
         finally:
-            if not reused:
+            with self._mutex:
+                if is_kept := is_sound and not (self._idle or self._over.is_set()):
+                    self._idle.append(store)
+            if not is_kept:
                 store.close()
 
     def _extend(self) -> None:
@@ -164,6 +184,10 @@ class Lease:
             f"The shared lock {self._key} on {self._url} is no longer this run's: "
             "it expired, another host took it, or the store lost its data."
         )
+
+
+def _is_table_lock(error: CronwardError) -> bool:
+    return isinstance(error, StoreError) and error.fault is Fault.TABLE_LOCKED
 
 
 def take_lease(

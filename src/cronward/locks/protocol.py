@@ -39,19 +39,19 @@ class Request(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """Why it is not this host's turn. Times other than `slot` are by this host's clock."""
+    """Why it is not this host's turn. `succeeded_at` is by this host's clock."""
 
     held: bool  # True: another run holds the lock. False: the lock is free, but the slot is claimed.
     holder: str
-    since: float
+    held_for: float  # By the store's clock.
     slot: float | None  # The latest slot that any host has claimed.
     succeeded_at: float | None
     succeeded_on: str | None
 
-    def explain(self, now: float) -> str:
+    def explain(self) -> str:
         """The words that follow `Skipped: `."""
         if self.held or self.slot is None:
-            return f"{self.holder} holds the shared lock, and has for {format_duration(now - self.since)}."
+            return f"{self.holder} holds the shared lock, and has for {format_duration(self.held_for)}."
         return f"{self.holder} already took the slot of {stamp(self.slot)} UTC."
 
 
@@ -67,7 +67,7 @@ def decide(entry: LockEntry, request: Request, store_now: int, host_now: float) 
         held = entry.expires_at > store_now
         claimed = request.slot_ms is not None and request.slot_ms <= entry.slot and not request.force
         if held or claimed:
-            return _refusal(entry, held=held, offset=host_now - store_now / 1000)
+            return _refusal(entry, store_now, host_now, held=held)
     granted = entry._replace(
         # The clock keeps the fence rising when the store has lost the entry.
         fence=max(entry.fence + 1, store_now),
@@ -83,14 +83,15 @@ def decide(entry: LockEntry, request: Request, store_now: int, host_now: float) 
 
 def still_held(entry: LockEntry, store_now: int, host_now: float) -> Refusal:
     """The refusal for an entry that has expired, but whose holder is known to go on."""
-    return _refusal(entry, held=True, offset=host_now - store_now / 1000)
+    return _refusal(entry, store_now, host_now, held=True)
 
 
-def _refusal(entry: LockEntry, *, held: bool, offset: float) -> Refusal:
+def _refusal(entry: LockEntry, store_now: int, host_now: float, *, held: bool) -> Refusal:
+    offset = host_now - store_now / 1000
     return Refusal(
         held=held,
         holder=entry.holder if held else entry.slot_holder,
-        since=(entry.taken_at if held else entry.slot_taken_at) / 1000 + offset,
+        held_for=max(store_now - entry.taken_at, 0) / 1000 if held else 0,
         slot=entry.slot / 1000 if entry.slot else None,
         succeeded_at=entry.succeeded_at / 1000 + offset if entry.succeeded_at else None,
         succeeded_on=entry.succeeded_on or None,

@@ -95,7 +95,10 @@ class _Steps:
 
         locks.take_local(self._run)
         check_pause(job, self._run)  # Again: `pause --wait` may have looked just before the lock was taken.
-        locks.take_shared(self._run)
+        self._notifier.look_for_alerts()
+        locks.take_shared(
+            self._run
+        )  # Nothing renews the lease until the fork, so nothing here may wait for the history.
         self._wait(0)
         due.use_up()
 

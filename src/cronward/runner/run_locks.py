@@ -23,7 +23,7 @@ _TIME_TO_RECORD = 0.5  # A run that has just taken the lock is on record within 
 
 class RunLocks:
     def __init__(self, job: Job) -> None:
-        self.local = JobLock(job)
+        self.local = JobLock(job, is_for_run=True)
         self.shared: SharedLock | None = None
         self._job = job
 
@@ -57,6 +57,10 @@ class RunLocks:
 
     def kill_by(self) -> float:
         return self.shared.kill_by() if self.shared else NEVER
+
+    def give_up_if_late(self) -> bool:
+        """True if the job must be killed now, since its lease is about to pass on."""
+        return bool(self.shared and self.shared.give_up_if_late())
 
     def release_shared(self, verdict: Verdict) -> Verdict:
         """Call this before the end is recorded, since a lease that turns out to be gone changes the verdict."""

@@ -1,7 +1,5 @@
 """A run's side of the shared lock: take it with the slot, and know when the job must stop."""
 
-import time
-
 from cronward.core.run import OWN_FAILURE, Event, Run, Verdict
 from cronward.core.times import NEVER, stamp
 from cronward.host.processes import uptime
@@ -39,6 +37,11 @@ class SharedLock:
             return NEVER
         return 0.0 if self.lease.lost else self._times().kill
 
+    def give_up_if_late(self) -> bool:
+        if is_late := uptime() >= self.kill_by():
+            self.lease.give_up()
+        return is_late
+
     def release(self, verdict: Verdict) -> Verdict:
         trouble = self.lease.release(succeeded=verdict.outcome == "success")
         if self.lease.lost and verdict.outcome == "success":
@@ -52,7 +55,7 @@ class SharedLock:
 
 
 def _refused(job: Job, run: Run, refusal: Refusal) -> NotRun:
-    explanation, holder = refusal.explain(time.time()), Holder.from_stored(refusal.holder)
+    explanation, holder = refusal.explain(), Holder.from_stored(refusal.holder)
     if refusal.held and not holder.is_supervised:
         return behind_foreign_holder(job, run, explanation)
     row = job.history.read(lambda db: job_rows.find(db, job.name))

@@ -52,10 +52,17 @@ def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
     reason = lock if isinstance(lock, str) else f"{_HELD} {lock.path} is held by {lock.describe_holder()}."
     verdict = _skip(job, "foreign", reason)
     previous = job.history.read(lambda db: runs.newest(db, job.name, 1))
-    if previous and previous[0].cause == "foreign":
+    if previous and previous[0].cause == "foreign" and not _was_free_since(job, lock, previous[0]):
         run = _waiting_as_long_as(previous[0], run)
     event = hang(run.ended(verdict, run.started_at, 0), run.started_at)
     return NotRun(run, verdict, [event] if event else [])
+
+
+def _was_free_since(job: Job, lock: FileLock | str, skip: Run) -> bool:
+    """The holder may be a run that is not on record yet, as while it waits for a store. Runs stamp the job's lock."""
+    return (
+        isinstance(lock, FileLock) and lock.is_on(job.state.lock(job.name)) and lock.was_stamped_after(skip.started_at)
+    )
 
 
 def _waiting_as_long_as(previous: Run, run: Run) -> Run:

@@ -40,9 +40,9 @@ def overwrite(store, key, **changes):
 def test_a_second_taker_learns_who_holds_the_lock_and_since_when(server, key):
     before = time.time()
     assert isinstance(take(server.url, key, holder="wéb-1 🌍"), Lease)
-    refusal = take(server.url, key, holder="web2")
+    refusal = take(server.url, key, holder="web2", ahead=-7200)
     assert (refusal.held, refusal.holder) == (True, "wéb-1 🌍")
-    assert before - 0.01 <= refusal.since <= time.time() + 5
+    assert 0 <= refusal.held_for <= time.time() - before + 0.01
 
 
 def test_a_release_frees_the_lock_and_each_taker_gets_a_higher_fence(server, key):

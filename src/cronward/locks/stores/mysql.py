@@ -48,6 +48,12 @@ _FAULTS = {
 }
 
 
+class _Link(pymysql.Connection):
+    def _create_ssl_ctx(self, given: object) -> Any:
+        """PyMySQL would load the machine's authorities, at 25 ms for each connection, and then verify nothing."""
+        return given or _required_tls(Tls("require", None, None, None, None))
+
+
 class MySqlStore(SqlStore):
     table = "cronward_locks"
     # UNIX_TIMESTAMP(NOW(3)) would go through the session's zone, and be an hour off as summer time ends.
@@ -83,7 +89,7 @@ class MySqlStore(SqlStore):
     def _connect(self, place: dict[str, Any]) -> None:
         url = self.url
         try:
-            self._link = pymysql.connect(
+            self._link = _Link(
                 user=url.user or None,
                 password=url.password.encode(),  # PyMySQL would encode text as Latin-1.
                 database=url.database,

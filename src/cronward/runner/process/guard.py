@@ -51,7 +51,6 @@ class Guard:
         self._adopts_orphans = adopt_orphans()
         if not self._adopts_orphans:
             say_once_that_orphans_escape(self._job)
-        self._notifier.look_for_alerts()
         self._job.history.close()
         try:
             if (pid := self._signals.fork()) == 0:

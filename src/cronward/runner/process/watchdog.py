@@ -57,7 +57,7 @@ class Watchdog:
             self._despite_trouble(self._allow_for_tasks)
         if uptime() >= min(self._timeout_at, self._kill_at):
             self._despite_trouble(self._spare_remote_clients)
-        if uptime() >= min(self._kill_at, self._locks.kill_by()):
+        if self._locks.give_up_if_late() or uptime() >= self._kill_at:
             self._kill_at = NEVER
             self._kill_job()
         if uptime() >= self._overdue_at:
