@@ -1,6 +1,8 @@
 """A simulated host: its own name, boot, clock, config file, small disk and /dev/shm, and a /proc with hidepid."""
 
+import contextlib
 import json
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -53,6 +55,7 @@ class Host:
         for place in (self.disk, self.memory):
             place.mkdir(parents=True)
             subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK_SIZE}", name, place], check=True)
+        self._known_runs: set[str] = set()
         self.clock = Clock(folder / "clock")
         self.begin_boot()
         self._keeper = subprocess.Popen(
@@ -116,6 +119,13 @@ class Host:
     def watch(self) -> bool:
         """False if it was killed before its pass was over."""
         return self.start([CRONWARD, "watch"], {}).wait(3 * PATIENCE) >= 0
+
+    def new_run_ids(self) -> list[str]:
+        """Those on record since the last call. A time by a wrong clock could fit two rounds, but this cannot."""
+        with contextlib.closing(sqlite3.connect(self.state / "history.db", timeout=PATIENCE)) as history:
+            new = {run_id for (run_id,) in history.execute("SELECT id FROM runs")} - self._known_runs
+        self._known_runs |= new
+        return sorted(new)
 
     def ask(self, *words: str) -> list[dict]:
         answer, _ = self.start([CRONWARD, *words, "--json"], {}, subprocess.PIPE).communicate(timeout=PATIENCE)

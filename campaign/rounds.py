@@ -181,7 +181,7 @@ class Campaign:
             status = host.ask("status")
             if not any(item["undelivered_alerts"] for item in status):
                 break
-        self._world.ledger.note("status", host=host.name, items=status)
+        self._world.ledger.note("status", host=host.name, items=status, runs=host.new_run_ids())
 
     def _note_history(self, host: Host) -> None:
         for job in self._world.jobs_on(host):

@@ -95,12 +95,22 @@ def _check_told(
             continue
         if channel == "shared" and _monitor_told(first, told):
             continue
+        if "failure" in sorts and _was_believed_failing(evidence, first, heard):
+            report.excused["failure after a recovery that was not sent, since the history could not be read"] += 1
+            continue
         if channel == "shared":  # It heard from both sides, so only the host's own channel shows that it flaps.
             heard = _heard(first.round, "command", first.host, first.job)
         if is_flapping(heard, ended) and (told or "failure" in sorts):
             report.excused[FLAPPING] += 1
         else:
             report.violation(SILENT, f"No alert of the {sorts[0]} reached the {channel} channel: {first}.")
+
+
+def _was_believed_failing(evidence: Evidence, first: Record, heard: Sequence[Alert]) -> bool:
+    """The channel's last word is still that the job fails, and so is true again."""
+    before = [alert for alert in heard if alert.raised <= first.started + 1 and alert.sort != "notice"]
+    is_last_word = bool(before) and max(before, key=lambda alert: alert.raised).sort == "failure"
+    return is_last_word and history_may_have_suffered(evidence, first.round, first.host)
 
 
 def _monitor_told(first: Record, told: Sequence[Alert]) -> bool:

@@ -112,6 +112,7 @@ class Evidence:
         self.histories: dict[tuple[str, str], list[Record]] = {}  # by host and job, oldest first
         self.stalls: list[Entry] = []
         self.downtimes: list[Entry] = []
+        self._round_of: dict[str, Round] = {}  # by run id
         lines = path.read_text().split("\n")[1:]
         if last_round_only:
             opening = max(number for number, line in enumerate(lines) if line.startswith('{"kind": "round"'))
@@ -190,11 +191,12 @@ class Evidence:
                 self.rounds[-1].scheduler_shift = entry.clock - entry.at
             case "resumed":
                 self.rounds[-1].idle_jobs.append(entry.idle)
-            case "burst" | "ping" | "fault" | "status":
+            case "burst" | "ping" | "fault":
                 now = self.rounds[-1]
-                {"burst": now.bursts, "ping": now.pings, "fault": now.faults, "status": now.statuses}[
-                    entry.kind
-                ].append(entry)
+                {"burst": now.bursts, "ping": now.pings, "fault": now.faults}[entry.kind].append(entry)
+            case "status":
+                self.rounds[-1].statuses.append(entry)
+                self._round_of |= dict.fromkeys(entry.runs, self.rounds[-1])
             case "settled":
                 self.rounds[-1].left_behind = entry.processes
             case "downtime":
@@ -206,15 +208,11 @@ class Evidence:
                 self.histories[entry.host, entry.job] = list(self._records(entry))
 
     def _records(self, history: Entry) -> Iterator[Record]:
-        """A time by a wrong clock can fit two rounds. Then the job's own note decides, or else the history's order."""
+        """A run belongs to the round by whose end it was on record."""
         job = Entry(**vars(self.jobs[history.job.partition("/")[0]]) | {"name": history.job})
-        during = self.rounds[0]
         for run in reversed(history.runs):
             started, call = epoch(run["started_at"]), self.by_run.get(run["id"])
-            fitting = (
-                each for each in self.rounds[during.number :] if each.clock_error(history.host, started) is not None
-            )
-            during = call.round if call else next(fitting, during)
+            during = call.round if call else self._round_of.get(run["id"], self.rounds[-1])
             started -= during.clock_error(history.host, started) or 0
             facts = (run["outcome"], run["reason"] or "", started, run["duration"] or 0)
             yield Record(run["id"], *facts, during, history.host, job)

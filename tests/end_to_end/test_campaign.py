@@ -37,8 +37,7 @@ def figure(report, name):
     return int(re.search(rf"^ *([\d,]+)  {name}$", report, re.MULTILINE)[1].replace(",", ""))
 
 
-# Under these two, a loaded machine still gives violations now and then: see the results in docs/campaign.md.
-KINDS = [fault.name for fault in FAULTS if fault.name not in ("lock-table", "clock-back")]
+KINDS = [fault.name for fault in FAULTS]
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +45,11 @@ def short_campaign(tmp_path_factory):
     for program in ("redis-server", "pg_lsclusters", "mariadbd"):
         need(program)
     kept = tmp_path_factory.mktemp("campaign") / "kept"
-    return play("--runs", 200, "--faults", len(KINDS), "--kinds", ",".join(KINDS), "--keep", kept), kept / "ledger"
+    return play("--runs", 200, "--faults", len(KINDS), "--keep", kept), kept / "ledger"
 
 
 @pytest.mark.xdist_group("campaign")
-def test_the_promises_hold_through_the_faults(short_campaign):
+def test_the_promises_hold_through_every_kind_of_fault(short_campaign):
     result, ledger = short_campaign
     assert result.returncode == 0, result.stdout + result.stderr
     assert campaign("--check", ledger).stdout == result.stdout.rpartition("The ledger and")[0]
