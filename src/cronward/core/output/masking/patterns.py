@@ -23,11 +23,14 @@ _PRIVATE_KEY = (
     r"([a-z0-9+/=]{16,}+(?:(?:\s|\\n)++[a-z0-9+/=]{16,}+)*+(?:(?:\s|\\n)++[a-z0-9+/=]++)?(?:\s++=[a-z0-9+/]{4})?)"
 )
 # Without a php.ini, PHP's stack traces show arguments. A password comes third: after a DSN or a host, and the user.
-_PHP_LOGIN = (
+_PHP_LOGIN_CALL = (
     r"\((?:(?='(?:mysql|pgsql|sqlsrv|dblib|odbc|oci):)|(?<=mysqli_connect\()|(?<=mysqli->__construct\()"
     r"|(?<=mysqli->real_connect\()|(?<=mysqli_real_connect\()object\(mysqli\), )"
-    r"(?>null, |'.{0,256}?', ){2}'(?!'[,)])(.{1,256}?)'[,)]"
 )
+_PHP_LOGIN = _PHP_LOGIN_CALL + r"(?>null, |'.{0,256}?', ){2}'(?!'[,)])(.{1,256}?)'[,)]"
+# In any other call, any text may be a password. A frame reads: #0 /srv/a.php(7): Ftp->login('bob', 'hunter2', 21)
+_PHP_FRAME = r"(?:\d\)|function\]): (?:[^\s(]|\(\):){1,512}+(?=\()"
+_PHP_ARGUMENT = r"(?:\w{1,64}+: )?(?:'(.{0,256}?)'|[^\s'(),]{1,256}+(?:\([^\s)]{1,256}+\)| id #\d++)?)(?:(, )|\))"
 _SHORTEST_URL_KEY = 20
 
 # What lower-case text must contain, and the pattern whose group is then secret.
@@ -60,6 +63,8 @@ def secret_spans(text: str) -> Iterator[Span]:
     for hint, pattern in _SHAPES.items():
         if hint in lower:
             yield from (match.span(1) for match in re.finditer(pattern, lower))
+    if "'" in text and ("): " in text or "function]: " in text):
+        yield from _php_arguments(text, lower)
     if "basic " in lower:
         yield from _basic_credentials(text)
     if "=" in text or ": " in text or '":' in text:
@@ -74,6 +79,21 @@ def _may_hold_url_key(lower: str) -> bool:
         return False
     words = (word for word in lower.split() if "/" in word and (has_url or "." in word.partition("/")[0].strip(".")))
     return any(len(segment) >= _SHORTEST_URL_KEY for word in words for segment in word.replace(".", "/").split("/"))
+
+
+def _php_arguments(text: str, lower: str) -> Iterator[Span]:
+    """The strings in a stack trace, but for paths. PHP's own settings for production leave all arguments out."""
+    done, argument = 0, re.compile(_PHP_ARGUMENT)
+    for frame in re.finditer(_PHP_FRAME, text):
+        if frame.end() < done or re.compile(_PHP_LOGIN_CALL).match(lower, frame.end()):
+            continue
+        done = frame.end() + 1
+        while match := argument.match(text, done):
+            done = match.end()
+            if match[1] and not is_path(match[1]):
+                yield match.span(1)
+            if not match[2]:
+                break
 
 
 def _basic_credentials(text: str) -> Iterator[Span]:
