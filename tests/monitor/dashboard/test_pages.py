@@ -211,3 +211,14 @@ def test_it_warns_when_there_is_no_channel_and_when_there_is_no_database(tmp_pat
         postgres.admin("ALTER TABLE login_sessions RENAME TO lost", database.rpartition("/")[2])
         response = reader.get("/")
         assert (response.status_code, "The database is unavailable" in response.text) == (503, True)
+
+
+def test_secrets_in_another_clients_output_are_masked(monitor, reader):
+    check = monitor.create(name="dump")
+    monitor.ping(check, "/log", b"password=Tulip7731x")
+    monitor.ping(check, "/fail", b"Connecting to mysql://app:Tulip7731x@db/shop\nIt went wrong")
+    page = f"/checks/{monitor.api('GET', 'checks/', key=monitor.read_key).json()['checks'][0]['unique_key']}"
+    for path in (page, f"{page}/pings/2"):
+        shown = reader.read(path)
+        assert "mysql://app:***@db/shop" in shown
+        assert "Tulip7731x" not in shown

@@ -4,7 +4,6 @@ from sqlalchemy import Connection
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from cronward.core.text import printable
 from cronward.monitor.channels import chosen
 from cronward.monitor.dashboard import chart, listing, queries
 from cronward.monitor.dashboard.queries import HistoryLine
@@ -13,6 +12,7 @@ from cronward.monitor.dashboard.visit import Visit
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.numbers import whole_number
 from cronward.monitor.rules.check import OUTCOME_CODES, Check
+from cronward.monitor.rules.ping import shown_text
 from cronward.monitor.storage import audit
 from cronward.monitor.storage.totals import failure_of_ping, failures_of
 
@@ -70,7 +70,7 @@ async def show_ping(visit: Visit) -> Response:
         if number := await visit.monitor.database.read(lambda connection: failure_of_ping(connection, check, n)):
             return redirect(f"/checks/{check.unique_key}/failures/{number}")
         raise HTTPException(404, f"That run is not on record. A check keeps its latest {PINGS_KEPT} pings.")
-    return await visit.page("ping.html", check=check, ping=ping, output=_text(ping.body))
+    return await visit.page("ping.html", check=check, ping=ping, output=shown_text(ping.body))
 
 
 async def list_alerts(visit: Visit) -> Response:
@@ -125,12 +125,8 @@ def _current_failure(check: Check, history: list[HistoryLine]) -> HistoryLine | 
 def _excerpt(connection: Connection, check: Check, failure: HistoryLine) -> str:
     """The end of its output, where the error is, without the reason that the page has just given."""
     ping = queries.find_ping(connection, check, failure.n or 0)
-    output = _text(ping.body if ping else None).strip()
+    output = shown_text(ping.body if ping else None).strip()
     first_line, _, rest = output.partition("\n")
     if first_line == failure.reason:
         output = rest.strip("\n")
     return "\n".join(output[-EXCERPT_LENGTH:].splitlines()[-EXCERPT_LINES:])
-
-
-def _text(body: bytes | None) -> str:
-    return printable((body or b"").decode("utf-8-sig", errors="replace"))

@@ -15,6 +15,7 @@ from cronward.core.times import MINUTE
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.account import Account
 from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.ping import shown_text
 from cronward.monitor.storage.accounts import visible
 from cronward.monitor.storage.addressing import BY_HOST
 from cronward.monitor.storage.outbox import OUTDATED
@@ -90,7 +91,7 @@ def _is_skip(ping: Row[*tuple[Any, ...]] | None) -> bool:
 
 def _event(ping: Row[*tuple[Any, ...]]) -> HistoryLine:
     opening = ping.opening or b""
-    reason = ping.reason or (one_line(opening.decode(errors="replace"), 100) if ping.kind == "log" else "")
+    reason = ping.reason or (one_line(shown_text(opening), 100) if ping.kind == "log" else "")
     if _is_skip(ping):
         return HistoryLine("skipped", ping.at, reason, ping.n, host=ping.host or "")
     return HistoryLine(

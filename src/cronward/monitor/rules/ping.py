@@ -85,13 +85,18 @@ def judge_kind(check: Check, ping: Ping) -> str:
     return next((kind for word, kind in kinds if word in found), "fail" if check.filter_default_fail else "ign")
 
 
+def shown_text(body: bytes | None) -> str:
+    """A ping's body as people may read it. Other clients do not mask secrets, so that is done here."""
+    return _MASKER.mask(printable((body or b"").decode("utf-8-sig", errors="replace")))
+
+
 def explain_failure(check: Check, ping: Ping) -> tuple[str, str]:
-    """The reason, and the end of the output. Other clients do not mask secrets, so their text is masked here."""
+    """The reason, and the end of the output."""
     if ping.is_from_cronward and ping.kind == "fail":
         reason, output = split_body(ping.body.decode(errors="replace"))
         if reason:
             return one_line(reason), printable(output[-OUTPUT_KEPT:])
-    output = _MASKER.mask(printable(ping.body[-OUTPUT_KEPT:].decode(errors="replace")))
+    output = shown_text(ping.body[-OUTPUT_KEPT:])
     said = error_message(output) or last_meaningful_line(output)
     if ping.kind != "fail":
         reason = (
