@@ -339,3 +339,22 @@ def read_until(terminal, words):
         except OSError:
             pytest.fail(screen)
     return screen
+
+
+def test_other_users_learn_the_zone_that_only_root_can_see(server, webhook):
+    server.cron.start_daemon(env={"TZ": "Asia/Tokyo"})
+    server("setup", "--alert", webhook.url, "--write")
+    assert "Read in Asia/Tokyo" in server("when", "0 9 * * *", user="client1")
+    server.cron.kill_daemon()
+    server.cron.start_daemon()
+    server.watch()
+    assert "Read in UTC" in server("when", "0 9 * * *", user="client1")
+
+
+def test_without_setup_an_unwrapped_job_is_no_longer_expected(server):
+    server.cron.set_crontab("0 1 * * * /var/www/feeds\n")
+    server("adopt", "--write")
+    server("run", "feeds", "--schedule", "0 1 * * *", "--", "true")
+    server("adopt", "--undo", "--write")
+    server.cron.step_clock(2 * 86400)
+    assert "feeds" not in server("watch")

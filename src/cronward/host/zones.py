@@ -20,6 +20,7 @@ LOCALTIME = "/etc/localtime"
 _FOLDERS = ("/usr/share/zoneinfo", *TZPATH)  # A portable Python knows only its own copy, which cron does not use.
 _DAEMON_PID_FILE = "/run/crond.pid"
 _DAEMON_SETTINGS = ("/etc/default/cron", "/etc/sysconfig/crond")
+DAEMON_TZ_NOTE = "/var/lib/cronward-shared/daemon-tz"  # Root's `watch` keeps it: see `jobs/sharing.py`.
 _UTC_NAMES = ("UTC", "Etc/UTC")
 # Files in the zone database that do not mean the same time on every machine.
 _NOT_ZONES = ("localtime", "posixrules", "Factory")
@@ -80,14 +81,21 @@ def load_timetable(schedule: str, zone_name: str | None) -> Timetable:
     return Timetable(parse_any(schedule, parse_schedule), zone, name)
 
 
-def _daemon_tz() -> tuple[str, str] | None:
-    """The daemon's `TZ`, and where that was found."""
+def inspect_daemon() -> list[bytes] | None:
+    """The `TZ=` entries of the daemon's environment. None if it is stopped, or this user may not look."""
     pid = _read(_DAEMON_PID_FILE).decode(errors="replace").strip()
     is_daemon = pid.isdigit() and _read(f"/proc/{pid}/comm") in (b"cron\n", b"crond\n")
-    if is_daemon and (environment := _read(f"/proc/{pid}/environ")):
-        values = [os.fsdecode(entry[3:]) for entry in environment.split(b"\0") if entry.startswith(b"TZ=")]
-        return (values[0], "TZ in the cron daemon's environment") if values else None
-    # Only root may look at the daemon. Others go by the file that its service takes the environment from.
+    environment = _read(f"/proc/{pid}/environ") if is_daemon else b""
+    return [entry for entry in environment.split(b"\0") if entry.startswith(b"TZ=")] if environment else None
+
+
+def _daemon_tz() -> tuple[str, str] | None:
+    """The daemon's `TZ`, and where that was found."""
+    if (entries := inspect_daemon()) is not None:
+        return (os.fsdecode(entries[0][3:]), "TZ in the cron daemon's environment") if entries else None
+    # Only root may look at the daemon. Others go by what root saw, or by the file that its service reads.
+    if (noted := _read(DAEMON_TZ_NOTE)).startswith(b"TZ="):
+        return os.fsdecode(noted[3:]), "TZ in the cron daemon's environment, as root's watch last saw it"
     for path in _DAEMON_SETTINGS:
         for line in reversed(os.fsdecode(_read(path)).splitlines()):
             if line.strip().startswith("TZ="):

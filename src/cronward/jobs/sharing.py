@@ -6,6 +6,7 @@ all.toml     the copy for any user
 UID.toml     the copy for a user whose jobs need one of the secrets; only that user can read it
 index.json   for root alone: see `Sharing`
 watched      when root's `watch` last ran
+daemon-tz    the cron daemon's `TZ=`, if it has one, which only root can see
 """
 
 import contextlib
@@ -29,6 +30,7 @@ from cronward.host.config_files import COMMON_COPY, COPIES, SYSTEM_CONFIG, read_
 from cronward.host.files import read_small_file
 from cronward.host.processes import uptime
 from cronward.host.replacing import replace_file
+from cronward.host.zones import DAEMON_TZ_NOTE, inspect_daemon
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.notify.channels import Channel
 
@@ -120,11 +122,21 @@ def share_config(new_grants: Grants, config: str | None = None) -> None:
 
 def note_watch() -> None:
     replace_file(_WATCHED, f"{time.time():.0f}\n", 0o644)
+    if entries := inspect_daemon():
+        if not _holds(DAEMON_TZ_NOTE, text := entries[0].decode(errors="replace"), 0o644):
+            replace_file(DAEMON_TZ_NOTE, text, 0o644)
+    elif entries is not None:
+        _remove(DAEMON_TZ_NOTE)
 
 
 def note_no_watch() -> None:
+    _remove(_WATCHED)
+    _remove(DAEMON_TZ_NOTE)
+
+
+def _remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        os.unlink(_WATCHED)
+        os.unlink(path)
 
 
 def absent_watch() -> str | None:

@@ -89,8 +89,8 @@ def _adopt_all(arguments: argparse.Namespace) -> int:
 
 
 def _tell_watch(change: CrontabChange) -> None:
-    """Where `setup` has run, a new job is expected at once, and an unwrapped one is not reported as missed."""
-    for trouble in follow_change(change) if change.source.is_installed and is_shared() else ():
+    """An unwrapped job is not reported as missed. Where `setup` has run, a new one is expected at once."""
+    for trouble in follow_change(change, expects_new=is_shared()) if change.source.is_installed else ():
         warn(trouble)
 
 

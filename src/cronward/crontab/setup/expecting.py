@@ -38,13 +38,13 @@ def retire_jobs(jobs: Iterable[WrappedJob]) -> list[str]:
     return list(_for_each_user(jobs, lambda own: retire(job for job, _ in own)))
 
 
-def follow_change(change: CrontabChange) -> list[str]:
+def follow_change(change: CrontabChange, *, expects_new: bool) -> list[str]:
     """Expect the jobs that a write has wrapped, and no longer those that it unwrapped. Returns the troubles."""
     source = change.source
     old = wrapped_jobs(parse_crontab(change.old, change.dialect, system=source.system), source.user)
     new = wrapped_jobs(change.crontab, source.user)
     before, after = ({(job.user, job.name) for job in jobs} for jobs in (old, new))
-    troubles = expect_jobs(job for job in new if (job.user, job.name) not in before)
+    troubles = expect_jobs(job for job in new if expects_new and (job.user, job.name) not in before)
     return troubles + retire_jobs(job for job in old if (job.user, job.name) not in after)
 
 
