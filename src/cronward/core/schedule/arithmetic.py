@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cronward.core.errors import CronwardError, did_you_mean
 from cronward.core.schedule.clock_changes import change_between, offset_at, offsets_around
-from cronward.core.schedule.fields import FIELDS, MONTH_NAMES, field_error, parse_field, parse_spans
+from cronward.core.schedule.fields import (
+    FIELDS,
+    MONTH_NAMES,
+    Objection,
+    ScheduleError,
+    field_error,
+    parse_field,
+    parse_spans,
+)
 from cronward.core.times import DAY, HOUR, MINUTE
 
 if TYPE_CHECKING:
@@ -189,7 +197,8 @@ def parse_schedule(text: str) -> Schedule:
                     field,
                     item,
                     f"does not mean every {span.step} {field.unit}s: a step never leaves its field, so cron reads it "
-                    f"as {span.first}. Write {span.first} if that is meant, or a step of at most {field.size}.",
+                    f"as {span.first}.",
+                    f"Write {span.first} if that is meant, or a step of at most {field.size}.",
                 )
     return schedule
 
@@ -197,14 +206,15 @@ def parse_schedule(text: str) -> Schedule:
 def parse_expression(text: str) -> Schedule:
     """As `parse_schedule`, but a step too large for its field, such as `*/90`, means what it does to cron."""
     if len(text) > LONGEST_EXPRESSION:
-        raise CronwardError(f"The schedule has {len(text):,} characters, and the limit is {LONGEST_EXPRESSION:,}.")
+        problem = f"The schedule has {len(text):,} characters, and the limit is {LONGEST_EXPRESSION:,}."
+        raise ScheduleError(Objection(problem, ""))
     words = [word for word in text.strip(" \t\r\n").replace("\t", " ").split(" ") if word]
     text = " ".join(words)
     if text == REBOOT:
         return Schedule.from_values(text, [()] * 5, either_day=False, wildcard=False)
     fields = field_texts(text)
     if not fields:
-        raise CronwardError(_shape_problem(text, words))
+        raise ScheduleError(_shape_problem(text, words))
     minute, hour, day, _, weekday = fields
     schedule = Schedule.from_values(
         text,
@@ -216,8 +226,8 @@ def parse_expression(text: str) -> Schedule:
     if not schedule.ever_fires:
         months = " or ".join(MONTH_NAMES[month - 1] for month in schedule.months)
         last = max(LONGEST_MONTHS[month - 1] for month in schedule.months)
-        problem = f"never comes: there is no {schedule.days[0]} {months}. Write a day up to {last}, or another month."
-        raise field_error(FIELDS[2], day, problem)
+        problem = f"never comes: there is no {schedule.days[0]} {months}."
+        raise field_error(FIELDS[2], day, problem, f"Write a day up to {last}, or another month.")
     return schedule
 
 
@@ -248,35 +258,42 @@ def field_texts(text: str) -> list[str]:
     return words if len(words) == len(FIELDS) and not words[0].startswith("@") and "=" not in words[0] else []
 
 
-def _shape_problem(text: str, words: list[str]) -> str:
+def _shape_problem(text: str, words: list[str]) -> Objection:
     """Why this is neither a macro nor five fields."""
     five = "Write five: minute, hour, day of month, month and day of week, as in '30 2 * * *'."
     shown = repr(" ".join(words[:6])[:80])  # Not the rest, which may be a command with a password in it.
     if not words:
-        return f"The schedule has no fields. {five}"
+        return Objection("The schedule has no fields.", five)
     if odd := [character for character in text if not character.isprintable()]:
-        return f"{shown} holds the character U+{ord(odd[0]):04X}, which cron does not read. Type it again with spaces."
+        return Objection(
+            f"{shown} holds the character U+{ord(odd[0]):04X}, which cron does not read.", "Type it again with spaces."
+        )
     if text.startswith("@"):
         return _macro_problem(words)
     if "=" in words[0]:
-        return f"{words[0][:80]!r} is not part of a schedule. Give the five fields alone, and a zone with --cron-tz."
+        return Objection(
+            f"{words[0][:80]!r} is not part of a schedule.", "Give the five fields alone, and a zone with --cron-tz."
+        )
     if len(words) < len(FIELDS):
-        macro = f" Did you mean @{text.lower()}?" if f"@{text.lower()}" in (*MACROS, REBOOT) else ""
-        return f"{shown} has only {len(words)} of cron's five fields.{macro} {five}"
+        macro = f"Did you mean @{text.lower()}? " if f"@{text.lower()}" in (*MACROS, REBOOT) else ""
+        return Objection(f"{shown} has only {len(words)} of cron's five fields.", macro + five)
     if ", " in text or " ," in text or " /" in " ".join(words[:5]):
-        return f"{shown} has a space inside a list or step, which makes a sixth field. Write 0,30 or */5 without one."
-    return (
-        f"{shown} has a sixth field, {words[5][:40]!r}, and cron has no field for seconds or years. {five} "
-        "Leave out any user or command."
+        return Objection(
+            f"{shown} has a space inside a list or step, which makes a sixth field.", "Write 0,30 or */5 without one."
+        )
+    return Objection(
+        f"{shown} has a sixth field, {words[5][:40]!r}, and cron has no field for seconds or years.",
+        f"{five} Leave out any user or command.",
     )
 
 
-def _macro_problem(words: list[str]) -> str:
+def _macro_problem(words: list[str]) -> Objection:
     macro, known = words[0][:40], [*MACROS, REBOOT]
     if macro in known:
-        return f"{words[1][:40]!r} follows {macro}, which is a whole schedule. Write {macro} alone."
+        return Objection(f"{words[1][:40]!r} follows {macro}, which is a whole schedule.", f"Write {macro} alone.")
     if macro.lower() == "@every":
-        return "Cron has no macro '@every'. Write a step: '*/5 * * * *' is every 5 minutes."
+        return Objection("Cron has no macro '@every'.", "Write a step: '*/5 * * * *' is every 5 minutes.")
     if macro.lower() in known:
-        return f"Cron reads macros in lower case only, not {macro!r}. Write {macro.lower()}."
-    return f"Cron has no macro {macro!r}.{did_you_mean(macro, known)} Write five fields, or one of {', '.join(known)}."
+        return Objection(f"Cron reads macros in lower case only, not {macro!r}.", f"Write {macro.lower()}.")
+    fix = f"{did_you_mean(macro, known)} Write five fields, or one of {', '.join(known)}."
+    return Objection(f"Cron has no macro {macro!r}.", fix.lstrip())

@@ -65,7 +65,7 @@ def _nth_weekday(match: re.Match[str]) -> tuple[int, int]:
     if match[3]:
         return weekday, LAST
     if not re.fullmatch("0*[1-5]", match[2]):
-        raise field_error(WEEKDAYS, match[0], "needs 1 to 5 after the #, as in 1#2 for the month's second Monday.")
+        raise field_error(WEEKDAYS, match[0], "needs 1 to 5 after the #.", "Write 1#2 for the month's second Monday.")
     return weekday, int(match[2])
 
 

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 
 from cronward.core.errors import CronwardError
 from cronward.core.schedule.arithmetic import MACROS, REBOOT, Schedule, parse_expression, parse_schedule
-from cronward.core.schedule.fields import DAYS, FIELDS, WEEKDAYS, Field, parse_field
-from cronward.core.text import sentence
+from cronward.core.schedule.fields import DAYS, FIELDS, WEEKDAYS, Field, Objection, ScheduleError, parse_field
 from cronward.crontab.syntax.dialects import DEBIAN, Dialect
 
 _ITEM = re.compile(r"(\*|[0-9A-Za-z]++(?:-[0-9A-Za-z]*+)?+)(?:/([0-9A-Za-z]*+))?+")
@@ -140,7 +139,7 @@ def _respell(field: Field, word: str, values: set[int]) -> str:
     return _spell(values)
 
 
-def why_not_strict(text: str, field: int) -> tuple[str, str]:
+def why_not_strict(text: str, field: int) -> Objection:
     """What is wrong with this field of the schedule, and what to write instead."""
     words = text.split(" ")
     try:
@@ -148,7 +147,7 @@ def why_not_strict(text: str, field: int) -> tuple[str, str]:
             parse_field(FIELDS[field], words[field])
         else:
             parse_expression(text)
-    except CronwardError as error:
-        problem, _, fix = str(error).partition(". ")
-        return sentence(problem), fix
-    return f"In the {FIELDS[field].name} field, {words[field][:40]!r} is out of range here.", "Write Sunday as 0."
+    except ScheduleError as error:
+        return error.objection
+    problem = f"In the {FIELDS[field].name} field, {words[field][:40]!r} is out of range here."
+    return Objection(problem, "Write Sunday as 0.")
