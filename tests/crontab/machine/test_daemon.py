@@ -33,7 +33,13 @@ def path_of_a_job(text, dialect):
 
 
 @pytest.mark.parametrize(
-    ("version", "path"), [("cronie 1.5.7", "/usr/bin:/bin"), ("cronie 1.7.0", CRONIE.path), ("usage", CRONIE.path)]
+    ("version", "path"),
+    [
+        ("cronie 1.5.7", "/usr/bin:/bin"),
+        ("cronie 1.7.0", CRONIE.path),
+        ("usage", CRONIE.path),
+        ("Usage: -p permit any crontab", "/usr/bin:/bin"),
+    ],
 )
 def test_cronie_has_sbin_from_1_7(install, version, path):
     assert path_of_a_job(b"HOME=/\n@daily a\n", install("cronie", version)) == path

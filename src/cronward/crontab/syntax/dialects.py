@@ -62,9 +62,12 @@ DIALECTS = {dialect.name: dialect for dialect in (DEBIAN, CRONIE, BUSYBOX)}
 def as_built(dialect: Dialect, description: str) -> Dialect:
     """The dialect of one build, from what `crond -V` or busybox's `crond --help` printed."""
     found = re.search(r"(?:cronie |BusyBox v)([0-9]{1,4})\.([0-9]{1,4})", description)
-    if not found:
+    if found:
+        version = int(found[1]), int(found[2])
+    elif dialect.is_cronie and "permit any crontab" in description:
+        version = 1, 4  # Before 1.5.2, as on CentOS 7, cronie has no -V and prints its usage.
+    else:
         return dialect
-    version = int(found[1]), int(found[2])
     if dialect.is_cronie:
         return replace(dialect, path="/usr/bin:/bin") if version < (1, 7) else dialect
     return replace(
