@@ -11,6 +11,7 @@ import pytest
 from cronward.core.errors import CronwardError
 from cronward.core.times import DAY
 from cronward.monitor import clock
+from cronward.monitor.connections import HEADERS_PATIENCE
 from cronward.monitor.storage.database import Database
 from tests.support.clock import shifted
 from tests.support.monitor import Monitor
@@ -38,6 +39,7 @@ def test_idle_and_slow_connections_are_closed(impatient):
         b"GET /health HTTP/1.1\r\nX-Slow: ",
         b"GET /health HTTP/1.1\r\n\r\nGET /health HTTP/1.1\r\nX-Slow: ",
         b"POST /api/v3/checks/ HTTP/1.1\r\nContent-Length: 9000\r\n\r\n",
+        b"GET /health HTTP/1.1\r\n\r\nPOST /api/v3/checks/ HTTP/1.1\r\nContent-Length: 9000\r\n\r\n",
     ]
     clients = [connect(impatient, first) for first in beginnings]
 
@@ -54,6 +56,18 @@ def test_idle_and_slow_connections_are_closed(impatient):
     wait_for(lambda: all(list(map(is_closed, clients, beginnings))))
     for client in clients:
         client.close()
+
+
+def test_an_early_answer_gives_a_slow_body_no_more_time(tmp_path):
+    waits = {"web.pings.BODY_PATIENCE": 0.2, "connections.REQUEST_PATIENCE": 1}
+    with Monitor(tmp_path, waits=waits) as monitor:
+        head = f"POST /ping/{monitor.create(name='j')['uuid']} HTTP/1.1\r\nContent-Length: 9000\r\n\r\na"
+        with connect(monitor, head.encode()) as client, contextlib.suppress(ConnectionError):
+            assert client.recv(9000).startswith(b"HTTP/1.1 200 ")
+            client.sendall(b"a")
+            client.settimeout(HEADERS_PATIENCE - 1)
+            while client.recv(9000):
+                pass
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,8 @@ class LimitedConnection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._header_bytes, self._patience = 0, REQUEST_PATIENCE
+        if self in self.keeper.open and self not in self.keeper.waiting:  # It follows one that has no answer yet.
+            self.keeper.wait_for(self)
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -106,12 +108,14 @@ class LimitedConnection(HttpToolsProtocol):
         self._header_bytes = 0
         if self.cycle and not self.cycle.response_complete:
             self.keeper.waiting.pop(self, None)
+        elif self in self.keeper.open:
+            self._await_next_request()
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        if self in self.keeper.open and not self.pipeline:
-            self._patience = HEADERS_PATIENCE
-            self.keeper.wait_for(self)
+        # An answer that comes before the whole request gives that request no more time.
+        if self in self.keeper.open and self not in self.keeper.waiting and not self.pipeline:
+            self._await_next_request()
         super().on_response_complete()
 
     def is_overdue(self, waiting_since: float | None, now: float) -> bool:
@@ -125,6 +129,10 @@ class LimitedConnection(HttpToolsProtocol):
     def drop(self) -> None:
         self.keeper.forget(self)
         self.transport.abort()
+
+    def _await_next_request(self) -> None:
+        self._patience = HEADERS_PATIENCE
+        self.keeper.wait_for(self)
 
     def _refuse(self) -> None:
         if self.cycle and not self.cycle.response_complete:
