@@ -14,17 +14,21 @@ from cronward.core.settings.resolve import Resolved
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
 from cronward.crontab.machine import sources
 from cronward.crontab.machine.daemon import installed_dialect
+from cronward.crontab.machine.environment import account
 from cronward.crontab.syntax.parser import Crontab, MalformedLine
 from cronward.host.config_files import Sources
-from cronward.host.users import host_name, user_name
+from cronward.host.users import user_name
 from cronward.host.zones import load_zone, machine_zone
 from cronward.jobs.reporting.pings import details_of
 from cronward.notify.pings import send_ping
+from cronward.records.first_host import first_host_name
+from cronward.records.state_dir import StateDir
 
 TIMEOUT = 10.0
 GIVE_UP_AFTER = 3  # Failures in a row at one monitor.
 # Commands that may stand before `&& cronward run` without deciding whether it runs.
 _PREPARATIONS = ("cd", ".", "source", "export", "sleep", "umask", "mkdir")
+_INHERITED = ("CRONWARD_CONFIG", "CRONWARD_MONITOR", "CRONWARD_STATE_DIR")
 _UNPREDICTABLE = "its line's times cannot be predicted; see cronward check"
 
 
@@ -97,7 +101,7 @@ def _in_crontab(crontab: Crontab, source: sources.CrontabSource, config: str | N
             )
     for job in wrapped_jobs(crontab, source.user):
         # The line's own variables win, as they will when it runs.
-        inherited = {name: os.environ[name] for name in ("CRONWARD_CONFIG", "CRONWARD_MONITOR") if name in os.environ}
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         inherited |= {"CRONWARD_CONFIG": os.path.abspath(config)} if config else {}
         resolved = job._replace(environment={**inherited, **job.environment}).resolve()
         if not job.certain and "$" in f"{resolved.settings.monitor}{resolved.settings.shared_key}{job.name}":
@@ -156,7 +160,8 @@ def _registration(job: ScheduledJob, monitor: str | None) -> Registration | Left
         return LeftOut(job.name, why)
     zone = (settings.cron_tz if settings.schedule else job.line_zone) or machine_zone().name
     load_zone(zone)
-    url = ping.check_url(monitor, host=host_name(), user=job.user, job=job.name, lock_key=settings.shared_key)
+    host = first_host_name(StateDir(settings.state_dir, owner.pw_uid if (owner := account(job.user)) else None))
+    url = ping.check_url(monitor, host=host, user=job.user, job=job.name, lock_key=settings.shared_key)
     limit = settings.timeout or settings.warn_after
     return Registration(
         job, url, details_of(settings, monitor)._replace(schedule=schedule, tz=zone, limit=limit, user=job.user)

@@ -71,12 +71,12 @@ def _ask_monitor(job: Job) -> CheckFate:
     if details.shared:
         return CheckFate(left_because=_LEFT[Retirement.SHARED])
     try:
-        request = ping.retirement_ping(check_url_of(job.settings), details)
+        request = ping.retirement_ping(check_url_of(job.settings, job.state), details)
     except CronwardError:  # No ping has ever left for a malformed URL.
         return CheckFate()
     receipt, text = send_for_answer(request, _PATIENCE)
     is_unknown = receipt.fate == "refused" and receipt.takes_tasks
-    if is_unknown and probe_monitor(job.settings, _PATIENCE, may_create=False).arrived:
+    if is_unknown and probe_monitor(job.settings, job.state, _PATIENCE, may_create=False).arrived:
         return CheckFate()  # Our own monitor knows the key, but has no check of this job.
     if not receipt.arrived:
         why = f"the ping failed ({receipt.cause}). Delete it there, or it will be reported as missed."

@@ -47,6 +47,7 @@ class Refusal(NamedTuple):
     slot: float | None  # The latest slot that any host has claimed.
     succeeded_at: float | None
     succeeded_on: str | None
+    expires_at: int = 0  # As in the entry. It moves for as long as the holder lives.
 
     def explain(self) -> str:
         """The words that follow `Skipped: `."""
@@ -95,6 +96,7 @@ def _refusal(entry: LockEntry, store_now: int, host_now: float, *, held: bool) -
         slot=entry.slot / 1000 if entry.slot else None,
         succeeded_at=entry.succeeded_at / 1000 + offset if entry.succeeded_at else None,
         succeeded_on=entry.succeeded_on or None,
+        expires_at=entry.expires_at,
     )
 
 

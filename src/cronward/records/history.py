@@ -35,7 +35,7 @@ class History:
     def __init__(self, state: StateDir, complain: Callable[[str], None]) -> None:
         self.troubles: list[str] = []
         self.has_broken_off = False  # A write of this process has reached the history, and a later transaction has not.
-        self._state = state
+        self.state = state
         self._complain = complain
         self._fallback_dir = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
         self._segment_key = zlib.crc32(f"{self._fallback_dir} {FORMAT}".encode()) >> 1 or 1
@@ -51,7 +51,7 @@ class History:
         return self._last_resort is not None
 
     def read(self, work: Work[T]) -> T:
-        if not (self._state.problem or self._last_resort or os.path.lexists(self._state.history) or self._fallbacks()):
+        if not (self.state.problem or self._last_resort or os.path.lexists(self.state.history) or self._fallbacks()):
             with contextlib.closing(_in_memory()) as empty:  # Looking creates nothing.
                 return work(empty)
         return self._transact(work, "BEGIN")
@@ -76,27 +76,27 @@ class History:
                 self._patience = _PATIENCE_AFTER_TROUBLE
                 # An upgrade during this run is no trouble: the new version merges the fallback.
                 if not (self._has_worked and isinstance(error, NewerFormatError)):
-                    self._report(f"Cannot use the history {self._state.history}: {self._explain(error)}")
+                    self._report(f"Cannot use the history {self.state.history}: {self._explain(error)}")
             with contextlib.suppress(sqlite3.Error, OSError):
                 if not self._has_segment():
                     return self._in_fallback(work, begin)
             with contextlib.suppress(sqlite3.Error, OSError):
-                if not self._state.problem:
+                if not self.state.problem:
                     return self._in_segment(work, begin)
             self._last_resort = _in_memory()
         return work(self._last_resort)
 
     def _in_history(self, work: Work[T], begin: str) -> T:
-        if self._state.problem:
+        if self.state.problem:
             raise OSError("the state directory is unusable")
-        opened = _create(self._state.history)
+        opened = _create(self.state.history)
         try:
             return self._queue_for(work, begin, opened)
         except sqlite3.DatabaseError as error:
             if _code(error) not in _CORRUPT:
                 raise
             self._set_aside(opened, error)
-        return self._attempt(work, begin, _create(self._state.history))
+        return self._attempt(work, begin, _create(self.state.history))
 
     def _queue_for(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         """Many jobs in one minute make a queue, in which SQLite lets some starve. Wait on while the queue moves."""
@@ -105,13 +105,13 @@ class History:
             try:
                 return self._attempt(work, begin, file)
             except sqlite3.OperationalError as error:
-                before, file = file, os.stat(self._state.history)
+                before, file = file, os.stat(self.state.history)
                 is_moving = file.st_mtime_ns != before.st_mtime_ns
                 if _code(error) != sqlite3.SQLITE_BUSY or not is_moving or time.monotonic() > give_up_at:
                     raise
 
     def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
-        db = self._idle_on(file) or _connect(self._state.history, self._patience)
+        db = self._idle_on(file) or _connect(self.state.history, self._patience)
         try:
             for path in self._fallbacks():
                 from cronward.records.fallback_db import merge
@@ -120,7 +120,7 @@ class History:
             if self._has_segment():
                 from cronward.records.fallback_segment import merge_segment
 
-                merge_segment(self._state.path, self._segment_key, db)
+                merge_segment(self.state.path, self._segment_key, db)
             with db:
                 db.execute(begin)
                 result = work(db)
@@ -149,8 +149,8 @@ class History:
             raise PermissionError(self._fallback_dir)
         _create(self._fallback(FORMAT))
         with contextlib.closing(_connect(self._fallback(FORMAT), _PATIENCE)) as db:
-            if not self._state.problem:
-                seed(db, self._state.history)
+            if not self.state.problem:
+                seed(db, self.state.history)
             with db:
                 db.execute(begin)
                 return work(db)
@@ -159,15 +159,15 @@ class History:
         from cronward.records.fallback_db import seed
         from cronward.records.fallback_segment import opened
 
-        with opened(self._state.path, self._segment_key) as db:
-            for path in (self._state.history, *self._fallbacks()):
+        with opened(self.state.path, self._segment_key) as db:
+            for path in (self.state.history, *self._fallbacks()):
                 seed(db, path)
             with db:
                 db.execute(begin)
                 return work(db)
 
     def _has_segment(self) -> bool:
-        return not self._state.problem and find_segment(self._segment_key) is not None
+        return not self.state.problem and find_segment(self._segment_key) is not None
 
     def _fallback(self, version: int) -> str:
         """Each format has its own, so that no version of cronward takes it away from another."""
@@ -187,9 +187,9 @@ class History:
         return found.st_uid == os.geteuid() and found.st_mode == 0o40700
 
     def _set_aside(self, opened: os.stat_result, error: sqlite3.Error) -> None:
-        path = self._state.history
+        path = self.state.history
         aside = f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
-        folder = os.open(self._state.path, os.O_RDONLY)
+        folder = os.open(self.state.path, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
             if not os.path.samestat(opened, os.stat(path)):
@@ -204,7 +204,7 @@ class History:
 
     def _explain(self, error: sqlite3.Error | OSError) -> str:
         if isinstance(error, OSError):
-            return f"{explain_os_error(self._state.history, error)}."
+            return f"{explain_os_error(self.state.history, error)}."
         remedy = {
             sqlite3.SQLITE_BUSY: " Another process holds it: look for an open sqlite3 shell or a stopped cronward.",
             sqlite3.SQLITE_FULL: " Free some space.",
@@ -212,7 +212,7 @@ class History:
         return f"{error}.{remedy.get(_code(error), '')}"
 
     def _report(self, trouble: str) -> None:
-        if trouble not in self.troubles and not self._state.problem:
+        if trouble not in self.troubles and not self.state.problem:
             self.troubles.append(trouble)
             self._complain(trouble)
 

@@ -19,6 +19,7 @@ from cronward.jobs.reporting.delivery import deliver_after_test, leave_test
 from cronward.jobs.reporting.monitor_probe import has_run, one_for_each_monitor, probe_monitor
 from cronward.jobs.sharing import absent_watch
 from cronward.notify.channels import Channel, send
+from cronward.records.state_dir import StateDir
 
 _PATIENCE = 10.0  # What a run allows, so that a channel that passes here is quick enough there.
 
@@ -66,7 +67,8 @@ def main(argv: list[str]) -> int:
         return channel.label, flaw or send(channel, [alert], _PATIENCE, zone)[0].cause, "sent"
 
     def try_monitor(settings: Settings) -> tuple[str, str, str]:
-        receipt = probe_monitor(settings, _PATIENCE, may_create=settings.job in runs_here)
+        state = next((job.state for job in jobs if job.name == settings.job), StateDir(settings.state_dir))
+        receipt = probe_monitor(settings, state, _PATIENCE, may_create=settings.job in runs_here)
         return f"monitor {url_label(settings.monitor or '')}", receipt.cause, "takes pings"
 
     with ThreadPoolExecutor(4) as pool:

@@ -30,6 +30,7 @@ from cronward.jobs import sharing
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.jobs.reporting.monitor_probe import probe_monitor
 from cronward.notify.channels import Channel, send
+from cronward.records.state_dir import StateDir
 
 _PATIENCE = 10.0
 
@@ -83,7 +84,7 @@ def try_channels(config: ConfigChange) -> list[Tested]:
         trials = list(pool.map(try_one, channels_of(settings)))
     if settings.monitor and (config.sets_monitor or not trials):
         # Healthchecks refuses a probe for a check that it does not have yet. Registering shows if the key is wrong.
-        receipt = probe_monitor(settings, _PATIENCE, may_create=False)
+        receipt = probe_monitor(settings, StateDir(settings.state_dir), _PATIENCE, may_create=False)
         is_there = receipt.arrived or (receipt.fate == "refused" and bool(trials))
         trials.append(Tested(f"monitor {url_label(settings.monitor)}", "" if is_there else receipt.cause))
     return trials

@@ -192,7 +192,8 @@ class _Round:
             waiting = self._history.read(partial(outbox.waiting, job=settings.job))
             if settings.monitor not in silent and any(may_be_old_news(delivery, settings) for delivery in waiting):
                 with contextlib.suppress(CronwardError):  # The job's own run reports a malformed URL.
-                    if not drop_old_news(self._history, settings, check_url_of(settings), deadline, marking):
+                    check = check_url_of(settings, self._history.state)
+                    if not drop_old_news(self._history, settings, check, deadline, marking):
                         silent.add(settings.monitor)
         return True
 

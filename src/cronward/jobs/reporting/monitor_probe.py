@@ -10,6 +10,7 @@ from cronward.jobs.job import Job
 from cronward.jobs.reporting.pings import check_url_of
 from cronward.notify.pings import send_ping
 from cronward.records import runs
+from cronward.records.state_dir import StateDir
 
 _UNKNOWN_KEY = "Copy the ping URL from the monitor's dashboard"
 _NEEDS_A_JOB = "If the key is right, name a job, which Healthchecks needs to confirm it: cronward test-alert NAME"
@@ -27,10 +28,10 @@ def has_run(job: Job) -> bool:
     return bool(job.history.read(lambda db: runs.newest(db, job.name, 1)))
 
 
-def probe_monitor(settings: Settings, timeout: float, *, may_create: bool) -> Receipt:
+def probe_monitor(settings: Settings, state: StateDir, timeout: float, *, may_create: bool) -> Receipt:
     """With `may_create`, the job runs here, so its check is no stray one if the probe has to make it."""
     try:
-        check = check_url_of(settings)
+        check = check_url_of(settings, state)
     except CronwardError as error:
         return Receipt("malformed", str(error).removesuffix("."))
     receipt = send_ping(ping.probe_ping(check, create=False), timeout)

@@ -23,6 +23,8 @@ from cronward.jobs.reporting.alerts import open_hang
 from cronward.jobs.reporting.ping_trouble import forget_other_urls, notice_sharing, ping_deadline, record_ping
 from cronward.notify.pings import send_ping
 from cronward.records import runs, waiting_pings
+from cronward.records.first_host import first_host_name
+from cronward.records.state_dir import StateDir
 
 # A variable that lists, by checksum, the checks of the runs that this one is inside.
 ENCLOSING_CHECKS = "CRONWARD_CHECKS"
@@ -155,10 +157,10 @@ def with_maintenance(details: ping.Details, settings: Settings) -> ping.Details:
     return details._replace(maintenance=opening.until - now) if opening else details
 
 
-def check_url_of(settings: Settings) -> str:
+def check_url_of(settings: Settings, state: StateDir) -> str:
     """Raises CronwardError if the monitor's URL is malformed."""
-    monitor = settings.monitor or ""
-    return ping.check_url(monitor, host=host_name(), user=user_name(), job=settings.job, lock_key=settings.shared_key)
+    monitor, host = settings.monitor or "", first_host_name(state)
+    return ping.check_url(monitor, host=host, user=user_name(), job=settings.job, lock_key=settings.shared_key)
 
 
 def monitor_client(job: Job, environment: Mapping[str, str]) -> MonitorClient | None:
@@ -166,7 +168,7 @@ def monitor_client(job: Job, environment: Mapping[str, str]) -> MonitorClient | 
     if not settings.monitor:
         return None
     try:
-        url = check_url_of(settings)
+        url = check_url_of(settings, job.state)
     except CronwardError as error:
         job.log.trouble("bad_url", f"{error} No ping is sent.")
         return None
@@ -189,18 +191,18 @@ def send_heartbeat(job: Job, url: str, deadline: float) -> bool:
 
 def review_urls(job: Job, *, pings_monitor: bool) -> bool:
     """Put the run's URLs on record. True if another job has one of them too, and a notice was posted."""
-    urls = _own_urls(job.settings) if pings_monitor else job.settings.heartbeat
+    urls = _own_urls(job.state, job.settings) if pings_monitor else job.settings.heartbeat
     forget_other_urls(job, [*urls, job.settings.monitor or ""])
-    posted = [notice_sharing(job, url, _own_urls) for url in urls]
+    posted = [notice_sharing(job, url, partial(_own_urls, job.state)) for url in urls]
     return any(posted)
 
 
-def _own_urls(settings: Settings) -> list[str]:
+def _own_urls(state: StateDir, settings: Settings) -> list[str]:
     """Those that no other job should report to. Jobs that share a lock key are meant to share a check."""
     urls = list(settings.heartbeat)
     if settings.monitor and not settings.shared_key:
         with contextlib.suppress(CronwardError):
-            urls.append(check_url_of(settings))
+            urls.append(check_url_of(settings, state))
     return urls
 
 

@@ -21,6 +21,7 @@ from cronward.notify.channels import Channel
 from cronward.notify.pings import ask
 from cronward.records import last_words, outbox, outbox_turns
 from cronward.records.history import History
+from cronward.records.state_dir import StateDir
 
 _POLL = 0.05
 _SHARE_FOR_ALERTS = 0.6
@@ -96,7 +97,7 @@ def told_of_silence(jobs: Iterable[Settings], deadline: float, marking: MarkOf) 
     told, answers = set[str](), dict[str | None, str]()
     for settings in jobs:
         with contextlib.suppress(CronwardError):  # The job's own run reports a malformed URL.
-            check = check_url_of(settings)
+            check = check_url_of(settings, StateDir(settings.state_dir))
             if settings.monitor not in answers and uptime() < deadline:
                 question = ping.question_ping(check, ping.SILENCE_QUESTION)
                 answers[settings.monitor] = ask(question, deadline - uptime()) or ""

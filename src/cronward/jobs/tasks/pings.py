@@ -13,11 +13,12 @@ from cronward.core.tasks.board import Board, TaskNews
 from cronward.core.tasks.settings import uses_dispatchers_monitor
 from cronward.core.text import one_line, plural
 from cronward.host.processes import uptime
-from cronward.host.users import host_name, started_by_hand, user_name
+from cronward.host.users import started_by_hand, user_name
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.pings import check_url_of, details_of, send_heartbeat, send_logged, with_maintenance
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.records import job_rows
+from cronward.records.first_host import first_host_name
 from cronward.records.task_board import locked, read_board
 
 _PATIENCE = 5.0
@@ -120,7 +121,7 @@ class NewsSender:
     def _has_base_url(self) -> bool:
         """A check's own URL, or one whose key depends on the job, has no place for the tasks' checks."""
         try:
-            own, other = check_url_of(self._job.settings), self._check_url("task", one_server=False)
+            own, other = check_url_of(self._job.settings, self._job.state), self._check_url("task", one_server=False)
         except CronwardError:
             return False
         return own != other and _split(own)[0] == _split(other)[0]
@@ -130,7 +131,8 @@ class NewsSender:
         key = (
             f"{settings.shared_key}/{task}" if settings.shared_key else f"{user_name()}/{name}" if one_server else None
         )
-        return ping.check_url(settings.monitor or "", host=host_name(), user=user_name(), job=name, lock_key=key)
+        host = first_host_name(self._job.state)
+        return ping.check_url(settings.monitor or "", host=host, user=user_name(), job=name, lock_key=key)
 
     def _pings(self, news: Sequence[TaskNews]) -> list[tuple[int, BatchedPing]]:
         pings, now = [], time.time()
@@ -175,7 +177,7 @@ class NewsSender:
 
     def _send_batches(self, pings: list[tuple[int, BatchedPing]], waiting: list[str], deadline: float) -> int | None:
         """None if all arrived, or else the number of the last news that did."""
-        address, _, query = check_url_of(self._job.settings).partition("?")
+        address, _, query = check_url_of(self._job.settings, self._job.state).partition("?")
         sent = 0
         for count, body in batches([each for _, each in pings], waiting):
             request = ping.PingRequest(f"{address}/{SUFFIX}?{query}".removesuffix("?"), body)
@@ -191,7 +193,7 @@ class NewsSender:
             send_heartbeat(task, url, deadline)
         if task.settings.monitor and item.kind in ("start", *_ENDS):
             try:
-                request = self._request(check_url_of(task.settings), item, task.settings.monitor)
+                request = self._request(check_url_of(task.settings, task.state), item, task.settings.monitor)
             except CronwardError as error:
                 task.log.trouble("bad_url", f"{error} No ping is sent.")
             else:
