@@ -6,7 +6,7 @@ from cronward.host.processes import uptime
 from cronward.locks.lease import Lease
 from tests.support.hosts import Host
 from tests.support.leases import failure, take
-from tests.support.servers import PASSWORD, SERVICE, Sentinel, SentinelGroup
+from tests.support.servers import PASSWORD, SERVICE, Redis, Sentinel, SentinelGroup
 from tests.support.system import free_port, wait_for
 
 SLOT = 1_700_000_040
@@ -65,6 +65,30 @@ def test_a_holder_stops_when_the_new_primary_never_had_its_lock(lone, key):
     lease.keep(lambda: None)
     assert "the store lost its data" in wait_for(lambda: lease.lost)
     assert take(lone.url, key).fence > lease.fence
+
+
+def test_nothing_is_granted_by_a_primary_whose_replica_is_being_promoted(lone, key):
+    lone.sentinels[0].admin("SENTINEL", "SET", SERVICE, "failover-timeout", 600_000)
+    # The replica gets no more writes, and the Sentinel never sees the end of its promotion.
+    lone.replica.admin("CONFIG", "SET", "masterauth", "wrong")
+    lone.admin("CLIENT", "KILL", "TYPE", "replica")
+    lone.replica.admin("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
+    lone.sentinels[0].admin("SENTINEL", "FAILOVER", SERVICE)
+    assert "the Sentinels are replacing" in failure(lone.url, key)
+
+
+def test_the_new_primary_is_used_while_another_replica_has_yet_to_follow_it(lone, key):
+    [watcher] = lone.sentinels
+    with Redis("--masterauth", PASSWORD, "--replica-priority", 0, "--replicaof", "127.0.0.1", lone.port) as slow:
+        slow.admin("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
+        wait_for(lambda: slow.admin("INFO")["master_link_status"] == "up")
+        watcher.admin("SENTINEL", "SET", SERVICE, "failover-timeout", 600_000)
+        watcher.admin("SENTINEL", "RESET", SERVICE)  # It looks for replicas at once.
+        wait_for(lambda: sum("ok" in pairs for pairs in watcher.admin("SENTINEL", "REPLICAS", SERVICE)) == 2)
+        watcher.admin("SENTINEL", "FAILOVER", SERVICE)
+        wait_for(lambda: watcher.view().get("failover-state") == "reconf_slaves")
+        assert isinstance(take(lone.url, key), Lease)
+        assert take(lone.replica.url, key).held
 
 
 def test_a_sentinel_that_missed_the_failover_is_outvoted(lone, redis, key):

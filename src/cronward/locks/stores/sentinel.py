@@ -16,6 +16,7 @@ _REPLICA_WAIT_MS = 250
 
 class Primary(NamedTuple):
     epoch: int  # It rises with each failover.
+    is_being_replaced: bool
     address: Address
     replicas: int
 
@@ -39,8 +40,11 @@ class SentinelStore(RedisStore):
         return ours
 
     def _check_still_primary(self) -> None:
-        if not self._every_replica_has_the_write() and find_primary(self._url).address != self._primary.address:
-            raise StoreError(self._url, Fault.FAILOVER, f"{self._primary.address} is no longer the primary")
+        if self._every_replica_has_the_write():
+            return
+        named = find_primary(self._url)
+        if named.is_being_replaced or named.address != self._primary.address:
+            raise StoreError(self._url, Fault.FAILOVER, f"the Sentinels are replacing {self._primary.address}")
 
     def _every_replica_has_the_write(self) -> bool:
         """If so, none of them has been promoted, and the write will outlast a failover."""
@@ -93,7 +97,11 @@ def _ask_as(url: StoreUrl, address: Address, user: str, password: str) -> Primar
     try:
         link.send_command("SENTINEL", "MASTER", url.sentinel.service)
         pairs = link.read_response()
+        # Until all replicas follow the new primary, only this command names it.
+        link.send_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", url.sentinel.service)
+        host, port = link.read_response()
     finally:
         link.disconnect()
     view = dict(zip(pairs[::2], pairs[1::2], strict=True))
-    return Primary(int(view["config-epoch"]), Address(view["ip"], int(view["port"])), int(view["num-slaves"]))
+    is_being_replaced = "failover_in_progress" in view["flags"] and (host, port) == (view["ip"], view["port"])
+    return Primary(int(view["config-epoch"]), is_being_replaced, Address(host, int(port)), int(view["num-slaves"]))
