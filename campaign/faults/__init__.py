@@ -69,6 +69,7 @@ FAULTS = (
     Fault("cut-store", 1, _behind_proxy, partial(stores.disturb_store, stores.cut, one_host=True)),
     Fault("flush-store", 1, _in_store("redis"), partial(stores.disturb_store, stores.flush)),
     Fault("fail-over", 1, _in_store("sentinel"), partial(stores.disturb_store, stores.fail_over)),
+    Fault("switch-over", 1, _in_store("sentinel"), partial(stores.disturb_store, stores.switch_over)),
     Fault("lock-table", 1, _in_store("mysql"), partial(stores.disturb_store, stores.lock_table)),
     Fault("kill-container", 1, _in_container, partial(container.disturb_container, container.kill)),
     Fault("replace-container", 1, _in_container, partial(container.disturb_container, container.replace)),

@@ -11,9 +11,11 @@ from campaign.faults.strike import Strike, in_use
 
 def disturb_store(disturb: Callable[[Strike], None], strike: Strike, *, one_host: bool = False) -> bool:
     where = {"store": strike.job.store} | ({"host": strike.host.name} if one_host else {})
-    with in_use[strike.job.store], strike.held_run(), strike.lasting(**where):
-        disturb(strike)
-    return True
+    with in_use[strike.job.store], strike.held_run() as call:
+        if call:
+            with strike.lasting(**where):
+                disturb(strike)
+    return bool(call)
 
 
 def freeze_store(strike: Strike) -> None:
@@ -47,6 +49,14 @@ def fail_over(strike: Strike) -> None:
     strike.contend(strike.dice.uniform(0, 0.4 * LEASE))
     group.fail_over(crash=False)
     strike.contend(LEASE)
+    group.rejoin()
+
+
+def switch_over(strike: Strike) -> None:
+    """As for maintenance. For some seconds the old primary goes on taking writes, which then mean nothing."""
+    group = strike.world.stores[strike.job.store]
+    group.fail_over(crash=False)
+    strike.contend(1.4 * LEASE)
     group.rejoin()
 
 

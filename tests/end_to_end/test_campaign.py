@@ -124,6 +124,13 @@ GUARDS = {
         "--jobs newsletter --kinds kill-guard --runs 24 --faults 1",
         ["1. Never twice: VIOLATED", "ran twice"],
     ),
+    "the check that a primary is still one": (
+        "locks/stores/sentinel.py",
+        "if self._every_replica_has_the_write():",
+        "if True:",
+        "--jobs refund --kinds switch-over --runs 1 --faults 1",
+        ["1. Never twice: VIOLATED", "Overlap among hosts"],
+    ),
     "the retry of an alert": (
         "records/outbox_turns.py",
         "if receipt.arrived:",
@@ -143,7 +150,7 @@ GUARDS = {
 
 @pytest.mark.parametrize(("path", "guard", "stand_in", "options", "expected"), GUARDS.values(), ids=GUARDS)
 def test_the_checker_catches_the_removal_of(tmp_path, path, guard, stand_in, options, expected):
-    if "newsletter" in options:
+    if "newsletter" in options or "refund" in options:
         need("redis-server")
     file = shutil.copytree(ROOT / "src", tmp_path / "src") / "cronward" / path
     source = file.read_text()
