@@ -48,6 +48,7 @@ class Refusal(NamedTuple):
     succeeded_at: float | None
     succeeded_on: str | None
     expires_at: int = 0  # As in the entry. It moves for as long as the holder lives.
+    has_succeeded: bool = False  # whether a run has, since that slot was claimed
 
     def explain(self) -> str:
         """The words that follow `Skipped: `."""
@@ -97,6 +98,7 @@ def _refusal(entry: LockEntry, store_now: int, host_now: float, *, held: bool) -
         succeeded_at=entry.succeeded_at / 1000 + offset if entry.succeeded_at else None,
         succeeded_on=entry.succeeded_on or None,
         expires_at=entry.expires_at,
+        has_succeeded=entry.succeeded_at >= entry.slot_taken_at,
     )
 
 

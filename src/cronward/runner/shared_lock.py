@@ -1,5 +1,7 @@
 """A run's side of the shared lock: take it with the slot, and know when the job must stop."""
 
+from functools import partial
+
 from cronward.core.run import OWN_FAILURE, Event, Run, Verdict
 from cronward.core.times import NEVER, stamp
 from cronward.host.processes import uptime
@@ -7,6 +9,7 @@ from cronward.jobs.job import Job
 from cronward.jobs.job_lease import Holder, take_job_lease
 from cronward.locks.protocol import Refusal, StopTimes
 from cronward.records import job_rows
+from cronward.runner.pod_skips import as_not_done, ask_until_renewed, skip_may_complete_a_job
 from cronward.runner.skips import NotRun, behind_foreign_holder
 
 _LONGEST_SLEEP = 1.0  # A poll's timeout does not count a suspend.
@@ -15,9 +18,15 @@ _LONGEST_SLEEP = 1.0  # A poll's timeout does not count a suspend.
 class SharedLock:
     def __init__(self, job: Job, run: Run) -> None:
         self._job = job
-        taken = take_job_lease(job.settings, Holder.here(job.settings), None if job.settings.trial else run.slot)
+        slot = None if job.settings.trial else run.slot
+        take = partial(take_job_lease, job.settings, Holder.here(job.settings), slot)
+        taken, may_exit_0 = take(), True
+        if isinstance(taken, Refusal) and skip_may_complete_a_job(job.settings):
+            taken, may_exit_0 = ask_until_renewed(taken, take, job.settings.lease)
         if isinstance(taken, Refusal):
-            raise _refused(job, run, taken)
+            skip = _refused(job, run, taken)
+            skip.verdict = skip.verdict if may_exit_0 else as_not_done(skip.verdict)
+            raise skip
         self.lease = taken
 
     def lost(self) -> Verdict | None:

@@ -40,6 +40,9 @@ def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
     now = now_for(holder)
     reason = f"{_HELD} That is {holder.describe(now)}."
     events = [event] if (event := hang(holder, now)) else []
+    if event and holder.reason and not (job.settings.has_channels or job.settings.monitor):
+        # A timeout has left a remote client running. Cron mails that run's own error only when it ends.
+        job.log.error("overdue", event.reason)
     if holder.command_checksum != run.command_checksum and not (holder.trial or run.trial):
         commands = f": [{run.command[:200]}] was skipped, because [{holder.command[:200]}] is running"
         job.log.error("name_clash", _clash(job, commands))

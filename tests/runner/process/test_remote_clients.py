@@ -1,8 +1,7 @@
 """Clients whose work is done elsewhere. All are stand-ins."""
 
-import os
-import signal
 import socket
+import uuid
 
 import pytest
 
@@ -40,6 +39,14 @@ def test_timeout_alerts_and_leaves_the_client_running(cronward, program, words, 
     assert cronward("run", "j", "--", "echo", "ran").stdout == "ran\n"
 
 
+def test_without_a_channel_the_skipped_runs_tell_crons_mail(cronward):
+    line = ("run", "j", *QUICK, "--", remote_client(cronward.folder, "ssh"), "db1", "work")
+    cronward.start(*line)
+    cronward.pid_in("client.pid")
+    wait_for(lambda: "left running" in cronward.log())
+    assert "ssh is left running and keeps the lock" in cronward(*line).stderr
+
+
 def test_container_that_obeys_sigterm_is_an_ordinary_timeout(cronward):
     alerts, client = note_alerts(cronward), remote_client(cronward.folder, on_term="sleep 1; exit 0")
     assert cronward("run", "j", "--timeout", "1", "--", client, "run", "app").returncode == 124
@@ -62,12 +69,19 @@ def test_timeout_ends_an_ssh_that_has_not_logged_in(cronward, sent, is_left_runn
     assert (guard.wait(30), alerts()) == (124, ["hang j" if is_left_running else "timeout j"])
 
 
-@pytest.mark.parametrize("cause", ["signal", "killed supervisor"])
-def test_record_and_alert_say_that_the_work_may_go_on(cronward, cause):
+@pytest.mark.parametrize("cause", ["signal", "killed supervisor", "lost lease"])
+def test_record_and_alert_say_that_the_work_may_go_on(cronward, redis, cause):
     note_alerts(cronward)
-    guard = cronward.start("run", "j", "--", remote_client(cronward.folder, "ssh"), "db1", "work")
+    key = uuid.uuid4().hex
+    lock = ("--lock", redis.url, "--lock-key", key, "--lease", "10s")
+    guard = cronward.start("run", "j", *lock, "--", remote_client(cronward.folder, "ssh"), "db1", "work")
     cronward.pid_in("client.pid")
-    os.kill(*((guard.pid, signal.SIGTERM) if cause == "signal" else (supervisor_of(guard).pid, signal.SIGKILL)))
+    if cause == "signal":
+        guard.terminate()
+    elif cause == "killed supervisor":
+        supervisor_of(guard).kill()
+    else:
+        redis.admin("DEL", f"cronward:lock:{key}")
     guard.wait(30)
     warning = "ssh was ended, but its work may continue on db1, beside the next run. To end it, kill its process there."
     assert warning in cronward.last("j")["reason"]

@@ -53,6 +53,7 @@ TOPICS = [
         {
             "0": "Success, or nothing was due. Also a skip, unless `--skip-exit-code` is given.",
             "1": "The job exited 0, but broke a success rule.",
+            "75": "Skipped in a Kubernetes pod, for another run that is not known to have succeeded.",
             "124": "Ended by `--timeout`.",
             "125": "cronward could not do its part: a bad option, an unusable or lost lock, output not delivered.",
             "126": "The command cannot be executed.",
