@@ -2,6 +2,8 @@
 
 import fcntl
 
+import pytest
+
 from cronward.core.times import DAY, HOUR
 from tests.support.clock import set_to, shifted
 from tests.support.runs import note_alerts
@@ -13,8 +15,8 @@ def at(time, year=2027):
     return set_to(f"{year}-01-10T{time}:02Z")
 
 
-def call(cronward, time):
-    result = cronward("run", "j", *EVERY_FIVE, "--only-when-due", "--", "echo", "ran", env=at(time))
+def call(cronward, time, year=2027):
+    result = cronward("run", "j", *EVERY_FIVE, "--only-when-due", "--", "echo", "ran", env=at(time, year))
     return result.stdout.strip() or result.returncode
 
 
@@ -49,7 +51,27 @@ def test_job_goes_on_after_a_first_call_with_a_fast_clock(cronward):
 
 
 def test_slots_that_have_run_are_not_repeated_and_not_passed_over_in_silence(cronward):
-    assert [call(cronward, time) for time in ("03:00", "03:05", "03:30", "03:01")] == ["ran", "ran", "ran", 125]
+    alerts = note_alerts(cronward)
+    assert [call(cronward, time) for time in ("03:00", "03:05", "03:30")] == ["ran"] * 3
+    assert [call(cronward, time) for time in ("03:02", "03:03", "03:07", "03:10")] == [0, 0, 0, "ran"]
+    assert [run["outcome"] for run in cronward.history("j")].count("skipped") == 2
+    assert alerts() == ["notice j"]
+
+
+def test_slot_that_a_fast_clock_ran_early_is_neither_repeated_nor_missed(cronward):
+    alerts = note_alerts(cronward)
+    line = ("run", "j", "--schedule", "0 * * * *", "--only-when-due", "--", "echo", "ran")
+    assert [cronward(*line, env=at(time)).stdout for time in ("05:00", "04:00", "05:02")] == ["ran\n", "ran\n", ""]
+    assert cronward("watch", env=at("05:30")).returncode == 0
+    assert alerts() == ["notice j"]
+
+
+@pytest.mark.parametrize(("year", "outcome", "told"), [(2027, 0, ["notice j"]), (2028, "ran", [])])
+def test_without_its_history_a_job_waits_for_its_mark_for_at_most_a_day(cronward, year, outcome, told):
+    alerts = note_alerts(cronward)
+    assert [call(cronward, "03:00"), call(cronward, "03:30", year)] == ["ran", "ran"]
+    (cronward.state / "history.db").unlink()
+    assert (call(cronward, "03:05"), alerts()) == (outcome, told)
 
 
 def test_step_forward_is_no_hang(cronward):

@@ -76,10 +76,9 @@ def test_calls_at_once_run_the_slot_once_even_without_a_lock(cronward, tmp_path)
     assert len(cronward.history("j")) == 1
 
 
-def test_slot_far_in_the_future_is_a_failure_not_a_long_silence(cronward):
-    slot_run(cronward, "2037-01-10T03:00Z", *NIGHTLY, "--only-when-due")
-    result = cronward("run", "j", *NIGHTLY, "--only-when-due", "--", "true", env=set_to("2027-01-10T03:00Z"))
-    assert (result.returncode, "in the future" in result.stderr) == (125, True)
+def test_job_goes_on_after_a_slot_far_in_the_future(cronward):
+    for year in (2037, 2027):
+        assert slot_run(cronward, f"{year}-01-10T03:00Z", *NIGHTLY, "--only-when-due") == f"{year}-01-10T03:00:00Z"
 
 
 def test_schedule_alone_runs_whenever_called_and_declares_what_is_due(cronward):

@@ -11,7 +11,7 @@ from cronward.core.run import Run
 
 STOP_REQUEST = signal.SIGRTMIN + 3  # what `cronward stop` sends to a supervisor
 _TIME_TO_DIE = 5.0
-_SMALLEST_STEP = 60.0  # of the wall clock. Less is drift.
+SMALLEST_STEP = 60.0  # of the wall clock. Less is drift.
 _HIDDEN = -1  # the start time of a process that /proc does not show
 
 
@@ -129,9 +129,15 @@ def now_for(run: Run) -> float:
     return run.waiting_since + uptime() - run.waiting_uptime
 
 
+def clock_step_since(run: Run) -> float:
+    """How far the wall clock has stepped forward since the run began; negative if back, and 0 if that is not known."""
+    step = time.time() - now_for(run)
+    return step if abs(step) >= SMALLEST_STEP else 0.0
+
+
 def began_by_this_clock(run: Run) -> bool:
     """Whether the wall clock is known to stand as it stood then, whatever it has done in between."""
-    return run.waiting_uptime is not None and is_this_boot(run) and abs(now_for(run) - time.time()) < _SMALLEST_STEP
+    return run.waiting_uptime is not None and is_this_boot(run) and not clock_step_since(run)
 
 
 def all_processes() -> list[Process]:

@@ -62,8 +62,7 @@ class Hold:
             except CronwardError:
                 pause = Pause(now)
             if pause and now < pause.until:
-                # A mark is rounded to milliseconds, which must not put the end in the future.
-                _write(path, pause._replace(until=now - 0.001))
+                _write(path, pause._replace(until=now))
                 was_held = True
         return was_held
 

@@ -108,7 +108,13 @@ class SlotMark:
 
 
 def _line(first: float, second: float) -> bytes:
-    return b"%s %16.3f %16.3f\n" % (_FORMAT, first, second)
+    return b"%s %16.3f %16.3f\n" % (_FORMAT, _rounded_down(first), _rounded_down(second))
+
+
+def _rounded_down(at: float) -> float:
+    """To milliseconds. Rounding up would put the present moment in the future."""
+    nearest = round(at, 3)
+    return nearest if nearest <= at else nearest - 0.001
 
 
 def _parse(line: bytes, path: str) -> tuple[float, float]:

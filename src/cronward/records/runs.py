@@ -39,10 +39,9 @@ def started_since(db: Connection, job: str, since: float, limit: int) -> list[Ru
     return _select(db, "job = ? AND started_at >= ? ORDER BY position DESC LIMIT ?", job, since, limit)
 
 
-def slots_since(db: Connection, job: str, since: float) -> set[float]:
-    """Those that are used up, here or by another host. This reads all of the job's runs."""
-    used = "job = ? AND slot >= ? AND NOT trial AND (attempts OR cause = 'elsewhere')"
-    return {slot for (slot,) in db.execute(f"SELECT slot FROM runs WHERE {used}", (job, since))}
+def ran_from_slot(db: Connection, job: str, slot: float) -> list[Run]:
+    """Those that started their command, for this slot or a later one. This reads all of the job's runs."""
+    return _select(db, "job = ? AND slot >= ? AND attempts AND NOT trial", job, slot)
 
 
 def running(db: Connection, job: str) -> list[Run]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cronward.core.errors import CronwardError
 from cronward.core.health import CLOCK_SLACK
+from cronward.core.run import Event, Run, Verdict
 from cronward.core.times import DAY, MINUTE, stamp
 from cronward.host.files import explain_os_error
 from cronward.host.processes import began_by_this_clock
@@ -13,9 +14,10 @@ from cronward.host.users import host_name, started_by_scheduler
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.records.marks import SlotMark
+from cronward.runner.skips import NotRun
 
-# With a mark that is further ahead than this, it may be the present clock that is wrong. So a person must decide.
-_FAR_AHEAD = DAY
+# If the history cannot tell which slots have run, a job waits for a mark in the future, but no longer than this.
+_LONGEST_WAIT = DAY
 
 
 class DueSlot:
@@ -31,6 +33,7 @@ class DueSlot:
         self._now = now
         self._mark: SlotMark | None = None
         self._scheduled: float | None = None
+        self._doubt = ""  # why the slot is passed over, if a wrong clock has to do with that
         self._waits = settings.waits_until_due and not settings.force
         if settings.trial or not (timetable := job.timetable()):
             self._waits = False
@@ -53,6 +56,20 @@ class DueSlot:
 
         return jitter_wait(self._job.settings.jitter, host_name(), self._job.name)
 
+    def check_passed_over(self, run: Run) -> None:
+        """For a call that is not due. If a wrong clock is the cause, that is recorded once for each slot, and told."""
+        if not self._doubt:
+            return
+        job = self._job
+        if any(last.slot == self.slot for last in job.history.read(lambda db: runs.newest(db, job.name, 1))):
+            return
+        reason = (
+            f"the slot of {stamp(self.slot)} UTC {self._doubt}, and this host's clock has been set back since."
+            " Check the clock. The job goes on with the first slot that has not run; --force runs it now."
+        )
+        notice = Event("notice", f"A run was skipped: {reason}", key="clock set back")
+        raise NotRun(run._replace(slot=self.slot), Verdict("skipped", job.settings.exit_code_of_skip, reason), [notice])
+
     def use_up(self) -> None:
         with self._needing_the_mark():
             if self._mark:
@@ -66,32 +83,25 @@ class DueSlot:
             self._mark = None
 
     def _has_not_run(self, mark: SlotMark) -> bool:
+        """The mark holds only the last slot, which a wrong clock may have chosen. The history has the others."""
         from cronward.core.schedule.slots import is_due
 
         first_seen, last_run = mark.read()
-        if max(first_seen, last_run) > self._now + _FAR_AHEAD:
-            raise _in_the_future(mark)
         if first_seen > self._now + CLOCK_SLACK:
             mark.set_first_seen(first_seen := self._now)
-        if last_run > self._now + CLOCK_SLACK and self._scheduled is not None:
-            last_run = self._scheduled if self._history_has(self._scheduled, mark) else 0
-        return is_due(self._scheduled, first_seen, last_run) and not self._has_run_by_this_clock()
-
-    def _has_run_by_this_clock(self) -> bool:
-        """A run under a slow clock sets the mark back, behind slots that have run."""
-        recent = self._job.history.read(lambda db: runs.newest(db, self._job.name, runs.RECENT))
-        return any(
-            run.slot == self._scheduled and run.attempts and not run.trial and began_by_this_clock(run)
-            for run in recent
-        )
-
-    def _history_has(self, slot: float, mark: SlotMark) -> bool:
-        """A mark in the future does not tell whether a slot has run. Raises if the job would stay silent for long."""
-        job, timetable = self._job, self._job.timetable()
-        ran = job.history.read(lambda db: runs.slots_since(db, job.name, slot))
-        if not ran or (slot in ran and timetable and timetable.next_slot(slot) in ran):
-            raise _in_the_future(mark)
-        return slot in ran
+        is_ahead = last_run > self._now + CLOCK_SLACK
+        if not is_due(self._scheduled, first_seen, 0 if is_ahead else last_run):
+            return False
+        job = self._job
+        ran = job.history.read(lambda db: runs.ran_from_slot(db, job.name, self.slot))
+        if same := [run for run in ran if run.slot == self.slot]:
+            self._doubt = "" if any(map(began_by_this_clock, same)) else "has run already"
+            return False
+        has_gaps = len(ran) >= job.settings.keep_runs or all(run.slot != last_run for run in ran)
+        if is_ahead and has_gaps and last_run <= self._now + _LONGEST_WAIT:
+            self._doubt = f"may have run, as that of {stamp(last_run)} UTC has"
+            return False
+        return True
 
     @contextlib.contextmanager
     def _needing_the_mark(self) -> Iterator[None]:
@@ -105,10 +115,3 @@ class DueSlot:
         except CronwardError:
             if self._waits:
                 raise
-
-
-def _in_the_future(mark: SlotMark) -> CronwardError:
-    return CronwardError(
-        f"The job is marked as seen or run at {stamp(max(mark.read()))} UTC, which is in the future."
-        f" Correct the clock; if it is right now, delete {mark.path}."
-    )

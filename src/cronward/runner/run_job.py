@@ -82,6 +82,7 @@ class _Steps:
 
         due = self._due = DueSlot(job, self._run.started_at)
         if not due.is_due:
+            due.check_passed_over(self._run)
             return None
         self._run = self._run._replace(slot=due.slot)
         variables = self._notifier.prepare()
