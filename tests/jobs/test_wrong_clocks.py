@@ -1,12 +1,14 @@
 """A stored time in the future never causes silence, and a duration never comes from the wall clock."""
 
 import fcntl
+import struct
+import subprocess
 
 import pytest
 
 from cronward.core.times import DAY, HOUR
-from tests.support.clock import set_to, shifted
-from tests.support.runs import note_alerts
+from tests.support.clock import after, set_to, shifted
+from tests.support.runs import note_alerts, sql
 
 EVERY_FIVE = ("--schedule", "*/5 * * * *")
 
@@ -33,6 +35,67 @@ def test_run_under_a_slow_clock_does_not_hide_the_one_before_it(cronward):
         cronward("run", "j", "--schedule", "0 * * * *", "--grace", "1", "--", "true", env=clock)
     assert cronward("status", env=right).returncode == 0
     assert cronward("status", env=at("05:00")).returncode == 1
+
+
+def test_run_under_a_slow_clock_does_not_hide_one_from_before_a_reboot(cronward):
+    line, right = ("run", "j", "--schedule", "0 * * * *", "--grace", "1", "--", "true"), at("04:00")
+    for clock in (at("02:00"), right):
+        cronward(*line, env=clock)
+    sql(cronward, "UPDATE runs SET realm = 'another boot'")
+    cronward(*line, env=at("02:01"))
+    assert cronward("status", env=right).returncode == 0
+
+
+def titles(cronward):
+    path = cronward.folder / "titles"
+    cronward.config.write_text(f"[defaults]\nalert-command = 'echo $CRONWARD_KIND $CRONWARD_REASON >> {path}'\n")
+    return lambda: path.read_text().splitlines() if path.exists() else []
+
+
+@pytest.mark.parametrize("jobs", ["j", "jk"])
+def test_miss_by_a_fast_clock_says_so_is_taken_back_and_hides_no_real_one(cronward, jobs):
+    alerts = titles(cronward)
+    for job in jobs:
+        cronward("run", job, *EVERY_FIVE, "--", "true")
+    clocks = (shifted(365 * DAY), shifted(365 * DAY), {}, {}, after(HOUR))
+    assert [cronward("watch", env=clock).returncode for clock in clocks] == [1, 1, 0, 0, 1]
+    doubted, taken_back, real = alerts()
+    assert (doubted.split()[0], "clock has stepped forward by 365d" in doubted) == ("missed", True)
+    assert taken_back.startswith("recovered The last alert is taken back")
+    assert (real.split()[0], "clock" in real) == ("missed", False)
+
+
+def test_real_miss_is_not_taken_back_under_a_slow_clock(cronward):
+    alerts = note_alerts(cronward)
+    cronward("run", "j", *EVERY_FIVE, "--", "true")
+    for clock in (after(HOUR), after(HOUR) | shifted(0), after(HOUR)):
+        cronward("watch", env=clock)
+    assert alerts() == ["missed j"]
+
+
+def test_job_that_was_failing_still_is_when_its_miss_is_taken_back(cronward):
+    alerts = note_alerts(cronward)
+    cronward("run", "j", *EVERY_FIVE, "--", "false")
+    for clock in (shifted(2 * HOUR), {}, {}):
+        cronward("watch", env=clock)
+    assert cronward.status("j")["state"] == "failing"
+    cronward("run", "j", *EVERY_FIVE, "--", "true")
+    assert alerts() == ["failed j", "missed j", "notice j", "recovered j"]
+
+
+def test_unattended_watch_waits_out_a_short_step_and_follows_one_that_lasts(cronward):
+    alerts, step = note_alerts(cronward), cronward.folder / "step"
+    cronward("run", "j", *EVERY_FIVE, "--", "true")
+    cronward("watch", "--unattended")
+    step.write_bytes(struct.pack("q", int(DAY)))
+    watch = cronward.start("watch", "--unattended", env=shifted(0) | {"TEST_CLOCK_STEP_FILE": str(step)})
+    with pytest.raises(subprocess.TimeoutExpired):
+        watch.wait(1.5)
+    with step.open("r+b") as file:
+        file.write(bytes(8))
+    assert (watch.wait(), alerts()) == (0, [])
+    cronward("watch", "--unattended", env=shifted(DAY))
+    assert alerts() == ["missed j"]
 
 
 def test_job_goes_on_after_one_call_with_a_fast_clock(cronward):

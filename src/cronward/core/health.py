@@ -15,6 +15,7 @@ State = Literal["ok", "running", "failing", "overdue", "missed", "paused", "new"
 NEEDS_ATTENTION = ("failing", "overdue", "missed")
 WORKER_IS_WELL_AFTER = 10 * MINUTE  # A worker never ends well, so staying up this long is its recovery.
 CLOCK_SLACK = 5 * MINUTE  # A stored time that is further ahead than this comes from a wrong clock.
+TAKEN_BACK = "The last alert is taken back: it came from a clock that was ahead, and has been set back since."
 _TIME_TO_DIE = 45.0  # after SIGKILL, and after the longest that a busy history delays a start
 
 
@@ -77,12 +78,20 @@ def called_and_expected(recent: list[Run], expected_since: float, now: float) ->
     return last_called, expected_since if expected_since <= now else min(last_called or now, now)
 
 
-def missed(job: str, slot: float, grace: float) -> Event:
+def missed(job: str, slot: float, grace: float, step: float = 0.0) -> Event:
+    """`step` is that of the clock, if the slot has come only by it."""
     reason = (
-        f"No run started for {stamp(slot)} UTC, within a grace of {format_duration(grace)}. Check that cron is running"
-        f" and the crontab line is there; if the job is retired: cronward forget {job}"
+        f"No run started for {stamp(slot)} UTC, within a grace of {format_duration(grace)}.{blame_step(step)}"
+        f" Check that cron is running and the crontab line is there; if the job is retired: cronward forget {job}"
     )
-    return Event("missed", reason, key=f"slot {slot}")
+    # With a key of its own, a false miss cannot hide a real one when that slot's true time comes.
+    return Event("missed", reason, key=f"slot {slot}{' after a step' if step else ''}")
+
+
+def blame_step(step: float) -> str:
+    """A sentence to add to an alert that a step of the clock may have caused."""
+    length = format_duration(round(step / MINUTE) * MINUTE)
+    return f" This host's clock has stepped forward by {length}, which may be the only cause." if step else ""
 
 
 def state_of(

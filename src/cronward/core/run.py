@@ -94,12 +94,13 @@ class Event(NamedTuple):
               A run ended so. Report each run once. With the `key` of its hang, it is not counted twice.
     hang, missed
               May be reported any number of times. `key` names this very hang or slot, and never a later one.
+    withdrawn The miss that was reported last was none.
     tick      Only time has passed. Leave it out while the job is paused.
     paused    The job has been paused, with no end, from `since`.
     notice    Worth knowing, but no failure: no recovery follows. The same `key` waits for `remind_every`.
     """
 
-    kind: Literal[Trouble, "success", "tick", "paused", "notice"]
+    kind: Literal[Trouble, "success", "withdrawn", "tick", "paused", "notice"]
     reason: str = ""
     key: str = ""
     since: float = 0.0

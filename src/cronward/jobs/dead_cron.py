@@ -12,11 +12,13 @@ from cronward.core.alerts.alert import Alert
 from cronward.core.alerts.policy import Policy
 from cronward.core.alerts.silence import HostJob, Messages, Silence
 from cronward.core.errors import CronwardError
+from cronward.core.health import TAKEN_BACK, blame_step
 from cronward.core.settings.layers import Layer
 from cronward.core.times import NEVER
 from cronward.host.processes import uptime
 from cronward.host.users import host_name, user_name
 from cronward.jobs.catalog import Catalog
+from cronward.jobs.clock_steps import step_past, was_found_by_fast_clock
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import find_open_runs
 from cronward.jobs.other_users import for_other_users
@@ -119,11 +121,21 @@ def _review(
     missed = {each.job.name: each for each in sightings if each.status.missed_since is not None}
     spared = {name: until for name, until in spared.items() if name in missed}
     jobs = [_host_job(job, now) for job, status in sightings if _is_expected(job, status)]
+    recent = sorted(
+        (run for _, status in sightings for run in status.records.recent[:1]),
+        key=lambda run: run.started_at,
+        reverse=True,
+    )
 
     back_at = min((at for at in evidence.starts if incident and at > incident.heard_at), default=None)
     if incident and (back_at or not jobs or now < incident.heard_at):
         _post(db, silence.end(incident, jobs, back_at or (now if jobs else None), now))
         incident, spared = None, {name: _own_alert_at(missed[name].job, back_at or now) for name in spared}
+    if incident and not _is_silent(evidence):
+        told_at = max(incident.told.values(), default=0.0)
+        if was_found_by_fast_clock(told_at, recent, now):
+            _post(db, silence.recoveries(incident, jobs, TAKEN_BACK, now))
+            incident, spared = None, {}
     spared = {
         name: until
         if until == NEVER
@@ -143,7 +155,9 @@ def _review(
                 incident, spared[job.name] = _joined_by(db, incident, job), NEVER
         # What the monitor has begun with a channel, it also reminds of and ends.
         ours = [job._replace(channels=[each for each in job.channels if each not in told_by_monitor]) for job in jobs]
-        incident, messages = silence.tell(incident, ours, ADVICE, now)
+        misses = sorted(slot for slot in evidence.first_misses if slot > heard_at)[: silence.MISSES_FOR_SILENCE]
+        step = step_past(misses[-1], recent, now) if misses else 0.0
+        incident, messages = silence.tell(incident, ours, f"{blame_step(step)} {ADVICE}".lstrip(), now)
         _post(db, messages)
     silence_rows.store(db, StoredSilence(incident, spared))
     silence_rows.drop_alerts_except(db, {each.stored for job, _ in sightings for each in channels_of(job.settings)})

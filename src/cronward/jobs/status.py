@@ -11,8 +11,9 @@ from cronward.core.run import Event, Run
 from cronward.core.schedule.slots import Timetable, jitter_wait
 from cronward.core.settings.options import Settings
 from cronward.core.times import NEVER
-from cronward.host.processes import began_by_this_clock, now_for
+from cronward.host.processes import began_by_this_clock, clock_step_since, now_for
 from cronward.host.users import host_name
+from cronward.jobs.clock_steps import step_past
 from cronward.jobs.job import Job
 from cronward.jobs.open_runs import OpenRuns
 from cronward.jobs.tasks.commands import board_entry
@@ -122,9 +123,11 @@ def _find_missed(
     expected_since = max(expected_since, last_pause.until if last_pause else 0)
     if (slot := timetable.missed_slot(now, lateness_of(job), expected_since, last_called)) is None:
         return None, None
-    # The latest run may have had a slow clock, and an earlier one the slot.
-    earlier = (run for run in records.recent if run.started_at > last_called and not run.trial)
-    last_called = next((run.started_at for run in earlier if began_by_this_clock(run)), last_called)
+    # The latest run may have had a slow clock, and an earlier one the slot. One whose clock was fast does not count.
+    if not any(run.started_at == last_called and began_by_this_clock(run) for run in records.recent):
+        earlier = (run for run in records.recent if last_called < run.started_at <= now and not run.trial)
+        last_called = next((run.started_at for run in earlier if clock_step_since(run) >= 0), last_called)
     if timetable.missed_slot(now, lateness_of(job), expected_since, last_called) is None:
         return None, None
-    return missed(job.name, slot, job.settings.grace), timetable.first_missed_slot(expected_since, last_called)
+    first = timetable.first_missed_slot(expected_since, last_called)
+    return missed(job.name, slot, job.settings.grace, step_past(first or slot, records.recent, now)), first

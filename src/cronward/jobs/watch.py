@@ -7,13 +7,14 @@ from sqlite3 import Connection
 from typing import NamedTuple, Self
 
 from cronward.core.errors import CronwardError
-from cronward.core.health import NEEDS_ATTENTION, called_and_expected
+from cronward.core.health import NEEDS_ATTENTION, TAKEN_BACK, called_and_expected
 from cronward.core.run import Event
 from cronward.core.settings.options import Settings
 from cronward.core.settings.remembered import Remembered
 from cronward.host.files import working_directory
 from cronward.host.processes import uptime
 from cronward.jobs.catalog import Catalog
+from cronward.jobs.clock_steps import was_found_by_fast_clock
 from cronward.jobs.crash_recovery import record_crashes
 from cronward.jobs.dead_cron import CronEvidence, Sighting, gather_misses
 from cronward.jobs.job import Job
@@ -144,7 +145,11 @@ def _events(job: Job, status: JobStatus) -> list[Event]:
         return [status.finding]
     if status.pause:
         return status.pause.events(job.name, time.time())
-    return [Event("tick")] if status.records.alerts else []
+    alerts = status.records.alerts
+    is_over = alerts.trouble == "missed" and status.state != "missed"
+    if is_over and was_found_by_fast_clock(alerts.troubled_at or 0.0, status.records.recent, time.time()):
+        return [Event("withdrawn", TAKEN_BACK)]
+    return [Event("tick")] if alerts else []
 
 
 def _observe(db: Connection, job: Job, status: JobStatus, events: list[Event]) -> None:

@@ -1,6 +1,6 @@
 """A job's pause and its last slot. They decide whether it runs, so they are files, and outlive a broken history.
 
-Each is one line: the format, then two times.
+Each is one line: the format, then two times. The last reading of the clock that `watch` keeps has the same form.
 """
 
 import contextlib
@@ -71,6 +71,17 @@ def drop_pause(state: StateDir, job: str) -> bool:
     except FileNotFoundError:
         return False
     return True
+
+
+def read_clocks(state: StateDir) -> tuple[float, float]:
+    """The wall time and the uptime of one moment."""
+    with open(f"{state.path}/clock", "rb") as file:
+        return _parse(file.read(100), file.name)
+
+
+def write_clocks(state: StateDir, wall: float, uptime: float) -> None:
+    with open(os.open(f"{state.path}/clock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(_line(wall, uptime))
 
 
 class SlotMark:

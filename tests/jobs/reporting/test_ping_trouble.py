@@ -40,6 +40,7 @@ def test_an_outage_is_reported_only_once_it_has_lasted(cronward, run, webhook, p
     run("true", "--heartbeat", pings.url, env=shifted(20 * 60))
     (title,) = webhook.titles
     assert "has taken no ping for 15m or more: it answered HTTP 503" in title
+    assert "clock has stepped forward by 20m" in cronward.status("sync")["ping_error"]
     assert cronward("status").returncode == 1
     pings.mode = "up"
     run("true", "--heartbeat", pings.url + "-corrected")

@@ -22,6 +22,15 @@ def test_a_lost_minute(shop, cronward, webhook):
     assert shop.subjects() == ["shop/daily missed a run", "shop/daily recovered"]
 
 
+def test_a_miss_by_a_fast_clock_says_so_and_is_taken_back(shop, webhook):
+    for at, next_time in ((NOON - HOUR, NOON), (NOON + HOUR, NOON + DAY), (NOON - HOUR + 60, NOON)):
+        shop(listing(next_time, "daily"), at=at)
+    assert shop.subjects() == ["shop/daily missed a run", "shop/daily recovered"]
+    assert ("stepped forward by 2h" in webhook.titles[0], "taken back" in webhook.titles[1]) == (True, True)
+    shop(listing(NOON + DAY, "daily"), at=NOON + 60)
+    assert shop.subjects()[2:] == ["shop/daily missed a run"]
+
+
 def test_when_cron_stops_there_is_one_alert(shop, cronward, webhook):
     every_minute = ("--schedule", "* * * * *")
     shop(listing(NOON, "a", "b"), *every_minute, at=NOON - 60)

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 import traceback
-from contextlib import closing
+from contextlib import closing, suppress
 
 from cronward.cli.arguments import Parser, checked, place_flags
 from cronward.cli.terminal import warn
@@ -15,9 +15,11 @@ from cronward.core.settings import values
 from cronward.core.text import one_line
 from cronward.host.zones import cached_machine_zone
 from cronward.jobs.catalog import Catalog
+from cronward.jobs.clock_steps import wait_out_step
 from cronward.jobs.dead_cron import evidence_of_all_users
 from cronward.jobs.watch import Concern, watch_once
 from cronward.jobs.watch_users import UsersWatched, tell_of_faults, watch_other_users
+from cronward.records.state_dir import StateDir
 
 
 def parser() -> Parser:
@@ -69,6 +71,9 @@ def _watch(arguments: argparse.Namespace) -> int:
 def _one_pass(arguments: argparse.Namespace) -> tuple[list[Concern], bool]:
     """What needs attention, and whether every user could be watched."""
     evidence, others = [], UsersWatched([], {}, is_complete=True)
+    if arguments.every or arguments.unattended:  # Nobody is waiting for this pass's answer.
+        with suppress(CronwardError, OSError), closing(Catalog(place_flags(arguments), lambda _: None)) as catalog:
+            wait_out_step(StateDir(catalog.defaults.state_dir))
     if arguments.all_users:
         from cronward.crontab.machine.config_access import users_shut_out
 

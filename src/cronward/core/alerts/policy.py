@@ -83,6 +83,8 @@ def decide(state: AlertState, event: Event, now: float, policy: Policy) -> Step:
     match event.kind:
         case "success":
             return _succeed(state, event.reason, now, policy)
+        case "withdrawn":
+            return _withdraw_miss(state, event.reason, now)
         case "tick":
             return _tick(state, now, policy)
         case "paused":
@@ -168,6 +170,20 @@ def _succeed(state: AlertState, reason: str, now: float, policy: Policy) -> Step
         return _end_spell(state), None
     decision = Decision("recovered", reason, now, failures, state.repeats, since=state.since)
     return _end_spell(state)._replace(recoveries=(*state.recoveries, now)), decision
+
+
+def _withdraw_miss(state: AlertState, reason: str, now: float) -> Step:
+    """Failures from before the miss still stand. If people know of those, this is no recovery."""
+    if state.trouble != "missed":
+        return state, None
+    was_told, told = "missed" in state.told, tuple(sort for sort in state.told if sort != "missed")
+    state = state._replace(trouble=None, reason="", told=told, keys=(), keys_at=now)
+    if state.failures:
+        state = state._replace(trouble="failed", reason="Its last run failed.")
+    if told and (state.failures or state.flapping):
+        return state, Decision("notice", reason, now) if was_told else None
+    state = state._replace(told_at=None, repeats=0) if state.failures else _end_spell(state)
+    return state, Decision("recovered", reason, now) if was_told else None
 
 
 def _tick(state: AlertState, now: float, policy: Policy) -> Step:

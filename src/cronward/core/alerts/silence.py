@@ -94,6 +94,10 @@ def end(silence: Silence, jobs: Sequence[HostJob], back_at: float | None, now: f
             f"{silence.host} was heard from again after {format_duration(max(back_at - silence.heard_at, 0))}. "
             "A job that is still missed will be reported by itself."
         )
+    return recoveries(silence, jobs, reason, now)
+
+
+def recoveries(silence: Silence, jobs: Sequence[HostJob], reason: str, now: float) -> Messages:
     heard, messages = _by_channel(jobs), dict[Alert, list[str]]()
     for channel in {**silence.told, **silence.closes}:
         alert = _alert(silence, heard.get(channel, []), reason, now)

@@ -39,6 +39,7 @@ class Task(NamedTuple):
     missed: str = ""  # why it counts as missed, until it next starts
     missed_slot: float = 0.0
     is_covered: bool = False  # The miss needs no alert: one about the dispatcher stands for it.
+    is_doubted: bool = False  # Its missed slot has come only by a step of the clock.
 
 
 class OpenTask(NamedTuple):

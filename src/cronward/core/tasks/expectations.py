@@ -23,6 +23,7 @@ class Miss(NamedTuple):
     slot: float
     was_unasked: bool = False  # The dispatcher itself did not run at that time.
     is_held: bool = False  # The dispatcher ran, and held it back.
+    step: float = 0.0  # of the clock, if the slot has come only by it
 
 
 def declared(task: Task, listed: ListedTask, run: str, now: float, *, catches_up: bool) -> Task:
@@ -68,7 +69,7 @@ def skipped(task: Task, skip: SkipLine, now: float, *, is_running: bool) -> Task
 
 
 def no_longer_missed(task: Task) -> Task:
-    return task._replace(missed="", missed_slot=0.0, is_covered=False)
+    return task._replace(missed="", missed_slot=0.0, is_covered=False, is_doubted=False)
 
 
 def written_off(task: Task, now: float) -> Task:

@@ -7,14 +7,16 @@ from sqlite3 import Connection
 
 from cronward.core.alerts.receipt import Receipt
 from cronward.core.alerts.urls import url_checksum, url_label
+from cronward.core.health import blame_step
 from cronward.core.routing import hears
 from cronward.core.run import Event
 from cronward.core.settings.options import Settings
 from cronward.core.times import MINUTE, format_duration
 from cronward.host.processes import uptime
+from cronward.jobs.clock_steps import step_past
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.alerts import observe_for_all_jobs
-from cronward.records import job_rows, ping_rows
+from cronward.records import job_rows, ping_rows, runs
 
 _OUTAGE = 15 * MINUTE  # A monitor that is away for less may only be restarting.
 
@@ -37,7 +39,11 @@ def record_ping(job: Job, url: str, receipt: Receipt) -> bool:
         return False
     trouble = known._replace(since=min(known.since, now)) if known else ping_rows.PingTrouble(job.name, checksum, now)
     if receipt.fate == "refused" or now - trouble.since >= _OUTAGE:
-        trouble = trouble._replace(problem=_problem(url, receipt, is_monitor=url == job.settings.monitor))
+        problem = _problem(url, receipt, is_monitor=url == job.settings.monitor)
+        if receipt.fate != "refused":
+            recent = job.history.read(lambda db: runs.newest(db, job.name, runs.RECENT))
+            problem += blame_step(step_past(trouble.since + _OUTAGE, recent, now))
+        trouble = trouble._replace(problem=problem)
 
     def record(db: Connection) -> bool:
         ping_rows.store_trouble(db, trouble)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from cronward.core.health import default_warn_after
+from cronward.core.health import TAKEN_BACK, blame_step, default_warn_after
 from cronward.core.run import Event, Run, Verdict
 from cronward.core.tasks import expectations
 from cronward.core.tasks.board import MOST_TASKS, NewsKind, OpenTask, RunNotes, Task
@@ -15,6 +15,7 @@ from cronward.core.text import plural, sentence
 from cronward.core.times import DAY, HOUR, MINUTE, format_duration
 from cronward.host.processes import uptime
 from cronward.host.users import started_by_hand
+from cronward.jobs.clock_steps import step_past
 from cronward.jobs.job import Job
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.jobs.tasks.recording import Recorder, may_be_alive
@@ -92,6 +93,7 @@ class _Settling:
         elif notes:
             board.unseen = ""
             self._retire(lambda task: expectations.has_left(task, notes.complete_at, board.heard_at))
+            self._take_back_misses()
             if covered := self._find_misses(notes, others):
                 verdict = verdict._replace(reason=f"{verdict.reason or 'It succeeded.'} {covered}")
         board.settled_at = time.time()
@@ -161,6 +163,15 @@ class _Settling:
                 if is_output and file.path not in in_use and now - file.stat().st_mtime > DAY:
                     os.unlink(file.path)
 
+    def _take_back_misses(self) -> None:
+        """Those that a step of the clock caused, once it has stepped back."""
+        board = self._board
+        for name, task in list(board.tasks.items()):
+            if task.is_doubted and task.missed_slot > board.heard_at:
+                board.tasks[name] = expectations.no_longer_missed(task)
+                self._dispatcher.observe(name, Event("withdrawn", TAKEN_BACK))
+                self._dispatcher.tell(board, name, "excused", reason=TAKEN_BACK)
+
     def _find_misses(self, notes: RunNotes, others: Mapping[str, Run]) -> str:
         """Returns a sentence for the dispatcher's recovery, if its own alert stood for missed tasks."""
         board = self._board
@@ -188,7 +199,8 @@ class _Settling:
         names = ", ".join(f"{self._job.name}/{name}" for name in covered[:_NAMES_SHOWN])
         listing = sentence(f"{plural(len(covered), 'task')} missed a run meanwhile: {names}{more}")
         if not was_told:
-            reason = f"It did not run for {format_duration(round(notes.gap))}. {listing}"
+            step = max(misses[name].step for name in covered)
+            reason = f"It did not run for {format_duration(round(notes.gap))}. {listing}{blame_step(step)}"
             self._dispatcher.notice(reason, f"tasks missed by {self._run.id}")
         return listing
 
@@ -202,7 +214,10 @@ class _Settling:
         miss = expectations.find_miss(task, now, job.settings, patience)
         # The run of that minute may be slow to boot, and still to come to it.
         booting = [run for run in others.values() if run.id not in self._board.runs]
-        return None if miss and any(0 <= run.started_at - miss.slot < MINUTE for run in booting) else miss
+        if not miss or any(0 <= run.started_at - miss.slot < MINUTE for run in booting):
+            return None
+        step = step_past(miss.slot, job.history.read(lambda db: runs.newest(db, self._job.name, runs.RECENT)), now)
+        return miss._replace(reason=miss.reason + blame_step(step), step=step)
 
     def _may_have_been_meant(self, row: job_rows.JobRow | None) -> bool:
         """Whether the dispatcher has been paused since its last run, or takes turns with other hosts."""
@@ -218,7 +233,9 @@ class _Settling:
         if miss.was_unasked and task.one_server and board.monitor_takes_tasks:
             return  # Only the monitor knows whether another host ran it.
         if is_new:
-            board.tasks[name] = task._replace(missed=miss.reason, missed_slot=miss.slot, is_covered=is_covered)
+            board.tasks[name] = task._replace(
+                missed=miss.reason, missed_slot=miss.slot, is_covered=is_covered, is_doubted=bool(miss.step)
+            )
             log = dispatcher.task(name).log
             (log.warning if is_covered else log.error)("missed", miss.reason)
         if not board.tasks[name].is_covered:  # Seeing it again is what brings reminders.
