@@ -105,8 +105,8 @@ def _is_silent(evidence: CronEvidence) -> bool:
 
 def _told_by_monitor(sightings: Sequence[Sighting], marking: MarkOf) -> set[str]:
     """A monitor judges at the very deadline, so it is nearly always first."""
-    missed = (job.settings for job, status in sightings if status.missed_since is not None)
-    if not (monitored := [settings for settings in missed if settings.monitor and not settings.shared_key]):
+    missed = (job for job, status in sightings if status.missed_since is not None)
+    if not (monitored := [job for job in missed if job.settings.monitor and not job.settings.shared_key]):
         return set()
     from cronward.jobs.reporting.shared_channels import told_of_silence
 

@@ -21,7 +21,6 @@ from cronward.notify.channels import Channel
 from cronward.notify.pings import ask
 from cronward.records import last_words, outbox, outbox_turns
 from cronward.records.history import History
-from cronward.records.state_dir import StateDir
 
 _POLL = 0.05
 _SHARE_FOR_ALERTS = 0.6
@@ -92,12 +91,13 @@ def drop_old_news(history: History, settings: Settings, check: str, deadline: fl
     return True
 
 
-def told_of_silence(jobs: Iterable[Settings], deadline: float, marking: MarkOf) -> set[str]:
+def told_of_silence(jobs: Iterable[Job], deadline: float, marking: MarkOf) -> set[str]:
     """The channels of these jobs to which a monitor has sent that this host is silent."""
     told, answers = set[str](), dict[str | None, str]()
-    for settings in jobs:
+    for job in jobs:
+        settings = job.settings
         with contextlib.suppress(CronwardError):  # The job's own run reports a malformed URL.
-            check = check_url_of(settings, StateDir(settings.state_dir))
+            check = check_url_of(settings, job.state)
             if settings.monitor not in answers and uptime() < deadline:
                 question = ping.question_ping(check, ping.SILENCE_QUESTION)
                 answers[settings.monitor] = ask(question, deadline - uptime()) or ""
