@@ -358,3 +358,17 @@ def test_without_setup_an_unwrapped_job_is_no_longer_expected(server):
     server("adopt", "--undo", "--write")
     server.cron.step_clock(2 * 86400)
     assert "feeds" not in server("watch")
+
+
+def test_a_line_with_its_own_state_directory_is_watched_and_its_alerts_are_sent(server, webhook):
+    line = f"0 1 * * * {server.program} run {{}} --schedule '0 1 * * *' --state-dir {{}} -- true\n"
+    server.cron.set_crontab(line.format("feeds", "records"), user="client1")
+    server.cron.set_crontab(line.format("backup", "/var/tmp/records"))
+    assert "Watch does not see" not in server("setup", "--alert", webhook.url, "--write")
+    webhook.requests.clear()
+    server("run", "feeds", "--state-dir", "/home/client1/records", "--", "false", user="client1", code=1)
+    server.watch()
+    assert subjects(webhook) == ["feeds failed"]
+    server.cron.step_clock(86400)
+    server("watch", "--all-users", code=1)
+    assert "backup missed a run" in subjects(webhook)

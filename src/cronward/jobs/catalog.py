@@ -47,6 +47,11 @@ class Catalog:
     def histories(self) -> list[History]:
         return list(self._histories.values())
 
+    @property
+    def state_paths(self) -> list[str]:
+        """The directories whose histories have been opened."""
+        return list(self._histories)
+
     @cached_property
     def names(self) -> list[str]:
         rows = {job.job: job for job in self.history_in(StateDir(self.defaults.state_dir)).read(job_rows.every)}

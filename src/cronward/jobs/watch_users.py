@@ -23,6 +23,7 @@ from cronward.jobs.other_users import as_user
 from cronward.jobs.reporting.alerts import observe
 from cronward.jobs.reporting.courier import Courier, Handover
 from cronward.jobs.watch import Concern, watch_once
+from cronward.jobs.watch_places import LinePlace, watch_places
 from cronward.notify.channels import Channel
 from cronward.records import job_rows
 from cronward.records.state_dir import StateDir, users_with_state
@@ -39,7 +40,10 @@ class UsersWatched(NamedTuple):
 
 
 def watch_other_users(
-    complain: Callable[[str], None], evidence: Sequence[CronEvidence], with_lines: Collection[str]
+    complain: Callable[[str], None],
+    evidence: Sequence[CronEvidence],
+    with_lines: Collection[str],
+    places: Mapping[int, Sequence[LinePlace]],
 ) -> UsersWatched:
     """`with_lines` are the users who have a crontab line that needs the system's config."""
     faults, concerns, is_complete = {}, [], True
@@ -57,10 +61,10 @@ def watch_other_users(
     else:
         faults |= {_job_for(user): _locked_out(user) for user in with_lines}
     courier = Courier(known)
-    for uid in users_with_state():
+    for uid in sorted({*users_with_state(), *places} - {0}):
         user = user_name(uid)
         try:
-            work = partial(_watch_as_user, complain=complain, evidence=evidence)
+            work = partial(_watch_as_user, complain=complain, evidence=evidence, places=places.get(uid, ()))
             found, is_locked_out = as_user(uid, work, reply=partial(courier.carry, uid))
         except CronwardError as error:
             is_complete = False
@@ -102,10 +106,15 @@ def _with_channels(job: Job) -> Job:
 
 
 def _watch_as_user(
-    ask: Callable[[object], Any], complain: Callable[[str], None], evidence: Sequence[CronEvidence]
+    ask: Callable[[object], Any],
+    complain: Callable[[str], None],
+    evidence: Sequence[CronEvidence],
+    places: Sequence[LinePlace],
 ) -> tuple[list[Concern], bool]:
     with closing(Catalog(Layer(""), complain, for_root=True)) as catalog:
-        concerns = list(watch_once(catalog, evidence, Handover(ask)))
+        via_root = Handover(ask)
+        concerns = list(watch_once(catalog, evidence, via_root))
+        concerns += watch_places(places, catalog, complain, evidence, via_root)
         is_closed = any(c.path == SYSTEM_CONFIG and not c.is_copy for c in catalog.sources.configs)
         is_closed = is_closed and not os.access(SYSTEM_CONFIG, os.R_OK)
         return concerns, is_closed and any(config in (None, SYSTEM_CONFIG) for config in _configs_of_jobs(catalog))

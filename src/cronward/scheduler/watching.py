@@ -30,7 +30,7 @@ def watch_pass(fault: str, jobs_elsewhere: Mapping[str, list[str]], all_users: b
 
 
 def _watch_other_users(evidence: Sequence[CronEvidence]) -> list[Concern]:
-    others = watch_other_users(_complain, evidence, ())
+    others = watch_other_users(_complain, evidence, (), {})
     try:
         with closing(Catalog(Layer(""), _complain)) as catalog:
             tell_of_faults(catalog, others.faults)

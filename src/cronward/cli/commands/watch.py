@@ -18,6 +18,7 @@ from cronward.jobs.catalog import Catalog
 from cronward.jobs.clock_steps import wait_out_step
 from cronward.jobs.dead_cron import evidence_of_all_users
 from cronward.jobs.watch import Concern, watch_once
+from cronward.jobs.watch_places import LinePlace, watch_places
 from cronward.jobs.watch_users import UsersWatched, tell_of_faults, watch_other_users
 from cronward.records.state_dir import StateDir
 
@@ -74,17 +75,21 @@ def _one_pass(arguments: argparse.Namespace) -> tuple[list[Concern], bool]:
     if arguments.every or arguments.unattended:  # Nobody is waiting for this pass's answer.
         with suppress(CronwardError, OSError), closing(Catalog(place_flags(arguments), lambda _: None)) as catalog:
             wait_out_step(StateDir(catalog.defaults.state_dir))
+    places: dict[int, list[LinePlace]] = {}
     if arguments.all_users:
-        from cronward.crontab.machine.config_access import users_shut_out
+        from cronward.crontab.machine.config_access import installed_jobs, needs_copy, places_by_user
 
+        lines = installed_jobs()
+        places = places_by_user(lines)
         evidence = evidence_of_all_users(place_flags(arguments))
-        others = watch_other_users(warn, evidence, users_shut_out())
+        others = watch_other_users(warn, evidence, {job.user for job in lines if needs_copy(job)}, places)
     concerns = others.concerns
     try:
         with closing(Catalog(place_flags(arguments), warn)) as catalog:
             if arguments.all_users:
                 tell_of_faults(catalog, others.faults)
             concerns += watch_once(catalog, evidence)
+            concerns += watch_places(places.get(0, ()), catalog, warn, evidence)
     except (CronwardError, OSError) as error:
         if not arguments.every:
             raise

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from cronward.core.settings.config import Config
+from cronward.core.settings.layers import environment_layer
 from cronward.core.settings.resolve import resolve
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
 from cronward.crontab.machine.access import denied
@@ -14,6 +15,7 @@ from cronward.crontab.machine.environment import account
 from cronward.crontab.machine.sources import readable_crontabs
 from cronward.host.config_files import SYSTEM_CONFIG, load_copy
 from cronward.jobs.sharing import absent_watch, is_shared
+from cronward.jobs.watch_places import LinePlace
 
 
 def closed_config(user: str, configs: Sequence[Config], *, will_be_shared: bool = False) -> str | None:
@@ -43,12 +45,24 @@ def needs_copy(job: WrappedJob) -> bool:
     return reads_it and bool(denied(job.user, SYSTEM_CONFIG, os.R_OK))
 
 
-def users_shut_out() -> set[str]:
-    """For root: the users who have a crontab line that needs the system's config, and may not read it."""
+def installed_jobs() -> list[WrappedJob]:
+    """For root's `watch`: every user's wrapped lines, if the system has a config."""
     denied.cache_clear()  # `watch --every` asks again.
     account.cache_clear()
     crontabs = readable_crontabs(installed_dialect()) if os.path.exists(SYSTEM_CONFIG) else ()
-    return {job.user for source, crontab in crontabs for job in wrapped_jobs(crontab, source.user) if needs_copy(job)}
+    return [job for source, crontab in crontabs for job in wrapped_jobs(crontab, source.user)]
+
+
+def places_by_user(jobs: Iterable[WrappedJob]) -> dict[int, list[LinePlace]]:
+    """By uid, the state directories and config files that lines name. A relative one is where cron starts."""
+    places = defaultdict(set)
+    for job in jobs:
+        given = {**environment_layer(job.environment).given, **job.flags.given}
+        paths = [given.get(name) for name in LinePlace._fields]
+        if any(paths) and (found := account(job.user)):
+            home = job.environment.get("HOME", "/")
+            places[found.pw_uid].add(LinePlace(*(os.path.join(home, path) if path else "" for path in paths)))
+    return {uid: sorted(own) for uid, own in places.items()}
 
 
 def jobs_by_user(jobs: Iterable[WrappedJob]) -> Mapping[str, list[str]]:

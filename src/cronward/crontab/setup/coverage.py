@@ -62,7 +62,7 @@ def not_covered(setup: Setup, *, is_applied: bool) -> Iterator[str]:
     if unscheduled := [job for job, settings in jobs if not settings.schedule]:
         yield f"A missed run of {_names(unscheduled)}: their lines have no --schedule."
     if elsewhere := [job for job, _ in jobs if _is_out_of_sight(job)]:
-        yield f"Watch does not see {_names(elsewhere)}: their lines choose their own state directory."
+        yield f"Watch does not see {_names(elsewhere)}: only the shell can tell their state directory. Write it out."
     if unlimited := [job for job, settings in jobs if not (settings.timeout or settings.warn_after)]:
         yield (
             f"A hung run of {plural(len(unlimited), 'job')} is reported, but not ended."
@@ -89,7 +89,7 @@ def _with_settings(setup: Setup) -> list[tuple[WrappedJob, Settings]]:
 
 
 def _is_out_of_sight(job: WrappedJob) -> bool:
-    return "state_dir" in job.flags.given or bool(job.environment.get("CRONWARD_STATE_DIR"))
+    return not job.certain and ("state_dir" in job.flags.given or "CRONWARD_STATE_DIR" in job.environment)
 
 
 def _errors(setup: Setup) -> Iterator[str]:

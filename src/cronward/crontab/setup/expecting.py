@@ -94,7 +94,7 @@ def _edit_records(jobs: Sequence[WrappedJob], edit: Edit, _ask: object = None) -
         settings, problems = sources.resolve(name)
         if problems:
             continue  # Its first run reports them.
-        state = StateDir(settings.state_dir)
+        state = StateDir(settings.state_dir and os.path.join(home, settings.state_dir))
         state.prepare(name)
         if not any("state_dir" in layer.given for layer in sources.above):
             leave_forwarding(name, settings.state_dir)
