@@ -22,6 +22,9 @@ _PRIVATE_KEY = (
     r"private key(?: block)?-----(?:\s|\\n)++(?:(?:proc-type|dek-info|version|comment): [^\n\\]*+(?:\s|\\n)++)*+"
     r"([a-z0-9+/=]{16,}+(?:(?:\s|\\n)++[a-z0-9+/=]{16,}+)*+(?:(?:\s|\\n)++[a-z0-9+/=]++)?(?:\s++=[a-z0-9+/]{4})?)"
 )
+_KEY_MARKER = r"-(begin|end) [a-z0-9 ]{0,20}private key(?: block)?-----"
+_KEY_LINE = r"\\++[nr]|((?:[A-Za-z0-9+/=]|\\{1,8}+/){16,}+)"  # JSON escapes line breaks, and PHP's also slashes.
+_LONGEST_KEY = 16 * 1024
 # Without a php.ini, PHP's stack traces show arguments. A password comes third: after a DSN or a host, and the user.
 _PHP_LOGIN_CALL = (
     r"\((?:(?='(?:mysql|pgsql|sqlsrv|dblib|odbc|oci):)|(?<=mysqli_connect\()|(?<=mysqli->__construct\()"
@@ -65,6 +68,8 @@ def secret_spans(text: str) -> Iterator[Span]:
             yield from (match.span(1) for match in re.finditer(pattern, lower))
     if "'" in text and ("): " in text or "function]: " in text):
         yield from _php_arguments(text, lower)
+    if "private key" in lower:
+        yield from _scattered_key_lines(text, lower)
     if "basic " in lower:
         yield from _basic_credentials(text)
     if "=" in text or ": " in text or '":' in text:
@@ -94,6 +99,28 @@ def _php_arguments(text: str, lower: str) -> Iterator[Span]:
                 yield match.span(1)
             if not match[2]:
                 break
+
+
+def _scattered_key_lines(text: str, lower: str) -> Iterator[Span]:
+    """The lines of a private key with other text between them, as a logger, `set -x` or JSON puts there."""
+    markers = list(re.finditer(_KEY_MARKER, lower))
+    for before, after in zip([None, *markers], [*markers, None], strict=True):
+        start, end = before.end() if before else 0, after.start() if after else len(text)
+        if before and before[1] == "begin":
+            end = min(end, start + _LONGEST_KEY)
+        elif after and after[1] == "end":
+            start = max(start, end - _LONGEST_KEY)
+        else:
+            continue
+        for line in re.compile(_KEY_LINE).finditer(text, start, end):
+            if line[1] and _is_like_base64(line[1]):
+                yield line.span(1)
+
+
+def _is_like_base64(word: str) -> bool:
+    """Over half of base64 is capitals and digits. A path or a class's name has few, and a hash has one case."""
+    has_both_cases = word not in (word.lower(), word.upper())
+    return has_both_cases and 4 * sum(each.isupper() or each.isdigit() for each in word) >= len(word)
 
 
 def _basic_credentials(text: str) -> Iterator[Span]:
