@@ -45,4 +45,5 @@ def crash_reason(run: Run, evidence: str) -> str:
 def _end_orphans(job: Job, run: Run) -> bool:
     """False if one of them will not die."""
     kill_at = uptime() + job.settings.kill_after
-    return not end_processes(Orphans(run).find, lambda: kill_at)
+    orphans = Orphans(run)
+    return not end_processes(orphans.find, lambda: kill_at) and not orphans.are_hidden()

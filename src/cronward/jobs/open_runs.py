@@ -48,7 +48,7 @@ def _add_run_in_sight(found: OpenRuns, job: Job, run: Run) -> None:
             found.alive.append(run)
         else:
             found.crashed.append((run, KILLED))
-    elif Orphans(run).find():
+    elif (orphans := Orphans(run)).find() or orphans.are_hidden():
         found.alive.append(run)
         found.orphaned.append(run)
     else:
@@ -71,11 +71,37 @@ class Orphans:
         self._seen.update(process.identity for process in found)
         return found
 
+    def are_hidden(self) -> bool:
+        """Whether the job's process group lives although /proc shows none of it, as with hidepid and a setuid job.
+
+        Such a group is waited for and never signalled, since nothing proves that its number was not reused.
+        """
+        group = int(self._run.leader.partition(":")[0] or 0)
+        if not group or not _group_exists(group):
+            return False
+        listed = (Process.find(name, even_dead=True) for name in os.listdir("/proc") if name.isdigit())
+        return not any(each and _group_of(each) == group for each in listed) and _group_exists(group)
+
     def _leaders_session(self, processes: list[Process]) -> set[int]:
         """The session's number may have been reused since, so it counts only if a member holds the run's lock."""
         session, lock = int(self._run.leader.partition(":")[0] or 0), os.path.realpath(self._run.lock)
         held = any(p.session == session and p.locks(lock, f"{lock} (deleted)") for p in processes)
         return {session} if held else set()
+
+
+def _group_exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
+def _group_of(process: Process) -> int | None:
+    try:
+        return os.getpgid(process.pid)
+    except OSError:
+        return None
 
 
 def _has_its_lock(job: Job, run: Run) -> bool:

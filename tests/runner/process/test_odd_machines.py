@@ -37,6 +37,24 @@ def test_hidden_setuid_job_is_ended_or_keeps_its_lock(cronward, command, seen):
     assert json.loads((cronward.folder / "runs").read_text())[0]["outcome"] == seen
 
 
+def test_hidden_job_is_not_overlapped_after_both_of_cronwards_processes_are_killed(cronward):
+    work = 'for f in $(ls /proc/$$/fd); do eval "exec $f>&-"; done; touch began; until [ -e go ]; do sleep 0.05; done'
+    (cronward.folder / "work").write_text(work)
+    line = f"{AS_A_USER} cronward run j -- bin/setpriv --reuid=0 bash -c '. ./work'"
+    script = f"""
+        {machines.HIDE_PROCESSES}
+        mkdir bin state; chown 4242 state; mount -t tmpfs none bin; cp {need("setpriv")} bin; chmod u+s bin/*
+        {line} &
+        until [ -e began ]; do sleep 0.05; done
+        both="$! $(cat /proc/$!/task/*/children)"; job=$(pgrep -x bash)
+        kill -STOP $both; kill -KILL $both; wait
+        {AS_A_USER} cronward run j -- echo overlapped
+        touch go; while [ -e /proc/$job ]; do sleep 0.05; done
+        {AS_A_USER} cronward run j -- echo ran
+    """
+    assert in_private_mounts(cronward, script, "--pid", "--fork", "--kill-child").stdout == "ran\n"
+
+
 def test_job_runs_and_is_ended_where_the_subreaper_call_is_refused(cronward):
     env = machines.without_subreaper()
     first, second = (cronward("run", job, "--", "echo", "ran", env=env) for job in "ab")
