@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from campaign.checker.evidence import Call, Entry, Evidence, Record, overlaps
+from campaign.checker.evidence import Call, Entry, Evidence, Record
 from campaign.checker.report import SILENT, Report
 
 
@@ -19,21 +19,22 @@ def _check_task(
     evidence: Evidence, task: str, calls: Sequence[Call], records: Sequence[Record], report: Report
 ) -> None:
     blamed = {record: evidence.calls_that_may_be(record) for record in records if record.is_failure}
-    # A later run finds the task of a killed dispatcher, and the record has the time at which it did.
-    cut_off = any(call.hits and not call.tasks.get(task) for call in calls)
+    # A later run finds the task of a killed dispatcher, and the record has the time at which it did. So crashes are
+    # counted: one for each call that a fault hit before it had reported this task's end.
+    cut_off = sum(bool(call.hits) and not _was_reported(call.tasks.get(task)) for call in calls)
     for record, suspects in blamed.items():
-        if cut_off and record.outcome == "crashed":
-            continue
-        if not any(call.hits or _disk_was_full(call) or _has_failed(call.tasks.get(task)) for call in suspects):
+        if record.outcome == "crashed":
+            cut_off -= 1
+            if cut_off < 0:
+                report.violation(SILENT, f"A task is on record as crashed more often than it was cut off: {record}.")
+        elif not any(call.hits or _has_failed(call.tasks.get(task)) for call in suspects):
             report.violation(SILENT, f"A healthy task is on record as failed: {record}.")
     certain = possible = 0
     for call in calls:
         ending = call.tasks.get(task)
         report.checked["tasks held against the history"] += 1
         possible += not _has_failed(ending)
-        if _disk_was_full(call):
-            report.excused["task that ran while the disk was full, and need not be on record"] += 1
-        elif _has_failed(ending) and not any(call in suspects for suspects in blamed.values()):
+        if _has_failed(ending) and not any(call in suspects for suspects in blamed.values()):
             report.violation(SILENT, f"The failure of {task} is not on record: {call}.")
         elif ending and not ending.code:
             certain += 1
@@ -45,10 +46,9 @@ def _check_task(
         report.violation(SILENT, f"{task} succeeded {certain} times, but {successes} are on record: from {where} on.")
 
 
+def _was_reported(ending: Entry | None) -> bool:
+    return bool(ending and ending.reported)
+
+
 def _has_failed(ending: Entry | None) -> bool:
     return bool(ending and ending.code)
-
-
-def _disk_was_full(call: Call) -> bool:
-    faults = (fault for fault in call.round.faults if fault.name.startswith("fill-disk") and fault.host == call.host)
-    return any(overlaps(fault, call.called, call.exited) for fault in faults)

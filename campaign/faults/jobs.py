@@ -3,7 +3,7 @@
 import time
 
 from campaign.catalog import GRACE
-from campaign.faults.strike import Strike, in_use
+from campaign.faults.strike import Strike
 from campaign.processes import PATIENCE
 
 
@@ -49,8 +49,7 @@ def follow_plan(plan: str, strike: Strike) -> bool:
 
 
 def fail_in_task(strike: Strike) -> bool:
-    with in_use[strike.host.disk]:  # On a full disk no task is seen.
-        return follow_plan("task-fail", strike)
+    return follow_plan("task-fail", strike)
 
 
 def exit_0(strike: Strike) -> bool:
@@ -58,10 +57,9 @@ def exit_0(strike: Strike) -> bool:
 
 
 def hang_in_task(strike: Strike) -> bool:
-    with in_use[strike.host.disk]:
-        call = strike.call("task-hang")
-        call.exited.wait(PATIENCE)
-        call.release.touch()
+    call = strike.call("task-hang")
+    call.exited.wait(PATIENCE)
+    call.release.touch()
     return call.exited.wait(PATIENCE) and strike.world.ledger.has("end", call.number) and strike.landed()
 
 

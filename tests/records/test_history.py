@@ -121,22 +121,6 @@ def test_full_disk_stops_nothing_alerts_once_and_is_made_up_later(cronward):
     assert [run["outcome"] for run in runs] == ["success", "failed", "failed", "failed", "success"]
 
 
-def test_full_disk_hides_tasks_and_that_is_said_once(cronward):
-    lines = (json.dumps({"v": 1, "event": event, "task": "t"}) + "\n" for event in ("start", "end"))
-    (cronward.folder / "lines").write_text("".join(lines))
-    script = """
-        mkdir state; mount -t tmpfs -o size=1m,mode=700 none state; mount -t tmpfs none /dev/shm
-        dispatch() {
-            cronward run shop --alert-command 'head -1 >> heard' --shell 'cat lines >> $CRONWARD_TASKS || true'
-        }
-        dispatch
-        cat /dev/zero > state/filler 2> /dev/null
-        dispatch; dispatch
-    """
-    in_private_mounts(cronward, script)
-    assert (cronward.folder / "heard").read_text().count(": The disk of ") == 1
-
-
 @pytest.mark.parametrize(
     ("waits", "overtakes", "heard"),
     [("false", "true", "recovered failed recovered"), ("true", "false", "failed")],

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import os
 import signal
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 _MFD_CLOEXEC = 1
 _RUSAGE_SELF, _RUSAGE_CHILDREN = 0, -1
-_PUNCH_HOLE = 3  # with FALLOC_FL_KEEP_SIZE
+_KEEP_SIZE, _PUNCH_HOLE = 1, 2
 _IPC_RMID, _IPC_STAT, _IPC_CREAT = 0, 2, 0o1000
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -45,7 +46,13 @@ def usage(*, of_children: bool) -> tuple[float, int, int]:
 def free_blocks(path: str, start: int, length: int) -> None:
     """Turn a part of a file into a hole, which reads as zeros and takes no space. Not every file system can."""
     with open(path, "r+b") as file:
-        _libc.fallocate(file.fileno(), _PUNCH_HOLE, ctypes.c_long(start), ctypes.c_long(length))
+        _libc.fallocate(file.fileno(), _PUNCH_HOLE | _KEEP_SIZE, ctypes.c_long(start), ctypes.c_long(length))
+
+
+def reserve_blocks(fd: int, length: int) -> bool:
+    """Set space aside for what will be appended. False only if there is none: not every file system can reserve."""
+    failed = _libc.fallocate(fd, _KEEP_SIZE, ctypes.c_long(os.fstat(fd).st_size), ctypes.c_long(length))
+    return not (failed and ctypes.get_errno() in (errno.ENOSPC, errno.EDQUOT))
 
 
 def find_segment(key: int, create_size: int = 0) -> int | None:

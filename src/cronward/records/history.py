@@ -37,8 +37,7 @@ class History:
         self.has_broken_off = False  # A write of this process has reached the history, and a later transaction has not.
         self.state = state
         self._complain = complain
-        self._fallback_dir = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(state.path)):08x}"
-        self._segment_key = zlib.crc32(f"{self._fallback_dir} {FORMAT}".encode()) >> 1 or 1
+        self._segment_key = zlib.crc32(f"{state.memory} {FORMAT}".encode()) >> 1 or 1
         self._patience = _PATIENCE
         self._has_written = False
         self._has_worked = False
@@ -143,10 +142,7 @@ class History:
     def _in_fallback(self, work: Work[T], begin: str) -> T:
         from cronward.records.fallback_db import seed
 
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(self._fallback_dir, 0o700)
-        if not self._has_fallback_dir():
-            raise PermissionError(self._fallback_dir)
+        self.state.prepare_memory()
         _create(self._fallback(FORMAT))
         with contextlib.closing(_connect(self._fallback(FORMAT), _PATIENCE)) as db:
             if not self.state.problem:
@@ -171,20 +167,12 @@ class History:
 
     def _fallback(self, version: int) -> str:
         """Each format has its own, so that no version of cronward takes it away from another."""
-        return f"{self._fallback_dir}/history{f'-{version}' if version > 1 else ''}.db"
+        return f"{self.state.memory}/history{f'-{version}' if version > 1 else ''}.db"
 
     def _fallbacks(self) -> list[str]:
         """Those that exist, and that this version can read."""
-        versions = range(1, FORMAT + 1) if self._has_fallback_dir() else ()
+        versions = range(1, FORMAT + 1) if self.state.has_memory() else ()
         return list(filter(os.path.exists, map(self._fallback, versions)))
-
-    def _has_fallback_dir(self) -> bool:
-        """Anyone can write in /dev/shm, so only a private folder of this user's counts."""
-        try:
-            found = os.lstat(self._fallback_dir)
-        except OSError:
-            return False
-        return found.st_uid == os.geteuid() and found.st_mode == 0o40700
 
     def _set_aside(self, opened: os.stat_result, error: sqlite3.Error) -> None:
         path = self.state.history

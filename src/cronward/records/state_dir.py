@@ -6,15 +6,20 @@ pause             the mark of `pause --all`
 jobs/NAME/        the job's lock, its marks, and the output of a run in progress
 jobs/NAME/task*   of a dispatcher: the stream that it writes, its board, and a folder for each task
 forwarding/NAME   a link to the state directory that a config file has chosen instead
+
+What a full disk cannot take goes to a folder in /dev/shm.
 """
 
 import contextlib
 import os
 import stat
+import zlib
 
 from cronward.core.errors import CronwardError
 from cronward.host.files import explain_os_error
 from cronward.host.users import home, user_name
+
+_LITTLE_SPACE = 2 * 1024 * 1024
 
 
 class StateDir:
@@ -25,6 +30,25 @@ class StateDir:
         self.problem = ""
         self.history = f"{self.path}/history.db"
         self.log = f"{self.path}/cronward.log"
+        self.memory = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(self.path)):08x}"
+
+    def has_memory(self) -> bool:
+        """Anyone can write in /dev/shm, so only a private folder of this user's counts."""
+        try:
+            found = os.lstat(self.memory)
+        except OSError:
+            return False
+        return found.st_uid == os.geteuid() and found.st_mode == 0o40700
+
+    def prepare_memory(self, job: str | None = None) -> None:
+        """Raises OSError."""
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self.memory, 0o700)
+            os.chmod(self.memory, 0o700)
+        if not self.has_memory():
+            raise PermissionError(self.memory)
+        if job:
+            _make_private(f"{self.memory}/jobs/{job}")
 
     def job_dir(self, job: str) -> str:
         if "/" in job:  # A task's name is any text, so it is never part of a path.
@@ -36,6 +60,21 @@ class StateDir:
 
     def task_stream(self, job: str) -> str:
         return f"{self.job_dir(job)}/tasks"
+
+    def task_folders(self, job: str) -> list[str]:
+        """Where a dispatcher's streams can be: on the disk, and in /dev/shm if that is in use."""
+        return [self.job_dir(job), *([f"{self.memory}/jobs/{job}"] if self.has_memory() else [])]
+
+    def spare_task_streams(self, job: str) -> list[str]:
+        """The files and pipes that stand in for the usual stream on a full disk. They need not exist."""
+        return [f"{folder}/{name}" for folder in self.task_folders(job) for name in ("tasks", "task-pipe")][1:]
+
+    def has_board_in_memory(self, job: str) -> bool:
+        """The board's file then has the time 0, a mark that needs no space on the disk."""
+        try:
+            return not os.stat(self.task_file(job, "board")).st_mtime
+        except OSError:
+            return False
 
     def task_file(self, job: str, kind: str) -> str:
         return f"{self.job_dir(job)}/task-{kind}"
@@ -87,6 +126,16 @@ class StateDir:
                 f"The state directory {self.path} belongs to {owner}, and files made by root would lock them out."
                 f" Use: sudo -u {owner} cronward …"
             )
+
+
+def is_nearly_full(folder: str) -> bool:
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return False
+    # One with no limit counts no blocks or no files at all.
+    is_out_of_files = bool(disk.f_files) and disk.f_favail < 16
+    return is_out_of_files or (bool(disk.f_blocks) and disk.f_bavail * disk.f_frsize < _LITTLE_SPACE)
 
 
 def usual_state_dir(uid: int) -> str:

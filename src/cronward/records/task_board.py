@@ -1,19 +1,29 @@
-"""Keeps a dispatcher's board in its folder. Whoever changes the board, or reads the stream, holds its lock."""
+"""Keeps a dispatcher's board in its folder. Whoever changes the board, or reads the stream, holds its lock.
+
+While the disk cannot take the board, it is in System V shared memory, which needs no file system.
+"""
 
 import contextlib
 import fcntl
 import os
 import time
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
 from cronward.core.tasks.board import Board
+from cronward.core.tasks.expectations import unexpected
+from cronward.host.libc import attach_segment, find_segment, remove_segment
 from cronward.records.state_dir import StateDir
+
+_SEGMENT_SIZE = 16 * 2**20  # Only the pages that are written take memory.
+_HEADER = 4  # the length of what follows
+_EMPTY = Board().to_json()
 
 
 def read_board(state: StateDir, job: str) -> Board:
     """For looking only: callers share the result."""
-    return _parsed(_read(state.task_file(job, "board")))
+    return _parsed(_read(state, job))
 
 
 @lru_cache(maxsize=1)  # `status` asks once for each task.
@@ -23,6 +33,8 @@ def _parsed(text: str) -> Board:
 
 class BoardFile:
     def __init__(self, state: StateDir, job: str) -> None:
+        self._state = state
+        self._job = job
         self._path = state.task_file(job, "board")
         self._lock = state.task_file(job, "lock")
         self._unfinished = state.task_file(job, "unfinished")
@@ -31,9 +43,9 @@ class BoardFile:
 
     @contextlib.contextmanager
     def change(self, patience: float) -> Iterator[Board]:
-        """If it cannot be saved, as on a full disk, this process goes on with the board that it has in memory."""
+        """If it can be saved nowhere, this process goes on with the board that it has in memory."""
         with locked(self._lock, patience):
-            if (text := _read(self._path)) != self._text:
+            if (text := _read(self._state, self._job)) != self._text:
                 self._text, self._board = text, Board.from_json(text)
             try:
                 yield self._board
@@ -42,17 +54,37 @@ class BoardFile:
                     self._save(self._board)
 
     def _save(self, board: Board) -> None:
-        if (text := board.to_json()) == self._text:
+        if (text := board.to_json()) == (self._text or _EMPTY):
             return
-        with open(f"{self._path}.new", "w", opener=_private) as file:
-            file.write(text)
-        os.replace(file.name, self._path)
+        try:
+            with open(f"{self._path}.new", "w", opener=_private) as file:
+                file.write(text)
+            os.replace(file.name, self._path)
+        except OSError:
+            self._save_in_memory(text)
+        else:
+            drop_board_in_memory(self._state, self._job)
         self._text = text
         # This tells a run's guard whether it has anything to do, without its reading the board.
         if board.open or board.news:
             os.close(_private(self._unfinished, os.O_WRONLY | os.O_CREAT))
         elif os.path.exists(self._unfinished):
             os.unlink(self._unfinished)
+
+    def _save_in_memory(self, text: str) -> None:
+        os.close(_private(self._path, os.O_WRONLY | os.O_CREAT))
+        packed = zlib.compress(text.encode(), 1)
+        segment = find_segment(_segment_key(self._state, self._job), _SEGMENT_SIZE)
+        if segment is None or _HEADER + len(packed) > _SEGMENT_SIZE:
+            raise OSError("no shared memory")
+        with attach_segment(segment, _SEGMENT_SIZE) as memory:
+            memory[: _HEADER + len(packed)] = len(packed).to_bytes(_HEADER) + packed
+        os.utime(self._path, (0, 0))
+
+
+def drop_board_in_memory(state: StateDir, job: str) -> None:
+    if (segment := find_segment(_segment_key(state, job))) is not None:
+        remove_segment(segment)
 
 
 @contextlib.contextmanager
@@ -72,12 +104,32 @@ def locked(path: str, patience: float) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_UN)  # A child that was forked meanwhile must not keep it.
 
 
-def _read(path: str) -> str:
+def _read(state: StateDir, job: str) -> str:
     try:
-        with open(path, errors="replace") as file:
-            return file.read()
+        with open(state.task_file(job, "board"), errors="replace") as file:
+            text, is_in_memory = file.read(), not os.fstat(file.fileno()).st_mtime
     except OSError:
         return ""
+    return (_read_memory(state, job) or _outdated(text)) if is_in_memory else text
+
+
+def _read_memory(state: StateDir, job: str) -> str:
+    if (segment := find_segment(_segment_key(state, job))) is not None:
+        with contextlib.suppress(OSError, zlib.error), attach_segment(segment, _SEGMENT_SIZE) as memory:
+            return zlib.decompress(memory[_HEADER : _HEADER + int.from_bytes(memory[:_HEADER])].tobytes()).decode()
+    return ""
+
+
+def _outdated(text: str) -> str:
+    """A reboot has taken the newer board. What this one expects may have happened since, and is not missed."""
+    board = Board.from_json(text)
+    board.tasks = {name: unexpected(task) for name, task in board.tasks.items()}
+    board.news, board.registered = [], 0
+    return board.to_json()
+
+
+def _segment_key(state: StateDir, job: str) -> int:
+    return zlib.crc32(f"{state.memory} board {job}".encode()) >> 1 or 1
 
 
 def _private(path: str, flags: int) -> int:

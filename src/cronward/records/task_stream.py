@@ -1,4 +1,8 @@
-"""The file in which a dispatcher reports its tasks. Hold the board's lock to read it."""
+"""The files in which a dispatcher reports its tasks. Hold the board's lock to read them.
+
+A run is given the file on the disk, with space reserved in case the disk fills. If it is full already, the run is
+given a spare: a file in /dev/shm, or else a pipe. All of them are read as one stream.
+"""
 
 import contextlib
 import os
@@ -6,63 +10,105 @@ import stat
 import time
 from collections.abc import Iterator
 from io import BufferedReader
+from typing import NamedTuple
 
 from cronward.core.tasks.protocol import LONGEST_LINE
-from cronward.host.libc import free_blocks
-from cronward.records.state_dir import StateDir
+from cronward.host.libc import free_blocks, reserve_blocks
+from cronward.records.state_dir import StateDir, is_nearly_full
+from cronward.records.task_pipe import TaskPipe
 
 LARGEST_BACKLOG = 32 * 1024 * 1024
+_RESERVE = 1024 * 1024  # enough for a run that lists, starts and ends as many tasks as a dispatcher may have
 _MOVE_AWAY_AT = 256 * 1024
 _TIME_TO_WRITE = 2.0  # for a writer that opened the stream just before it was moved away
+
+
+class _StreamFile(NamedTuple):
+    key: str  # of its offset
+    written_as: str  # the path by which writers knew it
+    found: os.stat_result
 
 
 class TaskStream:
     """`offsets` says how far each file has been read, and is kept up to date."""
 
     def __init__(self, state: StateDir, job: str, offsets: dict[str, int]) -> None:
-        self.path = state.task_stream(job)
-        self._moved = state.task_file(job, "lines")
+        self.source = state.task_stream(job)  # the path that the latest line was written to
+        self._state = state
+        self._job = job
         self._offsets = offsets
+
+    def choose(self, *, only_spare: bool) -> str:
+        """The path for a run that is about to start. Raises OSError if there is none with room."""
+        self._forget_missing()
+        self.keep_ready()
+        if not only_spare and _reserve(usual := self._state.task_stream(self._job)):
+            return usual
+        with contextlib.suppress(OSError):
+            self._state.prepare_memory(self._job)
+        if spare := next(filter(_reserve, self._streams()[1:]), None):
+            return spare
+        for pipe in reversed(self._pipes()):
+            with contextlib.suppress(OSError):
+                pipe.open()
+                return pipe.path
+        raise OSError("no room for a stream")
+
+    def keep_ready(self) -> None:
+        """Reserve again what has been used up, and replace a pipe's keeper that was killed."""
+        for path in self._streams():
+            with contextlib.suppress(OSError):
+                if not _has_reserve(path):
+                    _reserve(path, even_if_nearly_full=True)
+        for pipe in filter(TaskPipe.exists, self._pipes()):
+            with contextlib.suppress(OSError):
+                pipe.open()
+
+    def is_choked(self) -> bool:
+        """Whether lines may have been lost for lack of space."""
+        usual = self._state.task_stream(self._job)
+        has_spare = any(map(os.path.lexists, self._state.spare_task_streams(self._job)))
+        return is_nearly_full(self._state.path) and not (has_spare or (os.path.exists(usual) and _has_reserve(usual)))
 
     def backlog(self) -> int:
         return sum(map(self._unread, self._files().values()))
 
     def lines(self, *, is_final: bool = False) -> Iterator[bytes]:
         """The new lines. Unless `is_final`, one that has no line break yet is left for later."""
-        files = self._files()
-        for inode in self._offsets.keys() - {str(found.st_ino) for found in files.values()}:
-            del self._offsets[inode]
-        for path, found in files.items():
-            inode = str(found.st_ino)
+        self._forget_missing()
+        for path, (key, written_as, found) in self._files().items():
             with contextlib.suppress(FileNotFoundError), open_plain(path) as file:
-                offset = self._offsets.get(inode, 0)
+                offset = self._offsets.get(key, 0)
                 file.seek(offset if offset <= found.st_size else 0)
                 while file.tell() < found.st_size and (line := file.readline(LONGEST_LINE + 1)):
                     if not (line.endswith(b"\n") or len(line) > LONGEST_LINE or is_final):
                         break
-                    self._offsets[inode] = file.tell()
+                    self._offsets[key], self.source = file.tell(), written_as
                     yield line
 
     def move_away(self, *, even_if_small: bool = False) -> None:
-        """Have writers start a new file. The old one is read on, for a writer that has it open."""
+        """Have writers start a new file, if there is room for one. The old one is read on, for one that has it open."""
         files = self._files()
-        stream, moved = files.get(self.path), files.get(self._moved)
-        if not stream or (stream.st_size < _MOVE_AWAY_AT and not even_if_small):
-            return
-        if moved and (self._unread(moved) or abs(time.time() - moved.st_ctime) < _TIME_TO_WRITE):
-            return
-        os.replace(self.path, self._moved)
-        if moved:
-            self._offsets.pop(str(moved.st_ino), None)
+        for path in self._streams():
+            stream, moved = files.get(path), files.get(_moved(path))
+            if not stream or stream.found.st_size < (1 if even_if_small else _MOVE_AWAY_AT):
+                continue
+            if moved and (self._unread(moved) or abs(time.time() - moved.found.st_ctime) < _TIME_TO_WRITE):
+                continue
+            if _reserve(path):
+                os.replace(path, _moved(path))
+                _reserve(path, even_if_nearly_full=True)
+                if moved:
+                    self._offsets.pop(moved.key, None)
 
     def erase_read_lines(self, *, may_have_writers: bool) -> None:
         """They are not masked, so they must not stay on the disk."""
-        for path, found in self._files().items():
-            if path == self._moved and not may_have_writers:
+        for path, file in self._files().items():
+            if path == _moved(file.written_as) and not may_have_writers:
                 os.unlink(path)
-                self._offsets.pop(str(found.st_ino), None)
+                self._offsets.pop(file.key, None)
             else:
-                free_blocks(path, 0, self._offsets.get(str(found.st_ino), 0))
+                free_blocks(path, 0, self._offsets.get(file.key, 0))
 
     def drop_backlog(self) -> None:
         """Emptied and not deleted, or a writer that keeps it open would fill the disk unseen."""
@@ -70,18 +116,68 @@ class TaskStream:
             os.truncate(path, 0)
         self._offsets.clear()
 
-    def _unread(self, file: os.stat_result) -> int:
-        """A file that has shrunk was written anew."""
-        offset = self._offsets.get(str(file.st_ino), 0)
-        return file.st_size - offset if offset <= file.st_size else file.st_size
+    def free_spares(self) -> None:
+        for pipe in self._pipes():
+            pipe.close()
+        for path in self._streams()[1:]:
+            for name in (path, _moved(path)):
+                with contextlib.suppress(OSError):
+                    os.unlink(name)
+        self._forget_missing()
 
-    def _files(self) -> dict[str, os.stat_result]:
-        files = {}
-        for path in (self._moved, self.path):
-            with contextlib.suppress(OSError):
-                if stat.S_ISREG((found := os.lstat(path)).st_mode):
-                    files[path] = found
-        return files
+    def _streams(self) -> list[str]:
+        return [f"{folder}/tasks" for folder in self._state.task_folders(self._job)]
+
+    def _pipes(self) -> list[TaskPipe]:
+        return [TaskPipe(f"{folder}/task-pipe") for folder in self._state.task_folders(self._job)]
+
+    def _forget_missing(self) -> None:
+        """A new file may get the inode of one that is gone."""
+        for key in self._offsets.keys() - {file.key for file in self._files().values()}:
+            del self._offsets[key]
+
+    def _unread(self, file: _StreamFile) -> int:
+        """A file that has shrunk was written anew."""
+        offset, size = self._offsets.get(file.key, 0), file.found.st_size
+        return size - offset if offset <= size else size
+
+    def _files(self) -> dict[str, _StreamFile]:
+        """By path. Those that were written to earlier come first."""
+        names = {stream: [_moved(stream), stream] for stream in self._streams()}
+        for pipe in self._pipes():
+            pipe.wait_until_copied()
+            names[pipe.path] = [pipe.kept if pipe.keeper() else pipe.path]  # A late writer makes a plain file.
+        files, latest = {}, {}
+        for written_as, paths in names.items():
+            place = ("" if written_as.startswith(self._state.path) else "shm ") + os.path.basename(written_as)
+            for path in paths:
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((found := os.stat(path, follow_symlinks=path.endswith("-kept"))).st_mode):
+                        files[path] = _StreamFile(f"{place} {found.st_ino}", written_as, found)
+                        latest[written_as] = found.st_mtime
+        return dict(sorted(files.items(), key=lambda item: latest[item[1].written_as]))
+
+
+def _moved(stream: str) -> str:
+    return f"{os.path.dirname(stream)}/task-lines"
+
+
+def _has_reserve(stream: str) -> bool:
+    return os.lstat(stream).st_blocks * 512 >= _RESERVE // 2
+
+
+def _reserve(stream: str, *, even_if_nearly_full: bool = False) -> bool:
+    """Make the file if need be. False if there is no room."""
+    if not even_if_nearly_full and is_nearly_full(os.path.dirname(stream)):
+        return False
+    try:
+        fd = os.open(stream, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW, 0o600)
+    except OSError:
+        return False
+    try:
+        return reserve_blocks(fd, _RESERVE)
+    finally:
+        os.close(fd)
 
 
 def open_plain(path: str) -> BufferedReader:

@@ -202,7 +202,8 @@ class Notifier:
             self._deliver(deadline)
 
     def _has_unfinished_tasks(self) -> bool:
-        return os.path.exists(self._job.state.task_file(self._job.name, "unfinished"))
+        state, name = self._job.state, self._job.name
+        return os.path.exists(state.task_file(name, "unfinished")) or state.has_board_in_memory(name)
 
     def _tell_of_tasks(self, run: Run, deadline: float) -> bool:
         from cronward.jobs.tasks.pings import NewsSender

@@ -1,5 +1,6 @@
 """One run, from start to end."""
 
+import contextlib
 import os
 import time
 import zlib
@@ -18,6 +19,7 @@ from cronward.host.users import host_name
 from cronward.jobs.job import Job
 from cronward.jobs.record_end import record_end
 from cronward.records import runs
+from cronward.records.state_dir import is_nearly_full
 from cronward.runner.due_slot import DueSlot
 from cronward.runner.environment import job_environment
 from cronward.runner.load_job import load_job
@@ -59,6 +61,7 @@ class _Steps:
         self._notifier = notifier
         self._locks = RunLocks(job)
         self._due: DueSlot | None = None
+        self._cleanup = contextlib.ExitStack()
 
     def go_through(self, problems: list[str], environment: Mapping[str, str], body: Body | None) -> Ending | None:
         """None if nothing is due. Every other path ends with a record, and with the locks released."""
@@ -70,6 +73,7 @@ class _Steps:
             return self._not_run(NotRun(self._run, own_failure(error)))
         finally:
             self._locks.local.release()
+            self._cleanup.close()
             if self._due:
                 self._due.close()
 
@@ -106,12 +110,20 @@ class _Steps:
         run = self._run = self._run._replace(lock=printable(locks.local.files[0].path) if locks.local.files else "")
         variables |= {"CRONWARD_JOB": job.name, "CRONWARD_RUN_ID": run.id, "CRONWARD_SLOT": iso(run.slot)}
         if not (job.settings.trust_exit_code or job.state.problem or body):
-            variables["CRONWARD_TASKS"] = job.state.task_stream(job.name)
+            variables["CRONWARD_TASKS"] = self._task_stream()
         if locks.shared:
             variables["CRONWARD_FENCE"] = str(locks.shared.lease.fence)
         lock_fds = [lock.fd for lock in locks.local.files]
         launch = Launch(job.settings.argv, variables, job.settings.cwd, body, lock_fds, bool(locks.shared))
         return Guard(self._job, run, locks, self._signals, self._notifier).supervise(launch)
+
+    def _task_stream(self) -> str:
+        job = self._job
+        if not (job.has_tasks or is_nearly_full(job.state.path)):
+            return job.state.task_stream(job.name)
+        from cronward.jobs.tasks.streams import stream_for_run
+
+        return self._cleanup.enter_context(stream_for_run(job))
 
     def _wait(self, seconds: float) -> None:
         """Wait, and end the run if a signal has come, now or earlier. The run's time counts from afterwards."""

@@ -15,7 +15,7 @@ from cronward.core.text import sentence
 from cronward.jobs.job import Job
 from cronward.jobs.tasks.processes import processes_of
 from cronward.records import job_rows, runs
-from cronward.records.task_board import BoardFile, read_board
+from cronward.records.task_board import BoardFile, drop_board_in_memory, read_board
 from cronward.records.task_stream import TaskStream
 
 _PATIENCE = 30.0
@@ -85,6 +85,8 @@ def forget_task(task: Job) -> None:
 def forget_tasks_of(dispatcher: Job) -> None:
     for row in dispatcher.history.read(partial(job_rows.tasks_of, dispatcher=dispatcher.name)):
         _erase(dispatcher, row.job)
+    TaskStream(dispatcher.state, dispatcher.name, {}).free_spares()
+    drop_board_in_memory(dispatcher.state, dispatcher.name)
 
 
 def erase_task(dispatcher: Job, name: str) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 
+from cronward.core.errors import CronwardError
 from cronward.core.output.excerpt import HEAD, TAIL, Excerpt, Output
 from cronward.core.tasks.board import OpenTask
 from cronward.host.libc import free_blocks
@@ -42,7 +43,8 @@ class LiveCopy:
         self._offset = running.start.output_offset
         self._may_trim = _is_ours(dispatcher, self._path)
         self._writer = LiveWriter(task.state.run_file(task.name, running.run_id, "stdout"), task.log.masker)
-        task.state.prepare(task.name)
+        with contextlib.suppress(CronwardError):  # On a full disk there is no copy, but the limits must still hold.
+            task.state.prepare(task.name)
 
     def catch_up(self) -> None:
         with contextlib.suppress(OSError), open_plain(self._path) as file:
@@ -62,5 +64,6 @@ class LiveCopy:
 
 
 def _is_ours(dispatcher: Job, path: str) -> bool:
-    prefix = f"{dispatcher.state.task_stream(dispatcher.name)}."
-    return path.startswith(prefix) and "/" not in path.removeprefix(prefix) and not os.path.islink(path)
+    folder, name = os.path.split(path)
+    is_beside_a_stream = folder in dispatcher.state.task_folders(dispatcher.name)
+    return is_beside_a_stream and name.startswith(("tasks.", "task-pipe.")) and not os.path.islink(path)

@@ -79,6 +79,8 @@ class Recorder:
         duration = _duration(task, ended_at or time())
         run = self._unstored.pop(task.run_id, None) or self.dispatcher.recorded(job.name, task.run_id)
         run = run or self._new_run(name, task.run_id, task.dispatcher_run, task.started_at)
+        if run.outcome == "success":  # The board is older than the history, as after a reboot with the disk full.
+            verdict, ended_at = Verdict("success", run.exit_code, run.reason), run.ended_at
         ending = record_end(job, run, verdict, output, duration=duration, ended_at=ended_at)
         delete_output(self._job, task)
         if task.ending_since is None:
@@ -205,7 +207,7 @@ class Recorder:
             timeout=settings.timeout,
             pid_scope=parent.pid_scope,
             supervisor=parent.supervisor,
-            variable=f"CRONWARD_RUN_ID={of}" if of else f"CRONWARD_TASKS={self.stream.path}",
+            variable=f"CRONWARD_RUN_ID={of}" if of else f"CRONWARD_TASKS={self.stream.source}",
             leader=parent.leader if of else "",
         )
         board.open[run.id] = with_named_process(task)

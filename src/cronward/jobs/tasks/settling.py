@@ -49,11 +49,6 @@ def time_outside_tasks(job: Job, run: Run) -> float | None:
         return None if since is None else uptime() - since
 
 
-def _is_full(folder: str) -> bool:
-    disk = os.statvfs(folder)
-    return bool(disk.f_blocks) and not disk.f_bavail  # One with no limit counts no blocks at all.
-
-
 class _Settling:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -83,11 +78,9 @@ class _Settling:
         if self._job.settings.trust_exit_code and not started_by_hand():
             board.unseen = "it has --trust-exit-code"
             self._retire(lambda _: True)  # Or one that was failing would withhold the job's heartbeat for good.
-        elif not notes and board.tasks and _is_full(self._job.state.path):
-            reason = f"The disk of {self._job.state.path} is full, so the tasks of {self._job.name} cannot be reported"
-            self._dispatcher.notice(
-                f"{reason}, and their failures go unheard. Free some space.", "tasks on a full disk"
-            )
+        elif not notes and recorder.stream.is_choked():
+            reason = f"The disk of {self._job.state.path} is full, and {self._job.name} could not report its tasks."
+            self._dispatcher.notice(f"{reason} One may have failed. Free some space.", "tasks on a full disk")
         elif (notes and notes.unseen) or (not notes and board.declared_at):
             self._lose_sight(notes.unseen if notes else _NOTHING_REPORTED)
         elif notes:
@@ -155,13 +148,13 @@ class _Settling:
 
     def _delete_stray_output(self, now: float) -> None:
         """Files whose start line was lost. Those of open tasks stay, however long they have been silent."""
-        stream = self._recorder.stream.path
         in_use = {task.start.output_file for task in self._board.open.values()}
-        with contextlib.suppress(OSError), os.scandir(os.path.dirname(stream)) as files:
-            for file in files:
-                is_output = file.path.startswith(f"{stream}.") and file.name.endswith(".out")
-                if is_output and file.path not in in_use and now - file.stat().st_mtime > DAY:
-                    os.unlink(file.path)
+        for folder in self._job.state.task_folders(self._job.name):
+            with contextlib.suppress(OSError), os.scandir(folder) as files:
+                for file in files:
+                    is_output = file.name.startswith("task") and file.name.endswith(".out")
+                    if is_output and file.path not in in_use and now - file.stat().st_mtime > DAY:
+                        os.unlink(file.path)
 
     def _take_back_misses(self) -> None:
         """Those that a step of the clock caused, once it has stepped back."""

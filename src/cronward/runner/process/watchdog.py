@@ -19,7 +19,7 @@ from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
-_LOOK_FOR_TASKS = 0.5  # the first time, and again only where the kernel cannot report a new file
+_LOOK_FOR_TASKS = 0.5  # the first time, and again only where no new file will tell of them
 _PREPARE_AFTER = 0.5  # A shorter run is unlikely to meet an upgrade.
 _AFTER_THE_TIMEOUT = 0.5  # The supervisor's clock starts a little later.
 
@@ -88,8 +88,9 @@ class Watchdog:
 
     def _look_for_tasks(self) -> None:
         """The first report of a task makes a file. SIGCHLD tells of that, since it does nothing but wake the guard."""
-        if self._watched_folder is None:
-            self._watched_folder = signal_on_new_file(self._job.state.job_dir(self._job.name), signal.SIGCHLD)
+        state, name = self._job.state, self._job.name
+        if self._watched_folder is None and not any(map(os.path.lexists, state.spare_task_streams(name))):
+            self._watched_folder = signal_on_new_file(state.job_dir(name), signal.SIGCHLD)
         self._tasks_at = uptime() + _LOOK_FOR_TASKS if self._watched_folder is None else NEVER
         if self._job.has_tasks:
             self._tasks_at = NEVER

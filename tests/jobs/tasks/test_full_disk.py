@@ -1,0 +1,119 @@
+"""Tasks are watched while the disk of the state directory is full, whatever has become of /dev/shm."""
+
+import json
+
+import pytest
+
+from tests.support.clock import set_to
+from tests.support.runs import in_private_mounts, note_alerts
+from tests.support.schedulers import NOON
+from tests.support.system import need
+
+_DISPATCHER = r"""#!/bin/sh
+say() { printf '{"v": 1, "run": "%s", "event": %s}\n' "$CRONWARD_RUN_ID" "$1" >> "$CRONWARD_TASKS"; }
+begin() { say "\"start\", \"task\": \"$1\", \"mark\": \"MARK=$1\", \"background\": ${2:-false}"; }
+finish() { say "\"end\", \"task\": \"$1\", \"exit_code\": $2, \"output\": \"$(printf %5000s)\""; }
+task() { begin "$1"; MARK=$1 sh -c "$2"; finish "$1" $?; }
+eval "$1"
+"""
+_FUNCTIONS = """
+    mkdir state; mount -t tmpfs -o size=6m,mode=700 none state; mount -t tmpfs -o size=6m none /dev/shm
+    dispatch() { text=$1; shift; cronward run shop "$@" -- ./dispatcher "$text"; }
+    await() { timeout 30 sh -c "until $1; do sleep .05; done"; }
+"""
+FILL = "cat /dev/zero > state/filler 2> /dev/null"
+SHM = {
+    "free": ":",
+    "full": "cat /dev/zero > /dev/shm/filler 2> /dev/null",
+    "read-only": "mount -o remount,ro /dev/shm",
+}
+
+
+@pytest.fixture
+def on_small_disk(cronward):
+    """Runs a script, frees the disk, and returns the alerts but for notices, and the outcomes of these tasks."""
+    alerts = note_alerts(cronward)
+    (cronward.folder / "dispatcher").write_text(_DISPATCHER)
+    (cronward.folder / "dispatcher").chmod(0o755)
+
+    def run(script, *tasks):
+        ask = "".join(f"cronward history shop/{task} --json > {task}.json\n" for task in tasks)
+        left = "grep -lx cat /proc/[0-9]*/cmdline -z; find state /dev/shm -type p; tail -n +2 /proc/sysvipc/shm"
+        whole = f"{_FUNCTIONS}\n{script}\nrm -f state/filler; dispatch 'task good true'\n{ask}({left}) > left"
+        in_private_mounts(cronward, whole, "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child")
+        assert (cronward.folder / "left").read_text() == ""
+        runs = {task: json.loads((cronward.folder / f"{task}.json").read_text()) for task in tasks}
+        assert len([alert for alert in alerts() if alert.startswith("notice")]) <= 1
+        outcomes = {task: [run["outcome"] for run in reversed(runs[task])] for task in tasks}
+        return [alert for alert in alerts() if not alert.startswith("notice")], outcomes
+
+    return run
+
+
+@pytest.mark.parametrize("shm", SHM)
+def test_failure_and_timeout_are_heard_once_from_the_first_run_on(on_small_disk, shm):
+    script = f"""
+        cronward run other -- true; {FILL}; {SHM[shm]}
+        dispatch 'task bad false; task slow "sleep 50"; task good true' --task-timeout 1s
+        dispatch 'task bad false; task good true'
+        cronward run other -- true
+    """
+    heard, outcomes = on_small_disk(script, "bad", "slow", "good")
+    assert heard == ["failed shop/bad", "timeout shop/slow"]
+    assert outcomes == {"bad": ["failed"] * 2, "slow": ["timeout"], "good": ["success"] * 3}
+
+
+def test_disk_and_shm_that_fill_during_a_task_lose_nothing(on_small_disk):
+    script = f"""
+        dispatch 'task good true'
+        dispatch 'task good "{FILL}; {SHM["full"]}; sleep 1"; task bad false; task good true'
+    """
+    assert on_small_disk(script, "bad", "good") == (["failed shop/bad"], {"bad": ["failed"], "good": ["success"] * 4})
+
+
+@pytest.mark.parametrize("shm", ["free", "full"])
+def test_end_that_is_reported_after_cronward_was_killed_is_kept(on_small_disk, shm):
+    late = "(until [ -e go ]; do sleep .05; done; finish late 3; touch said) > /dev/null 2>&1 &"
+    script = f"""
+        dispatch 'task good true'; {FILL}; {SHM[shm]}
+        dispatch 'begin late true; MARK=late sleep 50 > /dev/null 2>&1 & {late}'
+        kill -9 $(grep -lzx 'ru[n]' /proc/[0-9]*/cmdline | cut -d/ -f3) && touch go
+        await '[ -e said ]'
+    """
+    assert on_small_disk(script, "late") == (["failed shop/late"], {"late": ["failed"]})
+
+
+def test_php_can_write_to_the_pipe(on_small_disk, cronward):
+    line = json.dumps({"v": 1, "event": "end", "task": "bad", "exit_code": 1})
+    (cronward.folder / "a.php").write_text(
+        f"<?php file_put_contents(getenv('CRONWARD_TASKS'), '{line}\n', FILE_APPEND);"
+    )
+    script = (
+        f"dispatch 'task good true'; {FILL}; {SHM['full']}; dispatch '[ -p $CRONWARD_TASKS ] && {need('php')} a.php'"
+    )
+    assert on_small_disk(script, "bad") == (["failed shop/bad"], {"bad": ["failed"]})
+
+
+@pytest.mark.parametrize("afterwards", [":", "ipcrm --all=shm"], ids=["memory kept", "memory lost"])
+def test_task_that_ran_while_the_disk_was_full_is_not_missed(on_small_disk, afterwards):
+    def run_in(minute, then):
+        at = NOON + 60 * minute
+        listed = json.dumps([{"name": "hourly", "next": NOON + (3600 if minute < 60 else 7200)}])
+        clock = " ".join(f"{name}={value}" for name, value in set_to(at).items())
+        return f"""(export {clock}; dispatch 'say "\\"declare\\", \\"tasks\\": "'\\''{listed}'\\''; {then}')"""
+
+    script = f"""
+        {run_in(59, ":")}; {FILL}
+        {run_in(60, "task hourly true")}; {afterwards}; rm state/filler
+        {run_in(90, ":")}
+    """
+    assert on_small_disk(script, "hourly") == ([], {"hourly": ["success"]})
+
+
+def test_first_run_that_could_report_nothing_is_said(cronward):
+    alerts = note_alerts(cronward)
+    in_private_mounts(
+        cronward, f"{_FUNCTIONS}\ncronward run shop --shell '{FILL} || :; echo >> $CRONWARD_TASKS || :'", "--ipc"
+    )
+    assert "notice shop" in alerts()
+    assert "could not report its tasks" in (cronward.folder / "alerts.text").read_text()
