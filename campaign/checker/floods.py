@@ -62,5 +62,7 @@ def _check_told_once(evidence: Evidence, during: Round, ping: Entry, report: Rep
     if is_only_cause and any(alert.links_to_monitor and alert.raised in raised for alert in heard):
         if history_may_have_suffered(evidence, during, call.host) or evidence.steps_during(call):
             report.excused["shared channel told by both, since the host's history or clock was in doubt"] += 1
+        elif any(other.signal == "0" and other.at > call.end.at for other in rivals):
+            report.excused["shared channel told by both, since the ping of an earlier success came late"] += 1
         else:
             report.violation(SILENT, f"Host and monitor both told the shared channel of {call}.")
