@@ -4,15 +4,18 @@ import contextlib
 import resource
 import socket
 import sqlite3
+import struct
 import time
 
 import pytest
+from sqlalchemy import select
 
 from cronward.core.errors import CronwardError
 from cronward.core.times import DAY
 from cronward.monitor import clock
 from cronward.monitor.connections import HEADERS_PATIENCE
 from cronward.monitor.storage.database import Database
+from cronward.monitor.storage.schema import alerts
 from tests.support.clock import shifted
 from tests.support.monitor import Monitor
 from tests.support.system import wait_for
@@ -135,6 +138,16 @@ def test_a_step_of_the_clock_is_followed_only_if_it_lasts(monkeypatch, step):
         at(uptime, shift)
         seen.append(steady.now() - 10 * DAY - uptime)
     assert (seen, steady.steps) == ([0, 0, 0, 0, 0, step, step], 2)
+
+
+def test_a_step_forward_that_lasts_is_not_called_downtime(tmp_path):
+    (step := tmp_path / "step").write_bytes(bytes(8))
+    env = shifted(0) | {"TEST_CLOCK_STEP_FILE": str(step)}
+    with Monitor(tmp_path, env=env, waits={"clock.SETTLES_AFTER": 1}) as monitor:
+        with step.open("r+b") as file:
+            file.write(struct.pack("q", int(DAY)))
+        [(notice,)] = wait_for(lambda: monitor.sql(select(alerts.c.summary)))
+    assert "Its clock stepped forward by 1d" in notice
 
 
 def test_a_start_with_the_clock_a_day_ahead_puts_off_no_deadline(tmp_path):

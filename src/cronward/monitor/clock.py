@@ -10,6 +10,7 @@ class SteadyClock:
     def __init__(self) -> None:
         self._offset = time.time() - _uptime()
         self._doubted_since: float | None = None
+        self.leap = 0.0  # How far it has moved to follow the latest step.
         self.steps = 0  # Those that are over. Until then, other parts of the monitor may have stored wrong times.
 
     def now(self) -> float:
@@ -20,6 +21,7 @@ class SteadyClock:
                 return uptime + self._offset
         if self._doubted_since:
             self._doubted_since, self.steps = None, self.steps + 1
+            self.leap = wall - uptime - self._offset
         self._offset = wall - uptime
         return wall
 

@@ -187,6 +187,7 @@ class WriterLoop:
         if not in_doubt and abs(now - self._beat_at) < (0.9 * TICK if shared else BEAT_ALONE):
             self._worked_at = now
             return
+        leap = self.clock.leap if has_stepped and self.clock.leap > GAP else 0.0
         tolerated = GAP if worked_at else GAP_AT_START_SHARED if shared else 0.0
 
         def account(transaction: CheckTransaction) -> tuple[float, float]:
@@ -197,7 +198,7 @@ class WriterLoop:
                 upkeep.rewind(transaction, end)
             if refused_since or end - start > tolerated:
                 start = min(start, refused_since or start, end)
-                if (excused := upkeep.excuse_gap(transaction, start, end, host_name())) and start != NEVER_RAN:
+                if (excused := upkeep.excuse_gap(transaction, start, end, host_name(), leap)) and start != NEVER_RAN:
                     log.warning("Down for %s; checks excused: %d.", format_duration(end - start), excused)
                 end = self.clock.now()  # Excusing very many takes a while, which is not another gap.
                 upkeep.beat(transaction.connection, end)

@@ -67,10 +67,15 @@ def _was_due(check: Check, start: float, end: float) -> bool:
     return check.due_at - early <= end and start <= check.due_at + check.grace
 
 
-def gap_notice(start: float, end: float, excused: int, host: str) -> Alert | None:
+def gap_notice(start: float, end: float, excused: int, host: str, leap: float) -> Alert | None:
+    """`leap` is the step of the clock that made the gap, if one did."""
     if start == NEVER_RAN or (not excused and end - start < WORTH_REPORTING):
         return None
     reason = f"It was down for {format_duration(end - start)}, from {stamp(start)} UTC."
+    if leap:
+        reason = (
+            f"Its clock stepped forward by {format_duration(leap)} at {stamp(start)} UTC, or its machine was paused."
+        )
     if excused:
         reason += f" Pings from {plural(excused, 'check')} may have been lost; those that stay silent will be reported."
     else:

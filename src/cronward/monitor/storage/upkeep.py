@@ -54,7 +54,7 @@ def beat(connection: Connection, now: float) -> float:
     return before
 
 
-def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: str) -> int:
+def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: str, leap: float = 0.0) -> int:
     """Move deadlines past the monitor's downtime, and report it. Returns how many checks were affected."""
     may_be_due = checks.c.due_at - checks.c.grace - deadlines.CLOCK_SKEW <= end
     excused = 0
@@ -64,7 +64,7 @@ def excuse_gap(transaction: CheckTransaction, start: float, end: float, host: st
             excused += downtime.excuse(change.check, start, end)
         except Exception:
             log.exception("The check %r cannot be judged.", change.check.title)
-    if notice := downtime.gap_notice(start, end, excused, host):
+    if notice := downtime.gap_notice(start, end, excused, host, leap):
         transaction.outbox.add(transaction.connection, [(None, notice)])
         transaction.has_alerts = True
     return excused
