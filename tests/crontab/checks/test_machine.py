@@ -109,6 +109,15 @@ def test_a_command_that_may_work_has_no_fault_and_is_not_run(faults, tmp_path, c
     assert not (tmp_path / "good.ran").exists()
 
 
+def test_only_python_2s_library_on_the_path_stops_cronward(faults, tmp_path):
+    (tmp_path / "encodings").mkdir()
+    (tmp_path / "encodings/__init__.py").touch()
+    text = f"PYTHONPATH=/absent:@@\n@daily {CRONWARD} run a -- true\n@daily true"
+    assert "python-path" not in faults(text)
+    (tmp_path / "UserDict.py").touch()
+    assert faults(text).count("python-path") == 1
+
+
 def test_the_crontabs_own_variables_are_judged(faults):
     assert faults("PATH=@@\n@daily good") == []
     assert faults("SHELL=bash\n@daily true") == ["command-not-found"]

@@ -110,5 +110,12 @@ def obeys_python_home(program: str) -> bool:
     return not re.search(r"python\S* -\w*[IE]", read_start(program, 1024))
 
 
+def python_2_library(environment: Mapping[str, str]) -> str | None:
+    """A folder on PYTHONPATH that stops Python 3 too: its `encodings` is imported before any code of ours."""
+    folders = filter(None, environment.get("PYTHONPATH", "").split(":"))
+    marks = ("encodings/__init__.py", "UserDict.py")
+    return next((folder for folder in folders if all(os.path.exists(f"{folder}/{mark}") for mark in marks)), None)
+
+
 def line_zone(variables: Mapping[str, str], dialect: Dialect) -> str | None:
     return variables.get("CRON_TZ") or None if dialect.is_cronie else None

@@ -94,6 +94,8 @@ BAD_RUN_OPTIONS = _rule("error", "bad-run-options", "A `cronward run` line, or i
     "Correct it: cronward run --help lists the options.")
 PYTHON_HOME = _rule("error", "python-home", "`PYTHONHOME` is set for a `cronward` line, and stops cronward itself.",
     "Give it to the job alone: cronward run NAME --env PYTHONHOME=DIR.")
+PYTHON_PATH = _rule("error", "python-path", "`PYTHONPATH` has Python 2's own library, and stops cronward itself.",
+    "Give it to the job alone: cronward run NAME --env PYTHONPATH=DIR.", machine=True)
 
 RISKY_FILE_NAME = _rule("warning", "risky-file-name", "A system crontab has a name that `cron.d` would ignore.",
     "Install it under a name with letters, digits, _ and - only.")

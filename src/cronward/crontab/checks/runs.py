@@ -16,7 +16,13 @@ from cronward.core.settings.resolve import resolve
 from cronward.core.shell.expansion import expand
 from cronward.core.shell.syntax import ONLY_BUILTINS, Word
 from cronward.crontab.analysis.job_traits import script_files
-from cronward.crontab.analysis.wrapped_jobs import WrappedJob, cronward_arguments, job_configs, obeys_python_home
+from cronward.crontab.analysis.wrapped_jobs import (
+    WrappedJob,
+    cronward_arguments,
+    job_configs,
+    obeys_python_home,
+    python_2_library,
+)
 from cronward.crontab.checks import rules
 from cronward.crontab.checks.findings import CheckedLine, CheckedRun, Finding, Scope
 from cronward.crontab.checks.schedules import zone_of
@@ -54,6 +60,7 @@ def check_runs(job: CheckedLine) -> Iterator[Finding]:
 
 def _python_home(job: CheckedLine) -> Iterator[Finding]:
     home = job.environment.get("PYTHONHOME")
+    library = None if job.scope.static else python_2_library(job.environment)
     for command in job.entry.script.commands:
         arguments = cronward_arguments(command.words, job.environment)
         before = [*command.assignments, *command.words[: len(command.words) - len(arguments)]]
@@ -68,6 +75,9 @@ def _python_home(job: CheckedLine) -> Iterator[Finding]:
                 "cronward's own Python obeys PYTHONHOME, and cannot start. The job never runs, and nobody is told."
             )
             yield job.finding(rules.PYTHON_HOME, before[-1], message)
+        if arguments and library and obeys_python_home(before[-1].value):
+            message = f"PYTHONPATH has Python 2's library, {library}, so cronward cannot start. Nobody is told."
+            yield job.finding(rules.PYTHON_PATH, before[-1], message)
 
 
 def _option_problems(run: CheckedRun) -> Iterator[tuple[Word, str]]:

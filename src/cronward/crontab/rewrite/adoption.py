@@ -17,7 +17,13 @@ from cronward.core.times import format_duration, parse_duration
 from cronward.crontab.analysis import job_traits
 from cronward.crontab.analysis.steps import Step, line_steps
 from cronward.crontab.analysis.user_column import extra_user, lacks_user
-from cronward.crontab.analysis.wrapped_jobs import cronward_arguments, line_zone, obeys_python_home, wrapped_jobs
+from cronward.crontab.analysis.wrapped_jobs import (
+    cronward_arguments,
+    line_zone,
+    obeys_python_home,
+    python_2_library,
+    wrapped_jobs,
+)
 from cronward.crontab.machine.environment import cron_environment
 from cronward.crontab.rewrite.conditions import find_conditions
 from cronward.crontab.rewrite.naming import Clues, clues_to_name, unique_names
@@ -110,8 +116,9 @@ def _study(entry: CronEntry, crontab: Crontab, machine: Machine) -> _Candidate |
         raise CronwardError(reason)
     if problems := environment_layer(environment).problems or machine.config_problems(entry):
         raise CronwardError(f"cronward would refuse to run it. {problems[0]}")
-    if environment.get("PYTHONHOME") and obeys_python_home(machine.program(user)):
-        raise CronwardError("PYTHONHOME would stop cronward itself. Move it into the command: PYTHONHOME=DIR COMMAND.")
+    variable = "PYTHONHOME" if environment.get("PYTHONHOME") else python_2_library(environment) and "PYTHONPATH"
+    if variable and obeys_python_home(machine.program(user)):
+        raise CronwardError(f"{variable} would stop cronward itself. Move it into the command: {variable}=DIR COMMAND.")
     if reason := _trait_doubt(entry, steps):
         raise CronwardError(reason)
     overlaps = ""
