@@ -13,7 +13,7 @@ def seed(fallback: sqlite3.Connection, history_path: str) -> None:
     """Give the fallback what decisions depend on, if the history can at least be read.
 
     This is done before each use: on a disk that is nearly full some writes still reach the history, and a run that
-    ended there must not pass for a crashed one here. Waiting alerts stay behind, as they could not be marked as sent.
+    ended there must not pass for a crashed one here.
     """
     with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(history_path, timeout=0.2)) as history:
         running = [run_id for (run_id,) in fallback.execute("SELECT id FROM runs WHERE outcome = 'running'")]
@@ -30,6 +30,29 @@ def seed(fallback: sqlite3.Connection, history_path: str) -> None:
             for run in map(Run._make, rows):
                 if run.outcome != "running" or run.id not in running:
                     runs.store(fallback, run)
+
+
+def borrow_alerts(fallback: sqlite3.Connection, path: str) -> None:
+    """Take over the alerts that wait in a database that can be read, but in which they could not be marked as sent.
+
+    The table `borrowed` names them, so that each is taken once, and so that the merge deletes the originals.
+    """
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path, timeout=0.2)) as lender:
+        lender.row_factory = sqlite3.Row
+        deliveries = list(map(dict, lender.execute("SELECT * FROM outbox ORDER BY position")))
+        earlier = lender.execute("SELECT * FROM borrowed").fetchall() if "borrowed" in tables(lender) else []
+        with fallback:
+            fallback.execute("BEGIN IMMEDIATE")
+            for row in deliveries:
+                note = "INSERT OR IGNORE INTO borrowed VALUES (:alert_id, :channel, :job)"
+                if fallback.execute(note, row).rowcount:
+                    # It keeps its position if it can: a sender that has claimed it will look for it there.
+                    if fallback.execute("SELECT 1 FROM outbox WHERE position >= :position", row).fetchone():
+                        del row["position"]
+                    fallback.execute(
+                        f"INSERT OR IGNORE INTO outbox ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
+                    )
+            fallback.executemany("INSERT OR IGNORE INTO borrowed VALUES (?, ?, ?)", earlier)
 
 
 def merge(fallback_path: str, history: sqlite3.Connection) -> None:
@@ -61,7 +84,10 @@ def copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> Non
     for *fields, output in source.execute(f"SELECT {runs.COLUMNS}, output FROM runs ORDER BY position"):
         if runs.store(history, run := Run(*fields), output) and run.outcome == "success" and not run.trial:
             _end_older_trouble(history, run)
-    for table in set(tables(source)) - {"jobs", "runs"}:
+    borrowed = source.execute("SELECT alert_id, channel FROM borrowed").fetchall()
+    for delivery in borrowed:
+        history.execute("DELETE FROM main.outbox WHERE alert_id = ? AND channel = ?", delivery)
+    for table in set(tables(source)) - {"jobs", "runs", "borrowed"}:
         # A row gets a new position, behind those that the history has.
         columns = [name for _, name, *_ in source.execute(f"PRAGMA table_info({table})") if name != "position"]
         names, places = ", ".join(columns), ", ".join("?" * len(columns))

@@ -72,16 +72,19 @@ class History:
                 return result
             except (sqlite3.Error, OSError) as error:
                 self.has_broken_off = self._has_written
+                # Whoever holds it, or has upgraded it, will send the alerts that wait in it.
+                is_stuck = _code(error) != sqlite3.SQLITE_BUSY and not isinstance(error, NewerFormatError)
+                lenders = [self.state.history] if is_stuck and not self.state.problem else []
                 self._patience = _PATIENCE_AFTER_TROUBLE
                 # An upgrade during this run is no trouble: the new version merges the fallback.
                 if not (self._has_worked and isinstance(error, NewerFormatError)):
                     self._report(f"Cannot use the history {self.state.history}: {self._explain(error)}")
             with contextlib.suppress(sqlite3.Error, OSError):
                 if not self._has_segment():
-                    return self._in_fallback(work, begin)
+                    return self._in_fallback(work, begin, lenders)
             with contextlib.suppress(sqlite3.Error, OSError):
                 if not self.state.problem:
-                    return self._in_segment(work, begin)
+                    return self._in_segment(work, begin, [*self._fallbacks(), *lenders])
             self._last_resort = _in_memory()
         return work(self._last_resort)
 
@@ -139,25 +142,29 @@ class History:
             db.close()
         return None
 
-    def _in_fallback(self, work: Work[T], begin: str) -> T:
-        from cronward.records.fallback_db import seed
+    def _in_fallback(self, work: Work[T], begin: str, lenders: list[str]) -> T:
+        from cronward.records.fallback_db import borrow_alerts, seed
 
         self.state.prepare_memory()
         _create(self._fallback(FORMAT))
         with contextlib.closing(_connect(self._fallback(FORMAT), _PATIENCE)) as db:
             if not self.state.problem:
                 seed(db, self.state.history)
+            for path in lenders:
+                borrow_alerts(db, path)
             with db:
                 db.execute(begin)
                 return work(db)
 
-    def _in_segment(self, work: Work[T], begin: str) -> T:
-        from cronward.records.fallback_db import seed
+    def _in_segment(self, work: Work[T], begin: str, lenders: list[str]) -> T:
+        from cronward.records.fallback_db import borrow_alerts, seed
         from cronward.records.fallback_segment import opened
 
         with opened(self.state.path, self._segment_key) as db:
             for path in (self.state.history, *self._fallbacks()):
                 seed(db, path)
+            for path in lenders:
+                borrow_alerts(db, path)
             with db:
                 db.execute(begin)
                 return work(db)
@@ -205,7 +212,7 @@ class History:
             self._complain(trouble)
 
 
-def _code(error: sqlite3.Error) -> int:
+def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 

@@ -42,16 +42,17 @@ class TaskStream:
         """The path for a run that is about to start. Raises OSError if there is none with room."""
         self._forget_missing()
         self.keep_ready()
-        if not only_spare and _reserve(usual := self._state.task_stream(self._job)):
+        usual = self._state.task_stream(self._job)
+        if not only_spare and _reserve(usual):
             return usual
         with contextlib.suppress(OSError):
             self._state.prepare_memory(self._job)
         if spare := next(filter(_reserve, self._streams()[1:]), None):
-            return spare
+            return _with_files_of(usual, spare)
         for pipe in reversed(self._pipes()):
             with contextlib.suppress(OSError):
                 pipe.open()
-                return pipe.path
+                return _with_files_of(usual, pipe.path)
         raise OSError("no room for a stream")
 
     def keep_ready(self) -> None:
@@ -160,6 +161,19 @@ class TaskStream:
 
 def _moved(stream: str) -> str:
     return f"{os.path.dirname(stream)}/task-lines"
+
+
+def _with_files_of(usual: str, spare: str) -> str:
+    """Link to what the dispatcher keeps beside its stream from run to run, such as its tasks' names."""
+    folder, prefix = os.path.split(f"{usual}.")
+    for name in os.listdir(folder):
+        if name.startswith(prefix) and not name.endswith(".out"):
+            link = f"{spare}.{name.removeprefix(prefix)}"
+            with contextlib.suppress(OSError):
+                if os.path.lexists(link):
+                    os.unlink(link)
+                os.symlink(f"{folder}/{name}", link)
+    return spare
 
 
 def _has_reserve(stream: str) -> bool:

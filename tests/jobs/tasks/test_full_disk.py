@@ -39,7 +39,7 @@ def on_small_disk(cronward):
     def run(script, *tasks):
         ask = "".join(f"cronward history shop/{task} --json > {task}.json\n" for task in tasks)
         left = "grep -lx cat /proc/[0-9]*/cmdline -z; find state /dev/shm -type p; tail -n +2 /proc/sysvipc/shm"
-        whole = f"{_FUNCTIONS}\n{script}\nrm -f state/filler; dispatch 'task good true'\n{ask}({left}) > left"
+        whole = f"{_FUNCTIONS}\n{script}\nrm -f state/filler /dev/shm/filler; dispatch 'task good true'\n{ask}({left}) > left"
         in_private_mounts(cronward, whole, "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child")
         assert (cronward.folder / "left").read_text() == ""
         runs = {task: json.loads((cronward.folder / f"{task}.json").read_text()) for task in tasks}
@@ -81,6 +81,25 @@ def test_end_that_is_reported_after_cronward_was_killed_is_kept(on_small_disk, s
         await '[ -e said ]'
     """
     assert on_small_disk(script, "late") == (["failed shop/late"], {"late": ["failed"]})
+
+
+def test_alerts_that_wait_where_nothing_more_fits_are_sent_once(on_small_disk, cronward):
+    cronward.config.write_text(cronward.config.read_text().replace("'echo", "'[ -e up ] || exit 1; echo"))
+    long = "cronward run other --shell 'seq 20000 >&2; false'"
+    script = f"""
+        dispatch 'task bad false'; {FILL}
+        {long}; dispatch 'task worse false'; {SHM["full"]}
+        {long}; touch up; dispatch 'task worst false'; cp alerts while-full
+    """
+    heard, _ = on_small_disk(script)
+    assert sorted(heard) == ["failed other", "failed shop/bad", "failed shop/worse", "failed shop/worst"]
+    assert set(heard) <= set((cronward.folder / "while-full").read_text().splitlines())
+
+
+def test_files_that_a_dispatcher_keeps_are_found_beside_any_stream(on_small_disk, cronward):
+    read = "dispatch 'cat $CRONWARD_TASKS.names >> found'"
+    on_small_disk(f"dispatch 'task good true; echo a > $CRONWARD_TASKS.names'; {FILL}; {read}; {SHM['full']}; {read}")
+    assert (cronward.folder / "found").read_text() == "a\na\n"
 
 
 def test_php_can_write_to_the_pipe(on_small_disk, cronward):
