@@ -80,6 +80,31 @@ def test_corrupt_history_is_set_aside_and_mentioned(cronward, damage):
     assert alerts() == ["notice j"]
 
 
+@pytest.mark.parametrize("finder", ["status", "run"])
+def test_alert_that_waits_in_a_corrupt_history_is_sent_and_its_recovery_follows(cronward, finder):
+    channel = ("--alert-command", "[ -e up ] && echo $CRONWARD_KIND >> heard && cat >> text")
+    cronward("run", "j", *channel, "--", "false")
+    [(page,)] = sql(cronward, "SELECT rootpage FROM sqlite_master WHERE name = 'runs_by_shelf'")
+    with open(cronward.state / "history.db", "r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    (cronward.folder / "up").touch()
+    assert "set aside" in cronward(*(["status"] if finder == "status" else ["run", "other", "--", "false"])).stderr
+    cronward("watch")
+    cronward("run", "j", *channel, "--", "true")
+    assert (cronward.folder / "heard").read_text().split() == ["failed", "notice", "recovered"]
+    assert "No waiting alert was lost" in (cronward.folder / "text").read_text()
+
+
+def test_each_channel_hears_once_that_alerts_may_be_lost(cronward):
+    cronward("run", "j", "--", "true")
+    (cronward.state / "history.db").write_bytes(b"garbage" * 999)
+    cronward("status")
+    for job, channel in (("j", "a"), ("k", "a"), ("l", "b"), ("j", "a")):
+        cronward("run", job, "--alert-command", f"head -c 2000 | tail -n +2 >> {channel}", "--", "false")
+    assert [(cronward.folder / name).read_text().count("may be lost") for name in "ab"] == [1, 1]
+
+
 def test_busy_history_stops_nothing_and_loses_nothing(cronward):
     first = cronward.hold("j")
     with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None, timeout=30)) as db:

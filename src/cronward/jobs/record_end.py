@@ -1,5 +1,6 @@
 """Records the end of a run: in the history, with the alert that it calls for, and in the log."""
 
+import os
 import time
 from _sqlite3 import Connection
 from collections.abc import Sequence
@@ -66,9 +67,14 @@ def record_end(
     _log(job, run, verdict, output)
     if ending.notice:
         job.log.warning("near_limit", ending.notice)
+    told = ""
+    if job.settings.has_channels and not run.trial and os.path.exists(job.state.corruption_mark):
+        from cronward.jobs.reporting.corruption import tell_of_corruption
+
+        told = tell_of_corruption(job)
     if run.outcome == "success" and not run.trial:
         _write_heartbeat_file(job)
-        _report_lost_records(job)
+        _report_lost_records(job, told)
     return ending
 
 
@@ -138,11 +144,11 @@ def _write_heartbeat_file(job: Job) -> None:
             job.log.lost("heartbeat file", path, error)
 
 
-def _report_lost_records(job: Job) -> None:
+def _report_lost_records(job: Job, told: str) -> None:
     """Send a notice of trouble with the history or the log: after a success, nothing else makes anyone look."""
     if job.history.is_in_this_process and not job.state.problem:
         return  # Nothing would remember the notice, so each run would send it. Cron's mail has the error.
-    if troubles := [*job.history.troubles, *job.log.troubles]:
+    if troubles := [each for each in (*job.history.troubles, *job.log.troubles) if each != told]:
         from cronward.jobs.reporting.alerts import observe_for_all_jobs
 
         notice = Event("notice", _clean(job, " ".join(troubles)), key="records")

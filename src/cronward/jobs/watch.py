@@ -20,6 +20,7 @@ from cronward.jobs.dead_cron import CronEvidence, Sighting, gather_misses
 from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import maintenance_of
 from cronward.jobs.reporting.alerts import observe
+from cronward.jobs.reporting.corruption import tell_of_corruption
 from cronward.jobs.reporting.delivery import ViaRoot, deliver
 from cronward.jobs.reporting.pings import monitor_client
 from cronward.jobs.status import JobStatus, status_of
@@ -113,6 +114,7 @@ def _undelivered(db: Connection) -> list[str]:
 
 def _report(job: Job, status: JobStatus) -> None:
     row, now = status.records.row, time.time()
+    tell_of_corruption(job)
     if row and row.expected_since > now:  # A fast clock has left it, and no slot would be missed until then.
         since = called_and_expected(status.records.recent, row.expected_since, now)[1]
         job.history.write(lambda db: job_rows.expect_from(db, job.name, since))

@@ -182,6 +182,8 @@ class History:
         return list(filter(os.path.exists, map(self._fallback, versions)))
 
     def _set_aside(self, opened: os.stat_result, error: sqlite3.Error) -> None:
+        from cronward.records.rescue import rescue
+
         path = self.state.history
         aside = f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
         folder = os.open(self.state.path, os.O_RDONLY)
@@ -193,9 +195,11 @@ class History:
                 os.rename(f"{path}-journal", f"{aside}-journal")
             os.rename(path, aside)
             _create(path)
+            what = f"The history was corrupt ({error}). It is set aside as {aside}, and a new one is begun."
+            notice = rescue(self.state, aside, what, lambda: _connect(path, self._patience))
         finally:
             os.close(folder)
-        self._report(f"The history was corrupt ({error}). It is set aside as {aside}, and a new one is begun.")
+        self._report(notice)
 
     def _explain(self, error: sqlite3.Error | OSError) -> str:
         if isinstance(error, OSError):

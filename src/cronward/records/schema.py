@@ -104,6 +104,7 @@ MIGRATIONS = (
     ALTER TABLE outbox ADD COLUMN in_digest INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE outbox ADD COLUMN unanswered INTEGER NOT NULL DEFAULT 0;
     CREATE TABLE borrowed (alert_id TEXT, channel TEXT, job TEXT NOT NULL, PRIMARY KEY (alert_id, channel));
+    CREATE TABLE told_of_corruption (channel_checksum INTEGER PRIMARY KEY);
     CREATE TABLE channel_paces (mark INTEGER PRIMARY KEY, quiet_until REAL NOT NULL, spent_until REAL NOT NULL)
     """,
 )

@@ -2,6 +2,7 @@
 
 history.db        runs, jobs and waiting alerts
 cronward.log      log lines, unless --log-file is given
+corruption        the notice that the history was corrupt
 pause             the mark of `pause --all`
 jobs/NAME/        the job's lock, its marks, and the output of a run in progress
 jobs/NAME/task*   of a dispatcher: the stream that it writes, its board, and a folder for each task
@@ -30,6 +31,7 @@ class StateDir:
         self.problem = ""
         self.history = f"{self.path}/history.db"
         self.log = f"{self.path}/cronward.log"
+        self.corruption_mark = f"{self.path}/corruption"
         self.memory = f"/dev/shm/cronward-{os.geteuid()}-{zlib.crc32(os.fsencode(self.path)):08x}"
 
     def has_memory(self) -> bool:
