@@ -39,7 +39,8 @@ def on_small_disk(cronward):
     def run(script, *tasks):
         ask = "".join(f"cronward history shop/{task} --json > {task}.json\n" for task in tasks)
         left = "grep -lx cat /proc/[0-9]*/cmdline -z; find state /dev/shm -type p; tail -n +2 /proc/sysvipc/shm"
-        whole = f"{_FUNCTIONS}\n{script}\nrm -f state/filler /dev/shm/filler; dispatch 'task good true'\n{ask}({left}) > left"
+        free = "rm -f state/filler /dev/shm/filler; dispatch 'task good true'"
+        whole = f"{_FUNCTIONS}\n{script}\n{free}\n{ask}({left}) > left"
         in_private_mounts(cronward, whole, "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child")
         assert (cronward.folder / "left").read_text() == ""
         runs = {task: json.loads((cronward.folder / f"{task}.json").read_text()) for task in tasks}
@@ -100,6 +101,16 @@ def test_files_that_a_dispatcher_keeps_are_found_beside_any_stream(on_small_disk
     read = "dispatch 'cat $CRONWARD_TASKS.names >> found'"
     on_small_disk(f"dispatch 'task good true; echo a > $CRONWARD_TASKS.names'; {FILL}; {read}; {SHM['full']}; {read}")
     assert (cronward.folder / "found").read_text() == "a\na\n"
+
+
+def test_disk_that_fills_does_not_break_the_output_of_a_running_task(on_small_disk, cronward):
+    (cronward.folder / "work").write_text(f"""
+        out=$CRONWARD_TASKS.1.out; : > $out
+        say "\\"start\\", \\"task\\": \\"loud\\", \\"output_file\\": \\"$out\\""
+        timeout 20 sh -c "while stat -c %b $out | grep -qx 0; do sleep .05; done"
+        {FILL}; seq 20000 >> $out; finish loud $?
+    """)
+    assert on_small_disk("dispatch '. ./work'", "loud") == ([], {"loud": ["success"]})
 
 
 def test_php_can_write_to_the_pipe(on_small_disk, cronward):

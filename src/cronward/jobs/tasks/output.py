@@ -6,12 +6,13 @@ import os
 from cronward.core.errors import CronwardError
 from cronward.core.output.excerpt import HEAD, TAIL, Excerpt, Output
 from cronward.core.tasks.board import OpenTask
-from cronward.host.libc import free_blocks
+from cronward.host.libc import free_blocks, reserve_blocks
 from cronward.jobs.job import Job
 from cronward.records.live_output import LiveWriter
 from cronward.records.task_stream import open_plain
 
 _KEPT_AT_EACH_END = 1024 * 1024
+_RESERVE = 256 * 1024
 
 
 def read_output(dispatcher: Job, task: OpenTask, more: str = "") -> Output:
@@ -61,6 +62,9 @@ class LiveCopy:
                 self._writer.flush()
             if has_grown and self._may_trim and size > 4 * _KEPT_AT_EACH_END:
                 free_blocks(self._path, _KEPT_AT_EACH_END, size - 2 * _KEPT_AT_EACH_END)
+            if self._may_trim and (has_grown or not os.fstat(file.fileno()).st_blocks):
+                with open(self._path, "r+b") as writable:  # A disk that fills must not make the task's writes fail.
+                    reserve_blocks(writable.fileno(), _RESERVE)
 
 
 def _is_ours(dispatcher: Job, path: str) -> bool:
