@@ -65,6 +65,13 @@ def test_miss_by_a_fast_clock_says_so_is_taken_back_and_hides_no_real_one(cronwa
     assert (real.split()[0], "clock" in real) == ("missed", False)
 
 
+def test_reminder_by_a_fast_clock_says_so_and_delays_no_other(cronward):
+    alerts = titles(cronward)
+    for clock in ({}, shifted(365 * DAY), shifted(365 * DAY), {}, after(DAY + HOUR)):
+        cronward("run", "j", "--", "false", env=clock)
+    assert ["clock has stepped forward by 365d" in alert for alert in alerts()] == [False, True, False]
+
+
 def test_real_miss_is_not_taken_back_under_a_slow_clock(cronward):
     alerts = note_alerts(cronward)
     cronward("run", "j", *EVERY_FIVE, "--", "true")

@@ -88,10 +88,10 @@ def missed(job: str, slot: float, grace: float, step: float = 0.0) -> Event:
     return Event("missed", reason, key=f"slot {slot}{' after a step' if step else ''}")
 
 
-def blame_step(step: float) -> str:
+def blame_step(step: float, of_what: str = "") -> str:
     """A sentence to add to an alert that a step of the clock may have caused."""
-    length = format_duration(round(step / MINUTE) * MINUTE)
-    return f" This host's clock has stepped forward by {length}, which may be the only cause." if step else ""
+    length, cause = format_duration(round(step / MINUTE) * MINUTE), f"cause {of_what}".strip()
+    return f" This host's clock has stepped forward by {length}, which may be the only {cause}." if step else ""
 
 
 def state_of(

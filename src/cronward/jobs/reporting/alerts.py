@@ -5,10 +5,12 @@ import time
 from sqlite3 import Connection
 
 from cronward.core.alerts.policy import Decision, Policy, as_told_before, decide
-from cronward.core.health import hang
+from cronward.core.health import blame_step, hang
 from cronward.core.run import Event, Run
+from cronward.core.text import sentence
 from cronward.host.processes import now_for
 from cronward.host.users import host_name, user_name
+from cronward.jobs.clock_steps import step_past
 from cronward.jobs.job import Job
 from cronward.records import job_rows, runs
 from cronward.records.live_output import read_live
@@ -31,6 +33,8 @@ def observe(db: Connection, job: Job, event: Event, run: Run | None = None, outp
     if state != row.alerts:
         job_rows.store(db, row._replace(alert_state=state.to_json() if state else "", changed_at=_after(row, now)))
     if decision and is_heard:
+        if decision.reminder and before.told_at:
+            decision = _noting_step(db, job, decision, before.told_at + job.settings.remind_every)
         _post(db, job, decision, run, output)
 
 
@@ -88,6 +92,14 @@ def can_be_heard(job: Job, now: float) -> bool:
     from cronward.jobs.reporting.addressing import maintenance_of
 
     return job.settings.has_channels and not maintenance_of(job.settings, now)
+
+
+def _noting_step(db: Connection, job: Job, reminder: Decision, due_at: float) -> Decision:
+    """The trouble is real, but a reminder that is due only by a step of the clock says so."""
+    step = step_past(due_at, runs.newest(db, job.name, runs.RECENT), reminder.raised_at)
+    if not step or blame_step(step) in reminder.reason:
+        return reminder
+    return reminder._replace(reason=sentence(reminder.reason) + blame_step(step, "of this reminder"))
 
 
 def _post(db: Connection, job: Job, decision: Decision, run: Run | None, output: str) -> None:
