@@ -6,9 +6,11 @@ import fcntl
 import os
 import time
 import zlib
-from collections.abc import Callable
+from _thread import get_ident
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from cronward.core.times import NEVER
 from cronward.host.files import explain_os_error
 from cronward.host.libc import find_segment
 from cronward.records.schema import FORMAT, NewerFormatError, migrate
@@ -39,6 +41,7 @@ class History:
         self._complain = complain
         self._segment_key = zlib.crc32(f"{state.memory} {FORMAT}".encode()) >> 1 or 1
         self._patience = _PATIENCE
+        self._wait_until: dict[int, float] = {}  # by thread
         self._has_written = False
         self._has_worked = False
         self._last_resort: sqlite3.Connection | None = None
@@ -58,6 +61,15 @@ class History:
     def write(self, work: Work[T]) -> T:
         """`work` may be called more than once, and only its last call counts."""
         return self._transact(work, "BEGIN IMMEDIATE")
+
+    @contextlib.contextmanager
+    def waiting_at_most(self, seconds: float) -> Iterator[None]:
+        """For a thread with a deadline of its own: after so long, it no longer waits for a busy history."""
+        self._wait_until[get_ident()] = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            del self._wait_until[get_ident()]
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
@@ -102,7 +114,7 @@ class History:
 
     def _queue_for(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         """Many jobs in one minute make a queue, in which SQLite lets some starve. Wait on while the queue moves."""
-        give_up_at = time.monotonic() + _PATIENCE_IN_A_QUEUE
+        give_up_at = time.monotonic() + self._time_to_wait(_PATIENCE_IN_A_QUEUE)
         while True:
             try:
                 return self._attempt(work, begin, file)
@@ -113,8 +125,10 @@ class History:
                     raise
 
     def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
-        db = self._idle_on(file) or _connect(self.state.history, self._patience)
+        patience = self._time_to_wait(self._patience)
+        db = self._idle_on(file) or _connect(self.state.history, patience)
         try:
+            db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
             for path in self._fallbacks():
                 from cronward.records.fallback_db import merge
 
@@ -132,6 +146,10 @@ class History:
         self._idle.append((db, file))
         self._has_worked = True
         return result
+
+    def _time_to_wait(self, usual: float) -> float:
+        left = self._wait_until.get(get_ident(), NEVER) - time.monotonic()
+        return min(usual, max(left, _PATIENCE_AFTER_TROUBLE))
 
     def _idle_on(self, file: os.stat_result) -> sqlite3.Connection | None:
         """An open connection to this very file: the history may have been deleted or set aside since."""

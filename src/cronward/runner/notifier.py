@@ -128,13 +128,15 @@ class Notifier:
     def _send_all(self, ending: Ending | None, deadline: float) -> None:
         tasks: list[Callable[[], object]] = []
         if ending and self._monitor:
-            tasks.append(partial(self._ping_end, self._monitor, ending, deadline))
+            tasks.append(partial(self._in_time, deadline, self._ping_end, self._monitor, ending))
         elif ending and self._has_unfinished_tasks():
             tasks.append(partial(self._tell_of_tasks, ending.run, deadline))
         if ending and (self._monitor or self._job.settings.heartbeat) and not ending.run.trial:
             tasks.append(partial(self._review_urls, deadline))
             if ending.run.outcome == "success" and not (self._job.settings.heartbeat and has_troubled_task(self._job)):
-                tasks += [partial(self._ping_heartbeat, url, deadline) for url in self._job.settings.heartbeat]
+                tasks += [
+                    partial(self._in_time, deadline, self._ping_heartbeat, url) for url in self._job.settings.heartbeat
+                ]
         if not (ending and self._no_alerts_at_end):
             if self._others_are_untold():
                 tasks.append(partial(self._tell_untold, deadline))
@@ -147,6 +149,11 @@ class Notifier:
         # A send from earlier may have kept the channel busy, and then run out of its own time.
         if self._early and self._alerts_wait():
             self._begin(partial(self._deliver, deadline)).result(deadline + 1 - uptime())
+
+    def _in_time(self, deadline: float, ping: Callable[..., None], *arguments: object) -> None:
+        """A ping that is not sent now is lost, so a locked history must not use up its time."""
+        with self._job.history.waiting_at_most(deadline - _FOR_THE_END - uptime()):
+            ping(*arguments, deadline)
 
     def _alerts_wait(self) -> bool:
         return not self._job.settings.trial and self._job.history.read(job_rows.any_alert_waits)

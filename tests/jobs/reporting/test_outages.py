@@ -1,7 +1,9 @@
 """An alert outlives the outage of its channel, and of cronward."""
 
 import shlex
+import sqlite3
 import subprocess
+from contextlib import closing
 
 from cronward.core.times import HOUR, MINUTE
 from tests.support.clock import shifted
@@ -95,3 +97,14 @@ def test_with_the_disk_full_the_alert_is_sent_and_sent_once(cronward, webhook):
     assert result.stdout.split() == ["3", "3"]
     assert "database or disk is full" in result.stderr
     assert [title.rpartition(": ")[2] for title in webhook.titles] == ["no space"]
+
+
+def test_a_locked_history_does_not_use_up_the_time_of_the_end_ping(cronward, pings):
+    pings.mode = "black hole"  # The end ping waits for the start ping, and then for the history.
+    run = cronward.start("run", "j", "--monitor", pings.url, "--", "true")
+    wait_for(lambda: pings.attempts and "successfully" in cronward.log())
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None, timeout=30)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        pings.mode = "up"
+        assert run.wait() == 0
+    assert pings.suffixes[-1:] == ["0"]
