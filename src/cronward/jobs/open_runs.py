@@ -8,6 +8,7 @@ from cronward.core.run import Run
 from cronward.host.processes import Process, all_processes, is_this_boot, pid_scope, with_descendants
 from cronward.host.users import host_name
 from cronward.jobs.job import Job
+from cronward.locks.file import FileLock
 from cronward.records import runs
 
 KILLED = "cronward was killed, as by kill -9 or for lack of memory, before it could record the end."
@@ -106,8 +107,10 @@ def _group_of(process: Process) -> int | None:
 
 def _has_its_lock(job: Job, run: Run) -> bool:
     """Another boot may be another machine of the same name. A task has its dispatcher's lock."""
-    private = job.state.run_file(job.name, run.id, "lock")
-    return _is_held(private if os.path.exists(private) else job.state.lock(job.name.partition("/")[0]))
+    if os.path.exists(private := job.state.run_file(job.name, run.id, "lock")):
+        return _is_held(private)
+    lock = FileLock(job.state.lock(job.name.partition("/")[0]))
+    return _is_held(lock.path) and lock.stamped_at() <= run.started_at  # Or a later run has taken it.
 
 
 def _private_lock_is_free(job: Job, run: Run) -> bool:

@@ -47,10 +47,11 @@ class FileLock:
         with contextlib.suppress(OSError):
             os.utime(self.fd, (time.time(),) * 2)
 
-    def was_stamped_after(self, moment: float) -> bool:
-        with contextlib.suppress(OSError):
-            return moment < os.stat(self.path).st_mtime <= time.time()
-        return False
+    def stamped_at(self) -> float:
+        try:
+            return os.stat(self.path).st_mtime
+        except OSError:
+            return 0.0
 
     def is_on(self, path: str) -> bool:
         return os.path.realpath(path) == os.path.realpath(self.path)

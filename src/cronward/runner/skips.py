@@ -3,6 +3,7 @@
 Before skipping, each checks whether the lock's holder hangs; otherwise a hung run would never alert.
 """
 
+import time
 from collections.abc import Sequence
 
 from cronward.core.health import hang
@@ -63,9 +64,9 @@ def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
 
 def _was_free_since(job: Job, lock: FileLock | str, skip: Run) -> bool:
     """The holder may be a run that is not on record yet, as while it waits for a store. Runs stamp the job's lock."""
-    return (
-        isinstance(lock, FileLock) and lock.is_on(job.state.lock(job.name)) and lock.was_stamped_after(skip.started_at)
-    )
+    if not (isinstance(lock, FileLock) and lock.is_on(job.state.lock(job.name))):
+        return False
+    return skip.started_at < lock.stamped_at() <= time.time()
 
 
 def _waiting_as_long_as(previous: Run, run: Run) -> Run:

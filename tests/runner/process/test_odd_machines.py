@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support import machines
-from tests.support.runs import in_private_mounts, kill_cronward, note_alerts
+from tests.support.runs import in_private_mounts, kill_cronward, note_alerts, sql
 from tests.support.system import alive, need, wait_for
 
 QUICK = ("--timeout", "1", "--kill-after", "0.2")
@@ -74,6 +74,18 @@ def test_another_machine_of_the_same_name_asks_the_lock(cronward, options):
     cronward.release("j")
     wait_for(lambda: not alive(guard.job_pid))
     assert "restarted" in json.loads(in_private_mounts(cronward, look).stdout)[0]["reason"]
+
+
+def test_a_run_from_before_a_reboot_is_not_taken_for_the_one_that_has_its_lock_now(cronward):
+    kill_cronward(first := cronward.hold("j"))
+    cronward.release("j")
+    wait_for(lambda: not alive(first.job_pid))
+    sql(cronward, "UPDATE runs SET realm = 'another boot'")
+    stale = (history := cronward.state / "history.db").read_bytes()
+    cronward.hold("j")
+    history.write_bytes(stale)  # As if the new run had been unable to read or write it.
+    cronward("watch")
+    assert "restarted" in cronward.last("j")["reason"]
 
 
 @pytest.mark.parametrize("locale", ["ascii", "latin-1"])
