@@ -64,7 +64,7 @@ def test_what_is_no_name(name):
 def test_a_board_is_stored_whole_and_a_damaged_one_is_empty():
     board = Board()
     board.tasks["a"] = Task(1.0, next=2.0)
-    board.open["r"] = OpenTask("r", "d", StartLine("a"), 1.0, 2.0, None, "", "", "", "", ["1:2"])
+    board.open["r"] = OpenTask("r", "d", StartLine("a"), 1.0, 2.0, None, "", "", "", "", ["1:2"], asked=["3:4"])
     board.add_news("a", "start", 1.0)
     assert vars(Board.from_json(board.to_json())) == vars(board)
     for text in ("", "[]", board.to_json()[:-9], board.to_json().replace('"format":1', '"format":2')):

@@ -33,7 +33,7 @@ def test_a_run_that_the_guard_finds_no_record_of_hangs_only_while_its_job_runs(c
     job = Catalog(Layer(""), print).job("sync")
     [ended] = job.history.read(lambda db: runs.newest(db, "sync", 1))
     unknown = ended._replace(id="0" * 36, outcome="running", overdue_after=0.0, leader="")
-    locks = SimpleNamespace(kill_by=lambda: NEVER, next_check=lambda: NEVER)
+    locks = SimpleNamespace(give_up_if_late=lambda: False, next_check=lambda: NEVER)
     with subprocess.Popen(["sh", "-c", script], start_new_session=True) as supervisor:
         wait_for(lambda: len(psutil.Process(supervisor.pid).children()) == alerts)
         Watchdog(job, unknown, locks, Mock(sign_every=lambda _: None), supervisor.pid).look()
