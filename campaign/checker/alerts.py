@@ -29,8 +29,11 @@ def check(evidence: Evidence, report: Report) -> None:
         for alert in each.alerts:
             if alert.channel != "monitor" and alert.sort != "recovery" and not _is_monitors(each, alert):
                 report.checked["hosts' alerts that must have a cause"] += 1
-                if alert.sort in ("missed", "silence", "reminder") and _is_by_wrong_clock(each, alert):
-                    report.excused["miss or reminder that was true by the host's wrong clock"] += 1
+                if _is_by_wrong_clock(each, alert):
+                    report.excused["miss, reminder or notice that was true by the host's wrong clock"] += 1
+                elif alert.sort == "notice" and "has been set back" in alert.headline:
+                    if not _clock_was_wrong_by_then(evidence, each, alert.host):
+                        report.violation(SILENT, f"A clock is blamed that was right, in round {each.number}: {alert}.")
                 elif not _has_cause(evidence, each, alert):
                     report.violation(SILENT, f"An alert without a cause, in round {each.number}: {alert}.")
                 elif alert.sort == "notice" and "timeout" not in alert.headline:
@@ -39,8 +42,14 @@ def check(evidence: Evidence, report: Report) -> None:
 
 def _is_by_wrong_clock(during: Round, alert: Alert) -> bool:
     """The clock may have come right between finding a miss and raising it."""
+    if alert.sort not in ("missed", "silence", "reminder") and "has taken no ping" not in alert.headline:
+        return False
     slot = re.search(r"No run started for (\S+ \S+) UTC", alert.headline)
     return bool(alert.clock_error or (slot and (during.clock_error(alert.host, epoch(slot[1])) or 0) > 0))
+
+
+def _clock_was_wrong_by_then(evidence: Evidence, during: Round, host: str) -> bool:
+    return any(each.steps(host) for each in evidence.rounds[: during.number + 1])
 
 
 def _is_monitors(during: Round, alert: Alert) -> bool:

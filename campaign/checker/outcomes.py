@@ -4,8 +4,6 @@ from campaign.checker.evidence import SKIPPED, Call, Evidence, Record, overlaps
 from campaign.checker.report import SILENT, Report
 from campaign.checker.scheduler import was_cut_off
 
-_DAY = 24 * 3600
-
 
 def check(evidence: Evidence, report: Report) -> None:
     records = [record for history in evidence.histories.values() for record in history]
@@ -16,11 +14,7 @@ def check(evidence: Evidence, report: Report) -> None:
         if record.is_failure:
             calls = evidence.calls_that_may_be(record)
             failed_unstarted.update(calls)
-            if "in the future" in record.reason and any(_clock_was_far_off(evidence, call) for call in calls):
-                report.excused[
-                    "--only-when-due job that failed and said so, its clock having been a day ahead or gone back"
-                ] += 1
-            elif not any(may_fail(evidence, call) for call in calls) and not (
+            if not any(may_fail(evidence, call) for call in calls) and not (
                 record.job.every and was_cut_off(evidence, record)
             ):
                 report.violation(SILENT, f"A healthy run is on record as failed: {record}.")
@@ -53,11 +47,6 @@ def may_fail(evidence: Evidence, call: Call) -> bool:
         getattr(fault, "host", call.host) == call.host and overlaps(fault, call.called, call.exited) for fault in faults
     )
     return bool(job.store) and (disturbed or evidence.stalled(call.called, call.exited))
-
-
-def _clock_was_far_off(evidence: Evidence, call: Call) -> bool:
-    was_ahead = any(step.by >= _DAY and step.since < call.exited for step in call.round.steps(call.host))
-    return was_ahead or any(step.by < 0 for step in evidence.steps_during(call))
 
 
 def _was_rebooted(call: Call) -> bool:

@@ -94,8 +94,6 @@ def _check_slots(evidence: Evidence, started: list[Call], report: Report) -> Non
         key = call.job.name, "" if call.job.store else call.host, slot
         if (first := taken.get(key)) and _data_was_lost(evidence, first, call.start.at):
             report.excused["slot run again with a higher fence: the store lost its data"] += 1
-        elif first and epoch(slot) > first.exit_clock + OLDEST_SLOT:
-            report.excused["slot run again, after a clock that was ahead had run it early"] += 1
         elif first:
             report.violation(TWICE, f"The slot {slot} ran twice: {first}, and {call}.")
         taken[key] = call
