@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from cronward.core.times import HOUR, MINUTE
 from tests.support.clock import shifted
 from tests.support.command import CRONWARD
@@ -103,6 +105,8 @@ def test_a_locked_history_does_not_use_up_the_time_of_the_end_ping(cronward, pin
     pings.mode = "black hole"  # The end ping waits for the start ping, and then for the history.
     run = cronward.start("run", "j", "--monitor", pings.url, "--", "true")
     wait_for(lambda: pings.attempts and "successfully" in cronward.log())
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.wait(2)  # Until then it has met no trouble with the history, and so is patient with it.
     with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None, timeout=30)) as db:
         db.execute("BEGIN EXCLUSIVE")
         pings.mode = "up"
