@@ -16,6 +16,7 @@ from tests.support.system import need
 pytestmark = pytest.mark.xdist_group("wheel")
 
 CONFIG = "/etc/cronward/config.toml"
+OWN_CONFIG = "/home/client1/.config/cronward"
 WATCH = "/etc/cron.d/cronward-watch"
 FAILS_ON_DEMAND = "#!/bin/sh\nif [ -e /run/out/fail ]; then echo 'The database is gone.' >&2; exit 3; fi\n"
 
@@ -372,3 +373,20 @@ def test_a_line_with_its_own_state_directory_is_watched_and_its_alerts_are_sent(
     server.cron.step_clock(86400)
     server("watch", "--all-users", code=1)
     assert "backup missed a run" in subjects(webhook)
+
+
+def test_no_job_is_expected_where_its_line_does_not_keep_its_records(server, webhook):
+    run = f"{server.program} run {{}} --schedule '0 1 * * *'"
+    server.cron.shell("mkdir /var/tmp/shop")
+    server.cron.set_crontab(
+        f"0 1 * * * cd /var/tmp/shop && {run.format('backup')} --state-dir records -- true\n"
+        f"0 1 * * * sudo -u client2 {run.format('invoices')} -- true\n"
+    )
+    server.cron.set_crontab(f"0 1 * * * {server.program} run feeds --state-dir records\n", user="client1")
+    table = '[jobs.feeds]\nschedule = "0 1 * * *"\ncommand = ["true"]\n'
+    server.command("sh", "-c", f"mkdir -p {OWN_CONFIG}; echo '{table}' > {OWN_CONFIG}/config.toml", user="client1")
+    server("setup", "--alert", webhook.url, "--write")
+    server.watch()
+    assert "backup" in server("status", "--state-dir", "/var/tmp/shop/records")
+    assert "invoices" not in server("status")
+    assert server.cron.shell("find /home/client1 -name history.db").split() == ["/home/client1/records/history.db"]

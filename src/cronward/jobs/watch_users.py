@@ -112,6 +112,8 @@ def _watch_as_user(
     places: Sequence[LinePlace],
 ) -> tuple[list[Concern], bool]:
     with closing(Catalog(Layer(""), complain, for_root=True)) as catalog:
+        if not os.path.exists(StateDir().path):  # Only their lines name records, so no job is expected here.
+            catalog.names = []
         via_root = Handover(ask)
         concerns = list(watch_once(catalog, evidence, via_root))
         concerns += watch_places(places, catalog, complain, evidence, via_root)

@@ -13,6 +13,7 @@ from cronward.core.settings.resolve import Resolved, resolve
 from cronward.core.shell.expansion import expand
 from cronward.core.shell.programs import language, launched
 from cronward.core.shell.syntax import Simple, Word, like_bash
+from cronward.crontab.analysis.steps import line_steps
 from cronward.crontab.machine.access import read_start
 from cronward.crontab.machine.environment import account, cron_environment, layered
 from cronward.crontab.syntax.dialects import Dialect
@@ -39,6 +40,18 @@ class WrappedJob(NamedTuple):
         """The settings that its runs get on this machine."""
         configs = job_configs(self.flags, self.environment, self.user)
         return resolve(self.name or "", configs, environment_layer(self.environment), self.flags)
+
+    def named_paths(self) -> tuple[str, str]:
+        """Its own `--state-dir` and `--config`, as written. Either may be empty."""
+        given = {**environment_layer(self.environment).given, **self.flags.given}
+        return given.get("state_dir") or "", given.get("config") or ""
+
+    def directory(self) -> str | None:
+        """Where its relative paths start. None if the line does not show that, or runs it as another user."""
+        if any(word.name in ("sudo", "doas") and word.start < self.words[0].start for word in self.command.words):
+            return None
+        step = next(step for step in line_steps(self.entry, self.environment) if step.command is self.command)
+        return step.context.directory or ("/" if all(map(os.path.isabs, filter(None, self.named_paths()))) else None)
 
 
 def job_configs(flags: Layer, environment: Mapping[str, str], user: str) -> list[Config]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from cronward.core.settings.config import Config
-from cronward.core.settings.layers import environment_layer
 from cronward.core.settings.resolve import resolve
 from cronward.crontab.analysis.wrapped_jobs import WrappedJob, wrapped_jobs
 from cronward.crontab.machine.access import denied
@@ -54,14 +53,14 @@ def installed_jobs() -> list[WrappedJob]:
 
 
 def places_by_user(jobs: Iterable[WrappedJob]) -> dict[int, list[LinePlace]]:
-    """By uid, the state directories and config files that lines name. A relative one is where cron starts."""
+    """By uid, the state directories and config files that lines name.
+
+    A line with `sudo -u` gives none: its files may be that other user's, which root must not act on.
+    """
     places = defaultdict(set)
     for job in jobs:
-        given = {**environment_layer(job.environment).given, **job.flags.given}
-        paths = [given.get(name) for name in LinePlace._fields]
-        if any(paths) and (found := account(job.user)):
-            home = job.environment.get("HOME", "/")
-            places[found.pw_uid].add(LinePlace(*(os.path.join(home, path) if path else "" for path in paths)))
+        if any(paths := job.named_paths()) and (found := account(job.user)) and (start := job.directory()):
+            places[found.pw_uid].add(LinePlace(*(path and os.path.join(start, path) for path in paths)))
     return {uid: sorted(own) for uid, own in places.items()}
 
 

@@ -39,7 +39,7 @@ def readers_of_secrets(setup: Setup) -> Iterator[str]:
     if setup.former_readers:
         yield f"{_some(setup.former_readers)} could read them until now. If that was too many, replace them."
     if setup.config.settings.monitor:
-        yield "The ping key: every user of this machine, since each job sends its own pings. It can only ping."
+        yield "The ping key: every user of this machine, since each job sends its own pings. It reads nothing."
     for (table, key), users in setup.copies.readers.items():
         if key != Settings.shell.name:
             later = ", and any user who gets a job later" if table == DEFAULTS else ""
@@ -62,7 +62,7 @@ def not_covered(setup: Setup, *, is_applied: bool) -> Iterator[str]:
     if unscheduled := [job for job, settings in jobs if not settings.schedule]:
         yield f"A missed run of {_names(unscheduled)}: their lines have no --schedule."
     if elsewhere := [job for job, _ in jobs if _is_out_of_sight(job)]:
-        yield f"Watch does not see {_names(elsewhere)}: only the shell can tell their state directory. Write it out."
+        yield f"Watch does not see {_names(elsewhere)}: give their state directory as a full path, and without sudo."
     if unlimited := [job for job, settings in jobs if not (settings.timeout or settings.warn_after)]:
         yield (
             f"A hung run of {plural(len(unlimited), 'job')} is reported, but not ended."
@@ -89,7 +89,8 @@ def _with_settings(setup: Setup) -> list[tuple[WrappedJob, Settings]]:
 
 
 def _is_out_of_sight(job: WrappedJob) -> bool:
-    return not job.certain and ("state_dir" in job.flags.given or "CRONWARD_STATE_DIR" in job.environment)
+    is_named = "state_dir" in job.flags.given or "CRONWARD_STATE_DIR" in job.environment
+    return is_named and not (job.certain and job.directory())
 
 
 def _errors(setup: Setup) -> Iterator[str]:

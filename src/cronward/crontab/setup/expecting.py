@@ -50,7 +50,7 @@ def follow_change(change: CrontabChange, *, expects_new: bool) -> list[str]:
 
 def _expect(jobs: Sequence[tuple[Job, Remembered]]) -> list[str]:
     was_retired = [job for job, settings in jobs if job.history.write(partial(_remember, job.name, settings))]
-    # Their checks were paused. If the monitor does not answer, each job's first run resumes its own.
+    # Their checks were retired too. If the monitor does not answer, each job's first run resumes its own.
     for job in was_retired:
         if not tell_monitor(job, "resume"):
             break
@@ -71,7 +71,7 @@ def _remember(name: str, settings: Remembered, db: Connection) -> bool:
 def _for_each_user(jobs: Iterable[WrappedJob], edit: Edit) -> Iterator[str]:
     by_user = defaultdict(list)
     for job in jobs:
-        if job.name and job.certain and (found := account(job.user)):
+        if job.name and job.certain and job.directory() and (found := account(job.user)):
             by_user[found].append(job)
     for user, own in by_user.items():
         try:
@@ -88,20 +88,20 @@ def _edit_records(jobs: Sequence[WrappedJob], edit: Edit, _ask: object = None) -
     histories: dict[str, History] = {}
     found = []
     for job in jobs:
-        name, home = job.name or "", job.environment.get("HOME", "/")
-        with chdir(home if os.access(home, os.X_OK) else "/"):
+        name, start = job.name or "", job.directory() or "/"
+        with chdir(start if os.access(start, os.X_OK) else "/"):
             sources = Sources(job.flags, job.environment)
         settings, problems = sources.resolve(name)
         if problems:
             continue  # Its first run reports them.
-        state = StateDir(settings.state_dir and os.path.join(home, settings.state_dir))
+        state = StateDir(settings.state_dir and os.path.join(start, settings.state_dir))
         state.prepare(name)
         if not any("state_dir" in layer.given for layer in sources.above):
             leave_forwarding(name, settings.state_dir)
         if state.path not in histories:
             histories[state.path] = History(state, troubles.append)
         log = Log(settings, state, Masker({}, urls=settings.urls))
-        found.append((Job(settings, state, log, histories[state.path]), Remembered.of(settings, sources.above, home)))
+        found.append((Job(settings, state, log, histories[state.path]), Remembered.of(settings, sources.above, start)))
     try:
         return edit(found) + troubles
     finally:
