@@ -178,6 +178,7 @@ def masked(text):
         "#1 [internal function]: App\\Api::sign(1.5, NULL, Resource id #3, Array, '', key: '«sk_live_51Hx9aB...»')",
         "#2 /srv/a.php(9): {closure:Job::run():4}('«hunter2»') #3 /srv/b.php(1): require('/srv/a.php')",
         "a.c(12): error: call('x') failed; mysqli_query(): Table 'shop.orders' is full",
+        "Giving up on order #7: too late\nAttempt (3 of 3): TimeoutError('db timed out')",
         "#0 /srv/Token.php:12 Token::parse2()",
         "Duplicate entry '7' for key 'PRIMARY'; key=orders",
         "tests: pass=12 fail=0",

@@ -32,7 +32,7 @@ _PHP_LOGIN_CALL = (
 )
 _PHP_LOGIN = _PHP_LOGIN_CALL + r"(?>null, |'.{0,256}?', ){2}'(?!'[,)])(.{1,256}?)'[,)]"
 # In any other call, any text may be a password. A frame reads: #0 /srv/a.php(7): Ftp->login('bob', 'hunter2', 21)
-_PHP_FRAME = r"(?:\d\)|function\]): (?:[^\s(]|\(\):){1,512}+(?=\()"
+_PHP_FRAME = r"#\d{1,4}+ [^\n#]{1,512}?(?:\d\)|function\]): (?:[^\s(]|\(\):){1,512}+(?=\()"
 _PHP_ARGUMENT = r"(?:\w{1,64}+: )?(?:'(.{0,256}?)'|[^\s'(),]{1,256}+(?:\([^\s)]{1,256}+\)| id #\d++)?)(?:(, )|\))"
 _SHORTEST_URL_KEY = 20
 
@@ -66,7 +66,7 @@ def secret_spans(text: str) -> Iterator[Span]:
     for hint, pattern in _SHAPES.items():
         if hint in lower:
             yield from (match.span(1) for match in re.finditer(pattern, lower))
-    if "'" in text and ("): " in text or "function]: " in text):
+    if "'" in text and "#" in text and ("): " in text or "function]: " in text):
         yield from _php_arguments(text, lower)
     if "private key" in lower:
         yield from _scattered_key_lines(text, lower)
