@@ -49,3 +49,16 @@ def test_machines_that_share_a_state_directory_keep_a_check_each(cronward, monit
         "web1--root--cloned",
         "web2--root--cloned",
     ]
+
+
+@pytest.mark.parametrize("command", ["pause", "forget"])
+def test_a_later_container_can_pause_or_retire_the_check(cronward, monitor, command):
+    job = f"to-{command}"
+    on_hosts(cronward, "3f9c1a7be2d4", f"cronward run {job} --monitor {monitor.base} -- true")
+    on_hosts(cronward, "90ab12cd34ef", f"cronward {command} {job}")
+    assert [check["status"] for check in checks_of(monitor, job)] == ["paused"]
+
+
+def test_a_host_that_lends_its_state_directory_to_a_container_keeps_its_checks(cronward, monitor):
+    on_hosts(cronward, "3f9c1a7be2d4 web1", f"cronward run of-$name --monitor {monitor.base} -- true")
+    assert [check["slug"] for check in checks_of(monitor, "of-web1")] == ["web1--root--of-web1"]

@@ -26,12 +26,14 @@ def is_generated(name: str) -> bool:
 def first_host_name(state: StateDir) -> str:
     """Where the directory cannot keep a name, it is this host's."""
     link, own = f"{state.path}/first-host", host_name()
-    if not os.path.islink(link) and (started_by_scheduler() or is_generated(own)):
+    may_change = started_by_scheduler() or is_generated(own)
+    if may_change and not os.path.islink(link):
         with contextlib.suppress(OSError):
             if os.stat(state.path).st_uid == os.geteuid():
                 os.symlink(f"{_FORMAT} {own}", link)
     with contextlib.suppress(OSError):
         version, _, name = os.readlink(link).partition(" ")
-        if version == _FORMAT and name:
+        # A host that lends its state directory to a container keeps its own name.
+        if version == _FORMAT and name and (may_change or not is_generated(name)):
             return name
     return own

@@ -12,13 +12,18 @@ _HASHED = re.compile(r"(.+)-[0-9a-f]{8}")
 _MOST_GUESSES = 1_000
 
 
+def names_a_host(check_slug: str) -> bool:
+    """cronward's own slug is HOST--USER--JOB. Only that host pings it, or a container that has replaced it."""
+    return check_slug.count("--") == 2
+
+
 def name_in(check_slug: str) -> str:
-    """The name that a check gets if only its slug is known. cronward's own slug is HOST--USER--JOB."""
-    return check_slug.rpartition("--")[2] if check_slug.count("--") == 2 else check_slug
+    """The name that a check gets if only its slug is known."""
+    return check_slug.rpartition("--")[2] if names_a_host(check_slug) else check_slug
 
 
 def user_in(check_slug: str) -> str:
-    return unslug(check_slug.split("--")[1]) if check_slug.count("--") == 2 else ""
+    return unslug(check_slug.split("--")[1]) if names_a_host(check_slug) else ""
 
 
 def news_of(check: Check, details: Details) -> dict[str, str]:

@@ -10,11 +10,13 @@ from cronward.monitor.rules import pauses
 from cronward.monitor.rules.action import Action
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.naming import names_a_host
 
 
 def judge_retirement(check: Check, details: Details) -> Retirement:
     """Only the job that last reported to a check may retire it."""
-    owners = ((check.host, details.host), (check.user, details.user), (check.job, details.job))
+    host = "" if names_a_host(check.slug) else check.host
+    owners = ((host, details.host), (check.user, details.user), (check.job, details.job))
     if details.shared or check.shared or any(known and known != sender for known, sender in owners):
         return Retirement.SHARED
     return Retirement.HELD if check.is_held_by_operator else Retirement.DONE

@@ -13,6 +13,7 @@ from cronward.monitor.errors import TooManyChecks
 from cronward.monitor.limits import PINGS_KEPT
 from cronward.monitor.rules.change import Change
 from cronward.monitor.rules.check import Check
+from cronward.monitor.rules.naming import names_a_host
 from cronward.monitor.rules.ping import Ping, PingAddress, first_settings
 from cronward.monitor.rules.receiving import PingResult, receive
 from cronward.monitor.rules.retiring import judge_retirement
@@ -125,7 +126,7 @@ def _find_or_create(transaction: CheckTransaction, ping: Ping, matches: list[Cha
 
 def _with_sharing(connection: Connection, check: Check, ping: Ping) -> Ping:
     """Mark a pause as shared if another host pings the same check, so that one host cannot pause it for all."""
-    if ping.details.event != "pause" or not ping.details.host:
+    if ping.details.event != "pause" or not ping.details.host or names_a_host(check.slug):
         return ping
     lately = (pings.c.check_id == check.id) & (pings.c.n > check.n_pings - HOSTS_LOOKBACK)
     other = connection.scalar(select(pings.c.host).where(lately, pings.c.host != ping.details.host).limit(1))
