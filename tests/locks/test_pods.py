@@ -1,12 +1,15 @@
 """A skip in a Kubernetes pod exits 0 only if the work is done or under way."""
 
+import subprocess
 import time
 
 import pytest
 
 from tests.support.clock import set_to
+from tests.support.command import CRONWARD
 from tests.support.hosts import ALERT, each_store
 from tests.support.runs import kill_cronward
+from tests.support.system import need
 
 HOUR = time.time() // 3600 * 3600 - 86400
 POD = {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}
@@ -34,6 +37,15 @@ def test_a_skip_is_green_after_a_success_or_by_choice(hosts):
     assert in_pod(retry, "--skip-exit-code", "0") == 0
     assert first.ran("--force", at=HOUR)
     assert in_pod(retry) == 0
+
+
+@pytest.mark.parametrize(("parent", "code"), [("supercronic", 0), ("cron.sh", 75)])
+def test_a_skip_under_a_cron_daemon_completes_no_job(hosts, parent, code):
+    first, other, _ = hosts
+    first.run(at=HOUR, script="exit 3")
+    (other.folder / parent).symlink_to(need("dash"))
+    line = [other.folder / parent, "-c", f"{CRONWARD} run sync -- true; exit $?"]
+    assert subprocess.run(line, env=other.env | POD | set_to(HOUR), cwd=other.folder, check=False).returncode == code
 
 
 @pytest.mark.parametrize(("is_killed", "code"), [(False, 0), (True, 75)])

@@ -9,18 +9,21 @@ from collections.abc import Callable
 
 from cronward.core.run import Verdict
 from cronward.core.settings.options import Settings
-from cronward.host.processes import uptime
+from cronward.host.processes import ancestors, uptime
 from cronward.host.users import started_by_scheduler
 from cronward.locks.lease import Lease
 from cronward.locks.protocol import Refusal, renewal_interval
 
 _NOT_DONE = 75  # EX_TEMPFAIL
 _TIME_TO_RENEW = 2.0  # beyond two intervals, for a holder that is busy
+_CRON_DAEMONS = ("cron", "crond", "go-crond", "supercronic", "yacron")
 
 
 def skip_may_complete_a_job(settings: Settings) -> bool:
-    is_chosen = settings.trial or "skip_exit_code" in settings.given
-    return "KUBERNETES_SERVICE_HOST" in os.environ and not (is_chosen or started_by_scheduler())
+    """Under a cron daemon the pod lives on, whatever the exit code."""
+    if "KUBERNETES_SERVICE_HOST" not in os.environ or settings.trial or "skip_exit_code" in settings.given:
+        return False
+    return not (started_by_scheduler() or any(process.program in _CRON_DAEMONS for process in ancestors()))
 
 
 def ask_until_renewed(first: Refusal, ask: Callable[[], Lease | Refusal], lease: float) -> tuple[Lease | Refusal, bool]:
