@@ -13,7 +13,8 @@ _LIKE_DOCKER = ("docker", "docker-compose", "podman", "podman-compose", "podman-
 _LIKE_KUBECTL = ("kubectl", "oc", "k3s", "k0s", "microk8s")
 _OTHERS = ("crictl", "ctr", "lxc", "incus")
 _GROUPS = ("compose", "container", "task", "tasks", "kubectl")  # words that may stand before the verb
-_INTERPRETER = re.compile(r"(a|ba|da|k|z)?sh|python[\d.]*|perl|php[\d.]*")
+_SHELL = "(a|ba|da|k|z)?sh"
+_INTERPRETER = re.compile(rf"{_SHELL}|python[\d.]*|perl|php[\d.]*")
 _SSH_OPTIONS = "1246AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
 _SSH_WITHOUT_COMMAND = {"-G", "-N", "-O", "-Q", "-s", "-V", "-W"}
 # The far end of rsync, git, scp, a backup tool and their kin. It only answers its client, and ends with the connection.
@@ -37,6 +38,10 @@ def remote_client(arguments: Sequence[str]) -> RemoteClient | None:
         if not _INTERPRETER.fullmatch(program):
             return _ssh(list(words)) if program == "ssh" else _container_client(program, words)
     return None
+
+
+def is_shell(program: str) -> bool:
+    return re.fullmatch(_SHELL, program.rpartition("/")[2]) is not None
 
 
 def left_running(job: str, client: RemoteClient, timeout: float) -> str:

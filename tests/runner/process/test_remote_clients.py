@@ -56,6 +56,25 @@ def test_container_that_obeys_sigterm_is_an_ordinary_timeout(cronward):
     )
 
 
+def test_a_script_does_not_go_on_after_its_container_was_ended(cronward):
+    client = remote_client(cronward.folder, on_term="exit 0")
+    result = cronward("run", "j", "--timeout", "1", "--shell", f"({client} run app > out; echo inner); echo outer")
+    assert (result.returncode, result.stdout) == (124, "")
+
+
+def test_a_shell_that_reads_a_containers_output_is_left_running_with_it(cronward):
+    alerts, client = note_alerts(cronward), remote_client(cronward.folder, on_term="sleep 0.2; echo ignored")
+    cronward.start("run", "j", *QUICK, "--shell", f"said=$({client} run app); true")
+    wait_for(alerts)
+    assert (alerts(), alive(cronward.pid_in("client.pid"))) == (["hang j"], True)
+
+
+def test_timeout_ends_a_local_command_that_feeds_ssh(cronward):
+    client = remote_client(cronward.folder, "ssh")
+    assert cronward("run", "j", *QUICK, "--shell", f"sleep 60 | {client} db1 'cat > dump'").returncode == 124
+    assert "its work may continue on db1" in cronward.last("j")["reason"]
+
+
 @pytest.mark.parametrize(("sent", "is_left_running"), [(40, False), (3000, True)])
 def test_timeout_ends_an_ssh_that_has_not_logged_in(cronward, sent, is_left_running):
     """bash, under the name ssh, takes the host's name for its script."""

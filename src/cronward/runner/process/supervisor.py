@@ -191,10 +191,12 @@ class Supervisor:
 
     def _wait_for_remote_clients(self) -> None:
         """The rest of the job lives as long, since a client's output may pass through it. The guard alerts."""
-        from cronward.host.remote_clients import ask_to_end, remote_clients
+        from cronward.host.remote_clients import ask_to_end, end_waiting_shells, remote_clients
 
         asked: list[str] = []
-        while clients := remote_clients(self._tree().find()):
+        while clients := remote_clients(processes := self._tree().find()):
+            if not asked:
+                end_waiting_shells(clients, processes)
             asked += ask_to_end(clients, asked)
             if not self._loop.outlast(partial(_is_any_gone, list(clients))):
                 return
