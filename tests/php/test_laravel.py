@@ -2,13 +2,14 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from tests.support.clock import epoch
 from tests.support.frameworks import Shop, reported
-from tests.support.system import wait_for
+from tests.support.system import need, need_root, wait_for
 
 
 @pytest.fixture
@@ -159,6 +160,19 @@ def test_every_kind_of_task_has_its_outcome_and_the_application_sees_no_change(s
     assert runs["throws"]["error"].startswith(f"No connection for throws (RuntimeException at {shop.folder}/app/")
     assert runs["declines"]["error"] == "it returned false"
     assert [name for name, run in runs.items() if run.get("dispatched")] == ["SendDigest"]
+
+
+def test_output_stays_discarded_where_there_is_little_room(shop, tmp_path):
+    need_root()
+    (small := tmp_path / "small").mkdir()
+    mounted = f'mount -t tmpfs -o size=1m none {small} && exec {shop.php} "$@"'
+    options = ["--mount", "sh", "-c", mounted, "sh"]
+    shop.set_schedule("$schedule->exec('(seq 500000 && touch whole)');")
+    (wrapper := tmp_path / "php").write_text(f'#!/bin/sh\nexec {shlex.join([need("unshare"), *options])} "$@"')
+    wrapper.chmod(0o755)
+    shop.php = str(wrapper)
+    reported(shop, "Laravel", "artisan", "schedule:run", env={"CRONWARD_TASKS": f"{small}/tasks"})
+    assert (shop.folder / "whole").exists()
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ final class Command
 {
     private const MARK = 'CRONWARD_TASK_ID';
     private const FINISH = __DIR__ . '/finish-background';
+    private const ROOM_FOR_OUTPUT = 16 * 1024 * 1024;
 
     public bool $reportsItsEnd = false;
     private Event $event;
@@ -56,9 +57,8 @@ final class Command
         if ($this->event->user) { // Under sudo, it can write neither to our file nor to the stream.
             return;
         }
-        // If the shell could not open the file, it would not run the command. So a byte is tried first.
         $file = $this->run->outputFile;
-        if ($this->discardsOutput() && file_put_contents($file, ' ') === 1 && file_put_contents($file, '') === 0) {
+        if ($this->discardsOutput() && self::canTakeOutput($file)) {
             $this->set('output', $file);
             $this->set('shouldAppendOutput', true);
         }
@@ -97,6 +97,14 @@ final class Command
         if (!$this->reportsItsEnd) {
             $putBack();
         }
+    }
+
+    /** A command can fail if its writes do, and the shell does not even run it if the file cannot be opened. */
+    private static function canTakeOutput(string $file): bool
+    {
+        $free = function_exists('disk_free_space') ? disk_free_space(dirname($file)) : false;
+        return ($free === false || $free >= self::ROOM_FOR_OUTPUT)
+            && file_put_contents($file, ' ') === 1 && file_put_contents($file, '') === 0;
     }
 
     private function discardsOutput(): bool
