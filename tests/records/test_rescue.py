@@ -5,6 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from cronward.records import outbox
+from cronward.records.history import History
 from cronward.records.rescue import read_notice, rescue
 from cronward.records.schema import migrate
 from cronward.records.state_dir import StateDir
@@ -51,3 +53,12 @@ def test_a_damaged_page_costs_only_its_own_alerts(tmp_path, whole, filler):
 
 def test_a_file_that_is_cut_short_gives_what_it_has(tmp_path, whole):
     assert rescued(tmp_path, whole[:-PAGE]) == (16, True)
+
+
+@pytest.mark.parametrize(("text", "kept"), [(b"alert 7 ", 19), (b"TABLE silence", 20)])
+def test_text_that_is_garbled_counts_as_corruption(tmp_path, whole, text, kept):
+    (tmp_path / "history.db").write_bytes(whole.replace(text, b"\xff" * len(text)))
+    with closing(History(StateDir(str(tmp_path)), lambda _: None)) as history:
+        assert len(history.write(lambda db: outbox.waiting(db, "j"))) == kept
+    assert "was corrupt" in history.troubles[0]
+    assert not history.has_fallen_back

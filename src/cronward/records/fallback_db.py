@@ -1,12 +1,14 @@
 """Moves records between the history and the fallback database that stands in for it."""
 
 import contextlib
+import os
 import sqlite3
 
 from cronward.core.alerts.policy import Policy, as_told_before, decide
 from cronward.core.run import Event, Run
 from cronward.records import job_rows, runs
 from cronward.records.schema import migrate, tables
+from cronward.records.state_dir import is_nearly_full
 
 
 def seed(fallback: sqlite3.Connection, history_path: str) -> None:
@@ -61,17 +63,40 @@ def merge(fallback_path: str, history: sqlite3.Connection) -> None:
     The fallback is emptied but not deleted, since another run may have it open. It keeps its format, since an older
     cronward may be using it, so it is a copy that is migrated.
     """
+    if is_nearly_full(os.path.dirname(fallback_path)):
+        _merge_and_truncate(fallback_path, history)
+        return
     history.execute("ATTACH ? AS fallback", (fallback_path,))
     if not _is_empty(history, "fallback"):
-        with history, contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+        with history:
             history.execute("BEGIN IMMEDIATE")
-            with contextlib.closing(sqlite3.connect(fallback_path)) as original:
-                original.backup(copy)
-            migrate(copy)
-            copy_records(copy, history)
+            with contextlib.closing(sqlite3.connect(fallback_path)) as fallback:
+                _copy_migrated(fallback, history)
             for table in tables(history, "fallback"):
                 history.execute(f"DELETE FROM fallback.{table}")
     history.execute("DETACH fallback")
+
+
+def _merge_and_truncate(fallback_path: str, history: sqlite3.Connection) -> None:
+    """Deleting rows needs a journal, for which a full /dev/shm has no room. An empty file is a valid database."""
+    with contextlib.closing(sqlite3.connect(fallback_path, isolation_level=None)) as fallback:
+        if _is_empty(fallback, "main"):
+            return
+        with history:
+            history.execute("BEGIN IMMEDIATE")
+            if _is_empty(fallback, "main"):  # Another run has just done it.
+                return
+            # This keeps the lock until the connection closes: a backup cannot be made inside a transaction.
+            fallback.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+            _copy_migrated(fallback, history)
+        os.truncate(fallback_path, 0)
+
+
+def _copy_migrated(fallback: sqlite3.Connection, history: sqlite3.Connection) -> None:
+    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+        fallback.backup(copy)
+        migrate(copy)
+        copy_records(copy, history)
 
 
 def copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> None:

@@ -23,6 +23,7 @@ _PATIENCE = 5.0
 _PATIENCE_IN_A_QUEUE = 25.0
 _PATIENCE_AFTER_TROUBLE = 0.2
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_GARBLED = "Could not decode"  # Python's words for damaged text, which SQLite itself does not notice
 
 
 class History:
@@ -37,6 +38,7 @@ class History:
     def __init__(self, state: StateDir, complain: Callable[[str], None]) -> None:
         self.troubles: list[str] = []
         self.has_broken_off = False  # A write of this process has reached the history, and a later transaction has not.
+        self.has_fallen_back = False  # A transaction of this process has not reached the history.
         self.state = state
         self._complain = complain
         self._segment_key = zlib.crc32(f"{state.memory} {FORMAT}".encode()) >> 1 or 1
@@ -83,8 +85,8 @@ class History:
                 self._has_written |= begin != "BEGIN"
                 return result
             except (sqlite3.Error, OSError) as error:
-                self.has_broken_off = self._has_written
-                # Whoever holds it, or has upgraded it, will send the alerts that wait in it.
+                self.has_fallen_back, self.has_broken_off = True, self._has_written
+                # The fallback takes over the waiting alerts, unless whoever holds or has upgraded it will send them.
                 is_stuck = _code(error) != sqlite3.SQLITE_BUSY and not isinstance(error, NewerFormatError)
                 lenders = [self.state.history] if is_stuck and not self.state.problem else []
                 self._patience = _PATIENCE_AFTER_TROUBLE
@@ -107,7 +109,7 @@ class History:
         try:
             return self._queue_for(work, begin, opened)
         except sqlite3.DatabaseError as error:
-            if _code(error) not in _CORRUPT:
+            if _code(error) not in _CORRUPT and not str(error).startswith(_GARBLED):
                 raise
             self._set_aside(opened, error)
         return self._attempt(work, begin, _create(self.state.history))
@@ -262,6 +264,9 @@ def _connect(path: str, patience: float) -> sqlite3.Connection:
         db.execute("PRAGMA journal_size_limit = 262144")
         db.execute("PRAGMA synchronous = NORMAL")
         migrate(db)
+    except UnicodeDecodeError:  # SQLite's message quotes a damaged table definition.
+        db.close()
+        raise sqlite3.DatabaseError(f"{_GARBLED} its tables") from None
     except sqlite3.Error:
         db.close()
         raise

@@ -76,7 +76,7 @@ def _leave_notice(state: StateDir, notice: str) -> None:
 def _copy_table(path: str, table: str, saved: sqlite3.Connection) -> bool:
     """True if it is certain that no row is missing."""
     uri = f"file:{quote(os.fsencode(path))}?immutable=1"
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(uri, uri=True)) as source:
+    with contextlib.suppress(sqlite3.Error, UnicodeError), contextlib.closing(sqlite3.connect(uri, uri=True)) as source:
         source.execute("PRAGMA writable_schema = ON")  # Or SQLite reads nothing of a file that is cut short.
         source.row_factory = sqlite3.Row
         rows: dict[Any, dict[str, Any]] = {}

@@ -1,6 +1,6 @@
 """The history's tables. Each entry of MIGRATIONS raises the format by one; a released entry never changes.
 
-Every table has a column `job`, by which `forget` finds a job's rows.
+A table that holds rows of a job has a column `job`, by which `forget` finds them.
 """
 
 import _sqlite3 as sqlite3

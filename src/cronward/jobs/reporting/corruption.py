@@ -15,15 +15,16 @@ from cronward.records.rescue import note_told, read_notice
 def tell_of_corruption(job: Job) -> str:
     """Returns the notice, if this job's channels have it now or had it before."""
     now = time.time()
-    # With nothing to remember who has been told, each run would tell again.
-    if job.history.is_in_this_process or not (can_be_heard(job, now) and (notice := read_notice(job.state))):
+    if not (can_be_heard(job, now) and (notice := read_notice(job.state))):
         return ""
     alert = Alert("notice", job.name, host_name(), job.mask(notice), now, user_name(), more=command_line(job, "status"))
 
-    def post(db: Connection) -> None:
+    def post(db: Connection) -> str:
+        if job.history.has_fallen_back:  # Only the history knows who has been told, so the notice waits for it.
+            return ""
         for channel in channels_of(job.settings):
             if note_told(db, channel.stored):
                 outbox.add(db, alert, channel.stored)
+        return notice
 
-    job.history.write(post)
-    return notice
+    return job.history.write(post)
