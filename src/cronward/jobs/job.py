@@ -1,7 +1,6 @@
 """A job on this machine: its settings, with the records and the log that go with them."""
 
 import os
-import stat
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from cronward.core.output.excerpt import Output, last_lines
@@ -39,8 +38,7 @@ class Job(NamedTuple):
     @property
     def has_tasks(self) -> bool:
         """Whether it has ever reported one."""
-        files = (self.state.task_file(self.name, "board"), self.state.task_stream(self.name))
-        return any(map(os.path.exists, files)) or any(map(_was_written, self.state.spare_task_streams(self.name)))
+        return any(map(os.path.exists, (self.state.task_file(self.name, "board"), *self.state.task_streams(self.name))))
 
     def mask(self, text: str) -> str:
         return self.log.masker.mask(text)
@@ -56,12 +54,3 @@ class Job(NamedTuple):
         from cronward.host.zones import load_timetable
 
         return load_timetable(self.settings.schedule, self.settings.cron_tz)
-
-
-def _was_written(stream: str) -> bool:
-    """On a full disk every job is given a spare stream. A pipe has no size, and is made with the time 0."""
-    try:
-        found = os.lstat(stream)
-    except OSError:
-        return False
-    return bool(found.st_mtime if stat.S_ISFIFO(found.st_mode) else found.st_size)

@@ -67,9 +67,9 @@ class StateDir:
         """Where a dispatcher's streams can be: on the disk, and in /dev/shm if that is in use."""
         return [self.job_dir(job), *([f"{self.memory}/jobs/{job}"] if self.has_memory() else [])]
 
-    def spare_task_streams(self, job: str) -> list[str]:
-        """The files and pipes that stand in for the usual stream on a full disk. They need not exist."""
-        return [f"{folder}/{name}" for folder in self.task_folders(job) for name in ("tasks", "task-pipe")][1:]
+    def task_streams(self, job: str) -> list[str]:
+        """The usual one, and then any spare. They need not exist."""
+        return [f"{folder}/tasks" for folder in self.task_folders(job)]
 
     def has_board_in_memory(self, job: str) -> bool:
         """The board's file then has the time 0, a mark that needs no space on the disk."""

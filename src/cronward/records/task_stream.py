@@ -1,7 +1,7 @@
 """The files in which a dispatcher reports its tasks. Hold the board's lock to read them.
 
 A run is given the file on the disk, with space reserved in case the disk fills. If it is full already, the run is
-given a spare: a file in /dev/shm, or else a pipe. All of them are read as one stream.
+given a spare in /dev/shm. If that is full too, the reserve must do. Both files are read as one stream.
 """
 
 import contextlib
@@ -15,7 +15,6 @@ from typing import NamedTuple
 from cronward.core.tasks.protocol import LONGEST_LINE
 from cronward.host.libc import free_blocks, reserve_blocks
 from cronward.records.state_dir import StateDir, is_nearly_full
-from cronward.records.task_pipe import TaskPipe
 
 LARGEST_BACKLOG = 32 * 1024 * 1024
 _RESERVE = 1024 * 1024  # enough for a run that lists, starts and ends as many tasks as a dispatcher may have
@@ -38,38 +37,26 @@ class TaskStream:
         self._job = job
         self._offsets = offsets
 
-    def choose(self, *, only_spare: bool) -> str:
-        """The path for a run that is about to start. Raises OSError if there is none with room."""
+    def choose(self, *, is_dispatcher: bool) -> str:
+        """The path for a run that is about to start. Any other job gets no file, and so no reserve. Raises OSError."""
         self._forget_missing()
-        self.keep_ready()
-        usual = self._state.task_stream(self._job)
-        if not only_spare and _reserve(usual):
+        self.renew_reserves()
+        usual, is_usable = self._state.task_stream(self._job), _reserve if is_dispatcher else _has_room
+        if is_usable(usual):
             return usual
-        with contextlib.suppress(OSError):
-            self._state.prepare_memory(self._job)
-        if spare := next(filter(_reserve, self._streams()[1:]), None):
-            return _with_files_of(usual, spare)
-        for pipe in reversed(self._pipes()):
-            with contextlib.suppress(OSError):
-                pipe.open()
-                return _with_files_of(usual, pipe.path)
-        raise OSError("no room for a stream")
+        self._state.prepare_memory(self._job)
+        spare = self._streams()[-1]
+        return _with_files_of(usual, spare) if is_usable(spare) else usual
 
-    def keep_ready(self) -> None:
-        """Reserve again what has been used up, and replace a pipe's keeper that was killed."""
-        for path in self._streams():
-            with contextlib.suppress(OSError):
-                if not _has_reserve(path):
-                    _reserve(path, even_if_nearly_full=True)
-        for pipe in filter(TaskPipe.exists, self._pipes()):
-            with contextlib.suppress(OSError):
-                pipe.open()
+    def renew_reserves(self) -> None:
+        for path in filter(os.path.exists, self._streams()):
+            if not _has_reserve(path):
+                _reserve(path, even_if_nearly_full=True)
 
-    def is_choked(self) -> bool:
-        """Whether lines may have been lost for lack of space."""
-        usual = self._state.task_stream(self._job)
-        has_spare = any(map(os.path.lexists, self._state.spare_task_streams(self._job)))
-        return is_nearly_full(self._state.path) and not (has_spare or (os.path.exists(usual) and _has_reserve(usual)))
+    def may_have_lost_lines(self) -> bool:
+        """For lack of space, in the file that is in use: the spare, if there is one."""
+        path = next(filter(os.path.exists, reversed(self._streams())), self._state.task_stream(self._job))
+        return not (_has_room(path) or _has_reserve(path))
 
     def backlog(self) -> int:
         return sum(map(self._unread, self._files().values()))
@@ -85,7 +72,7 @@ class TaskStream:
                     if not (line.endswith(b"\n") or len(line) > LONGEST_LINE or is_final):
                         break
                     self._offsets[key], self.source = file.tell(), written_as
-                    yield line
+                    yield line.lstrip(b"\0")  # Erased lines read as zeros, which an outdated offset leads into.
 
     def move_away(self, *, even_if_small: bool = False) -> None:
         """Have writers start a new file, if there is room for one. The old one is read on, for one that has it open."""
@@ -117,20 +104,14 @@ class TaskStream:
             os.truncate(path, 0)
         self._offsets.clear()
 
-    def free_spares(self) -> None:
-        for pipe in self._pipes():
-            pipe.close()
-        for path in self._streams()[1:]:
-            for name in (path, _moved(path)):
-                with contextlib.suppress(OSError):
-                    os.unlink(name)
+    def free_spare(self) -> None:
+        for path, file in self._files().items():
+            if file.written_as != self._state.task_stream(self._job):
+                os.unlink(path)
         self._forget_missing()
 
     def _streams(self) -> list[str]:
-        return [f"{folder}/tasks" for folder in self._state.task_folders(self._job)]
-
-    def _pipes(self) -> list[TaskPipe]:
-        return [TaskPipe(f"{folder}/task-pipe") for folder in self._state.task_folders(self._job)]
+        return self._state.task_streams(self._job)
 
     def _forget_missing(self) -> None:
         """A new file may get the inode of one that is gone."""
@@ -144,18 +125,13 @@ class TaskStream:
 
     def _files(self) -> dict[str, _StreamFile]:
         """By path. Those that were written to earlier come first."""
-        names = {stream: [_moved(stream), stream] for stream in self._streams()}
-        for pipe in self._pipes():
-            pipe.wait_until_copied()
-            names[pipe.path] = [pipe.kept if pipe.keeper() else pipe.path]  # A late writer makes a plain file.
         files, latest = {}, {}
-        for written_as, paths in names.items():
-            place = ("" if written_as.startswith(self._state.path) else "shm ") + os.path.basename(written_as)
-            for path in paths:
+        for place, stream in zip(("disk", "shm"), self._streams(), strict=False):
+            for path in (_moved(stream), stream):
                 with contextlib.suppress(OSError):
-                    if stat.S_ISREG((found := os.stat(path, follow_symlinks=path.endswith("-kept"))).st_mode):
-                        files[path] = _StreamFile(f"{place} {found.st_ino}", written_as, found)
-                        latest[written_as] = found.st_mtime
+                    if stat.S_ISREG((found := os.lstat(path)).st_mode):
+                        files[path] = _StreamFile(f"{place} {found.st_ino}", stream, found)
+                        latest[stream] = found.st_mtime
         return dict(sorted(files.items(), key=lambda item: latest[item[1].written_as]))
 
 
@@ -176,13 +152,20 @@ def _with_files_of(usual: str, spare: str) -> str:
     return spare
 
 
+def _has_room(stream: str) -> bool:
+    return not is_nearly_full(os.path.dirname(stream))
+
+
 def _has_reserve(stream: str) -> bool:
-    return os.lstat(stream).st_blocks * 512 >= _RESERVE // 2
+    try:
+        return os.lstat(stream).st_blocks * 512 >= _RESERVE // 2
+    except OSError:
+        return False
 
 
 def _reserve(stream: str, *, even_if_nearly_full: bool = False) -> bool:
     """Make the file if need be. False if there is no room."""
-    if not even_if_nearly_full and is_nearly_full(os.path.dirname(stream)):
+    if not (even_if_nearly_full or _has_room(stream)):
         return False
     try:
         fd = os.open(stream, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW, 0o600)

@@ -101,16 +101,15 @@ class _Steps:
         locks.take_local(self._run)
         check_pause(job, self._run)  # Again: `pause --wait` may have looked just before the lock was taken.
         self._notifier.look_for_alerts()
-        locks.take_shared(
-            self._run
-        )  # Nothing renews the lease until the fork, so nothing here may wait for the history.
+        if not (job.settings.trust_exit_code or job.state.problem or body):
+            variables["CRONWARD_TASKS"] = self._task_stream()
+        # Nothing renews the lease until the fork, so nothing after this may wait for the history or the board.
+        locks.take_shared(self._run)
         self._wait(0)
         due.use_up()
 
         run = self._run = self._run._replace(lock=printable(locks.local.files[0].path) if locks.local.files else "")
         variables |= {"CRONWARD_JOB": job.name, "CRONWARD_RUN_ID": run.id, "CRONWARD_SLOT": iso(run.slot)}
-        if not (job.settings.trust_exit_code or job.state.problem or body):
-            variables["CRONWARD_TASKS"] = self._task_stream()
         if locks.shared:
             variables["CRONWARD_FENCE"] = str(locks.shared.lease.fence)
         lock_fds = [lock.fd for lock in locks.local.files]

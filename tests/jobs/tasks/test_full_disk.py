@@ -1,13 +1,16 @@
 """Tasks are watched while the disk of the state directory is full, whatever has become of /dev/shm."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from cronward.records.state_dir import StateDir
+from cronward.records.task_stream import TaskStream
 from tests.support.clock import set_to
 from tests.support.runs import in_private_mounts, note_alerts
 from tests.support.schedulers import NOON
-from tests.support.system import need
 
 _DISPATCHER = r"""#!/bin/sh
 say() { printf '{"v": 1, "run": "%s", "event": %s}\n' "$CRONWARD_RUN_ID" "$1" >> "$CRONWARD_TASKS"; }
@@ -38,7 +41,7 @@ def on_small_disk(cronward):
 
     def run(script, *tasks):
         ask = "".join(f"cronward history shop/{task} --json > {task}.json\n" for task in tasks)
-        left = "grep -lx cat /proc/[0-9]*/cmdline -z; find state /dev/shm -type p; tail -n +2 /proc/sysvipc/shm"
+        left = "find /dev/shm -name tasks -o -name task-lines; tail -n +2 /proc/sysvipc/shm"
         free = "rm -f state/filler /dev/shm/filler; dispatch 'task good true'"
         whole = f"{_FUNCTIONS}\n{script}\n{free}\n{ask}({left}) > left"
         in_private_mounts(cronward, whole, "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child")
@@ -52,10 +55,12 @@ def on_small_disk(cronward):
 
 
 @pytest.mark.parametrize("shm", SHM)
-def test_failure_and_timeout_are_heard_once_from_the_first_run_on(on_small_disk, shm):
+def test_failure_and_timeout_are_heard_once(on_small_disk, shm):
+    """With room in /dev/shm, from the first run on. Without, it takes the space that an earlier run has reserved."""
+    before = "cronward run other -- true" if shm == "free" else "dispatch 'task earlier true'"
     script = f"""
-        cronward run other -- true; {FILL}; {SHM[shm]}
-        dispatch 'task bad false; task slow "sleep 50"; task good true' --task-timeout 1s
+        {before}; {FILL}; {SHM[shm]}
+        dispatch 'sleep 1; task bad false; task slow "sleep 50"; task good true' --task-timeout 1s
         dispatch 'task bad false; task good true'
         cronward run other -- true
     """
@@ -97,10 +102,10 @@ def test_alerts_that_wait_where_nothing_more_fits_are_sent_once(on_small_disk, c
     assert set(heard) <= set((cronward.folder / "while-full").read_text().splitlines())
 
 
-def test_files_that_a_dispatcher_keeps_are_found_beside_any_stream(on_small_disk, cronward):
+def test_files_that_a_dispatcher_keeps_are_found_beside_the_spare(on_small_disk, cronward):
     read = "dispatch 'cat $CRONWARD_TASKS.names >> found'"
-    on_small_disk(f"dispatch 'task good true; echo a > $CRONWARD_TASKS.names'; {FILL}; {read}; {SHM['full']}; {read}")
-    assert (cronward.folder / "found").read_text() == "a\na\n"
+    on_small_disk(f"dispatch 'task good true; echo a > $CRONWARD_TASKS.names'; {FILL}; {read}")
+    assert (cronward.folder / "found").read_text() == "a\n"
 
 
 def test_disk_that_fills_does_not_break_the_output_of_a_running_task(on_small_disk, cronward):
@@ -113,15 +118,34 @@ def test_disk_that_fills_does_not_break_the_output_of_a_running_task(on_small_di
     assert on_small_disk("dispatch '. ./work'", "loud") == ([], {"loud": ["success"]})
 
 
-def test_php_can_write_to_the_pipe(on_small_disk, cronward):
-    line = json.dumps({"v": 1, "event": "end", "task": "bad", "exit_code": 1})
-    (cronward.folder / "a.php").write_text(
-        f"<?php file_put_contents(getenv('CRONWARD_TASKS'), '{line}\n', FILE_APPEND);"
-    )
-    script = (
-        f"dispatch 'task good true'; {FILL}; {SHM['full']}; dispatch '[ -p $CRONWARD_TASKS ] && {need('php')} a.php'"
-    )
-    assert on_small_disk(script, "bad") == (["failed shop/bad"], {"bad": ["failed"]})
+@pytest.mark.parametrize("shm", SHM)
+def test_other_job_is_given_no_reserve_and_no_pipe(on_small_disk, cronward, shm):
+    look = "cronward run other --shell 'find state /dev/shm -name tasks -o -type p > found'"
+    on_small_disk(f"cronward run other -- true; {FILL}; {SHM[shm]}; {look}")
+    assert (cronward.folder / "found").read_text() == ""
+
+
+def test_records_move_to_a_freed_disk_although_shm_stays_full(on_small_disk, cronward):
+    script = f"""
+        cronward run other -- true; {FILL}; cronward run other -- false; {SHM["full"]}; cronward run other -- false
+        rm state/filler; cronward run other -- true; cp state/history.db freed.db
+    """
+    assert on_small_disk(script)[0] == ["failed other", "recovered other"]
+    with closing(sqlite3.connect(cronward.folder / "freed.db")) as db:
+        outcomes = [outcome for (outcome,) in db.execute("SELECT outcome FROM runs ORDER BY position")]
+    assert outcomes == ["success", "failed", "failed", "success"]
+
+
+def test_notice_of_corruption_is_not_repeated_from_the_fallback(on_small_disk, cronward):
+    run = "cronward run other --shell 'seq 20000 >&2; false'"
+    on_small_disk(f"{run}; seq 9999 > state/history.db; {run}; {FILL}; {run}")
+    assert (cronward.folder / "alerts.text").read_text().count("Reason: The history was corrupt") == 1
+
+
+def test_line_behind_erased_ones_is_read_when_the_offsets_are_lost(tmp_path):
+    (state := StateDir(str(tmp_path))).prepare("shop")
+    (tmp_path / "jobs/shop/tasks").write_bytes(bytes(100) + b"{}\n")
+    assert list(TaskStream(state, "shop", {}).lines()) == [b"{}\n"]
 
 
 @pytest.mark.parametrize("afterwards", [":", "ipcrm --all=shm"], ids=["memory kept", "memory lost"])
@@ -140,10 +164,8 @@ def test_task_that_ran_while_the_disk_was_full_is_not_missed(on_small_disk, afte
     assert on_small_disk(script, "hourly") == ([], {"hourly": ["success"]})
 
 
-def test_first_run_that_could_report_nothing_is_said(cronward):
-    alerts = note_alerts(cronward)
-    in_private_mounts(
-        cronward, f"{_FUNCTIONS}\ncronward run shop --shell '{FILL} || :; echo >> $CRONWARD_TASKS || :'", "--ipc"
-    )
-    assert "notice shop" in alerts()
-    assert "could not report its tasks" in (cronward.folder / "alerts.text").read_text()
+@pytest.mark.parametrize("before", [":", "task good true"], ids=["all lost", "a part lost"])
+@pytest.mark.usefixtures("on_small_disk")
+def test_first_run_that_had_no_room_to_report_is_said(cronward, before):
+    in_private_mounts(cronward, f"{_FUNCTIONS}\ndispatch '{before}; {FILL}; task bad false; :'", "--ipc")
+    assert "may not have reported every task" in (cronward.folder / "alerts.text").read_text()

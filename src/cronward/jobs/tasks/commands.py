@@ -85,7 +85,8 @@ def forget_task(task: Job) -> None:
 def forget_tasks_of(dispatcher: Job) -> None:
     for row in dispatcher.history.read(partial(job_rows.tasks_of, dispatcher=dispatcher.name)):
         _erase(dispatcher, row.job)
-    TaskStream(dispatcher.state, dispatcher.name, {}).free_spares()
+    for in_memory in dispatcher.state.task_folders(dispatcher.name)[1:]:
+        shutil.rmtree(in_memory, ignore_errors=True)
     drop_board_in_memory(dispatcher.state, dispatcher.name)
 
 

@@ -43,7 +43,7 @@ class Follower:
                 recorder.read(_TIME_TO_READ)
                 recorder.stream.erase_read_lines(may_have_writers=True)
             recorder.stream.move_away()
-            recorder.stream.keep_ready()
+            recorder.stream.renew_reserves()
             own = self.own(board)
             for memory in (self._copies, self._hang_at, self._sought_at, self._found_at, self._found):
                 for run_id in memory.keys() - {task.run_id for task in own}:

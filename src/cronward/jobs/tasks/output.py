@@ -63,11 +63,11 @@ class LiveCopy:
             if has_grown and self._may_trim and size > 4 * _KEPT_AT_EACH_END:
                 free_blocks(self._path, _KEPT_AT_EACH_END, size - 2 * _KEPT_AT_EACH_END)
             if self._may_trim and (has_grown or not os.fstat(file.fileno()).st_blocks):
-                with open(self._path, "r+b") as writable:  # A disk that fills must not make the task's writes fail.
+                with open(self._path, "r+b") as writable:  # So that it can write on for a while if the disk fills.
                     reserve_blocks(writable.fileno(), _RESERVE)
 
 
 def _is_ours(dispatcher: Job, path: str) -> bool:
     folder, name = os.path.split(path)
     is_beside_a_stream = folder in dispatcher.state.task_folders(dispatcher.name)
-    return is_beside_a_stream and name.startswith(("tasks.", "task-pipe.")) and not os.path.islink(path)
+    return is_beside_a_stream and name.startswith("tasks.") and not os.path.islink(path)

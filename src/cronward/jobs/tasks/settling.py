@@ -78,8 +78,10 @@ class _Settling:
         if self._job.settings.trust_exit_code and not started_by_hand():
             board.unseen = "it has --trust-exit-code"
             self._retire(lambda _: True)  # Or one that was failing would withhold the job's heartbeat for good.
-        elif not notes and recorder.stream.is_choked():
-            reason = f"The disk of {self._job.state.path} is full, and {self._job.name} could not report its tasks."
+        elif recorder.stream.may_have_lost_lines():
+            reason = (
+                f"The disk of {self._job.state.path} is full, so {self._job.name} may not have reported every task."
+            )
             self._dispatcher.notice(f"{reason} One may have failed. Free some space.", "tasks on a full disk")
         elif (notes and notes.unseen) or (not notes and board.declared_at):
             self._lose_sight(notes.unseen if notes else _NOTHING_REPORTED)
@@ -152,7 +154,7 @@ class _Settling:
         for folder in self._job.state.task_folders(self._job.name):
             with contextlib.suppress(OSError), os.scandir(folder) as files:
                 for file in files:
-                    is_output = file.name.startswith("task") and file.name.endswith(".out")
+                    is_output = file.name.startswith("tasks.") and file.name.endswith(".out")
                     if is_output and file.path not in in_use and now - file.stat().st_mtime > DAY:
                         os.unlink(file.path)
 

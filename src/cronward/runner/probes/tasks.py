@@ -17,7 +17,7 @@ from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.jobs.tasks.dispatcher import Dispatcher
 from cronward.jobs.tasks.following import Follower
-from cronward.jobs.tasks.streams import free_streams
+from cronward.jobs.tasks.streams import free_spare
 from cronward.records import outbox, runs
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class TaskWatch:
                 os.dup2(nowhere, fd)
             os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # Among them may be a lock of the crontab line, or its pipe.
             self._follow(lambda board: bool(self._follower.own(board)))
-            free_streams(self._job)
+            free_spare(self._job)
             self._notifier.tasks_ended(self._run)
         finally:
             os._exit(0)

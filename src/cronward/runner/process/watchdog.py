@@ -19,7 +19,7 @@ from cronward.runner.run_locks import RunLocks
 
 _LOOK_AGAIN = 10.0
 _SHORTEST_SLEEP = 0.02
-_LOOK_FOR_TASKS = 0.5  # the first time, and again only where no new file will tell of them
+_LOOK_FOR_TASKS = 0.5  # the first time, and again only where the kernel cannot report a new file
 _PREPARE_AFTER = 0.5  # A shorter run is unlikely to meet an upgrade.
 _AFTER_THE_TIMEOUT = 0.5  # The supervisor's clock starts a little later.
 
@@ -40,7 +40,7 @@ class Watchdog:
         is_worker = run.overdue_after == NEVER and not run.trial
         self._well_at = self._started + WORKER_IS_WELL_AFTER if is_worker else NEVER
         self._tasks_at = NEVER if job.settings.trust_exit_code else self._started + _LOOK_FOR_TASKS
-        self._watched_folder: int | None = None
+        self._watched_folders: list[int] = []
         self._prepare_at = self._started + _PREPARE_AFTER
         self._sign_every = notifier.sign_every(run) or NEVER
         self._sign_at = self._started + self._sign_every
@@ -51,7 +51,7 @@ class Watchdog:
         if uptime() >= self._prepare_at:
             self._prepare_at = NEVER
             self._despite_trouble(self._prepare_for_upgrade)
-        if uptime() >= self._tasks_at or self._watched_folder is not None:
+        if uptime() >= self._tasks_at or self._watched_folders:
             self._despite_trouble(self._look_for_tasks)
         if uptime() >= self._kill_at:
             self._despite_trouble(self._allow_for_tasks)
@@ -76,9 +76,8 @@ class Watchdog:
         return min(*limits, self._well_at, self._sign_at, self._tasks_at, self._prepare_at, lease_check)
 
     def close(self) -> None:
-        if self._watched_folder is not None:
-            os.close(self._watched_folder)
-            self._watched_folder = None
+        while self._watched_folders:
+            os.close(self._watched_folders.pop())
 
     def _prepare_for_upgrade(self) -> None:
         """Load the alert policy and open the history, before a newer cronward replaces one or migrates the other."""
@@ -88,10 +87,10 @@ class Watchdog:
 
     def _look_for_tasks(self) -> None:
         """The first report of a task makes a file. SIGCHLD tells of that, since it does nothing but wake the guard."""
-        state, name = self._job.state, self._job.name
-        if self._watched_folder is None and not any(map(os.path.lexists, state.spare_task_streams(name))):
-            self._watched_folder = signal_on_new_file(state.job_dir(name), signal.SIGCHLD)
-        self._tasks_at = uptime() + _LOOK_FOR_TASKS if self._watched_folder is None else NEVER
+        if not self._watched_folders:
+            found = (signal_on_new_file(each, signal.SIGCHLD) for each in self._job.state.task_folders(self._job.name))
+            self._watched_folders = [fd for fd in found if fd is not None]
+        self._tasks_at = NEVER if self._watched_folders else uptime() + _LOOK_FOR_TASKS
         if self._job.has_tasks:
             self._tasks_at = NEVER
             self.close()
