@@ -59,10 +59,11 @@ class Campaign:
             yield from self._dice.sample(deck, len(deck))
 
     def _introduce_jobs(self, now: float) -> None:
-        """No slot is missed before the job is known."""
+        """No slot is missed before the job is known, and no room is kept for a dispatcher before it has reported."""
         self._world.ledger.note("round", number=0, slot=now, silent=None)
         self._set_clocks(now)
-        self._world.each(self._probe, [job for job in self._world.jobs if job.scheduled and not job.store])
+        jobs = [job for job in self._world.jobs if job.tasks or (job.scheduled and not job.store)]
+        self._world.each(self._probe, jobs)
 
     def _open_round(self, number: int, slot: float) -> None:
         world = self._world

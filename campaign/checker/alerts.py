@@ -44,6 +44,8 @@ def _is_by_wrong_clock(during: Round, alert: Alert) -> bool:
     """The clock may have come right between finding a miss and raising it."""
     if alert.sort not in ("missed", "silence", "reminder") and "has taken no ping" not in alert.headline:
         return False
+    if not alert.raised:  # The channel refused the text that says when.
+        return any(step.by > 0 and step.since < alert.arrived for step in during.steps(alert.host))
     slot = re.search(r"No run started for (\S+ \S+) UTC", alert.headline)
     return bool(alert.clock_error or (slot and (during.clock_error(alert.host, epoch(slot[1])) or 0) > 0))
 

@@ -104,7 +104,7 @@ def test_with_the_disk_full_the_alert_is_sent_and_sent_once(cronward, webhook):
 def test_a_locked_history_does_not_use_up_the_time_of_the_end_ping(cronward, pings):
     pings.mode = "black hole"  # The end ping waits for the start ping, and then for the history.
     run = cronward.start("run", "j", "--monitor", pings.url, "--", "true")
-    wait_for(lambda: pings.attempts and "successfully" in cronward.log())
+    wait_for(lambda: pings.attempts and [run for run in cronward.history("j") if run["outcome"] == "success"])
     with pytest.raises(subprocess.TimeoutExpired):
         run.wait(2)  # Until then it has met no trouble with the history, and so is patient with it.
     with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None, timeout=30)) as db:
