@@ -64,6 +64,8 @@ class Campaign:
         self._set_clocks(now)
         jobs = [job for job in self._world.jobs if job.tasks or (job.scheduled and not job.store)]
         self._world.each(self._probe, jobs)
+        for host in {host for job in jobs for host in self._world.hosts_of(job)}:
+            self._world.ledger.note("status", host=host.name, items=[], runs=host.new_run_ids())
 
     def _open_round(self, number: int, slot: float) -> None:
         world = self._world
