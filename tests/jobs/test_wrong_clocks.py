@@ -3,10 +3,16 @@
 import fcntl
 import struct
 import subprocess
+import time
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from cronward.core.settings.layers import Layer
 from cronward.core.times import DAY, HOUR
+from cronward.jobs.catalog import Catalog
+from cronward.jobs.watch import watch_once
 from tests.support.clock import after, set_to, shifted
 from tests.support.runs import note_alerts, sql
 
@@ -88,6 +94,19 @@ def test_job_that_was_failing_still_is_when_its_miss_is_taken_back(cronward):
     assert cronward.status("j")["state"] == "failing"
     cronward("run", "j", *EVERY_FIVE, "--", "true")
     assert alerts() == ["failed j", "missed j", "notice j", "recovered j"]
+
+
+@pytest.mark.parametrize("jobs", ["a", "abc"], ids=["a miss", "a dead cron"])
+def test_watch_drops_what_it_found_if_the_clock_returns_before_it_alerts(cronward, monkeypatch, jobs):
+    alerts = note_alerts(cronward)
+    for job in jobs:
+        cronward("run", job, *EVERY_FIVE, "--", "true")
+    for name, value in cronward.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("cronward.jobs.status.time", SimpleNamespace(time=lambda: time.time() + DAY))
+    with closing(Catalog(Layer(""), print)) as catalog:
+        assert [concern.state for concern in watch_once(catalog)] == ["missed"] * len(jobs)
+    assert alerts() == []
 
 
 def test_unattended_watch_waits_out_a_short_step_and_follows_one_that_lasts(cronward):

@@ -117,6 +117,8 @@ def _review(
     db: Connection, sightings: Sequence[Sighting], evidence: CronEvidence, told_by_monitor: set[str]
 ) -> set[str]:
     now, heard_at = time.time(), max(evidence.starts, default=0.0)
+    if any(status.is_by_a_fast_clock(now) for _, status in sightings):
+        return {job.name for job, status in sightings if status.missed_since is not None}
     incident, spared = silence_rows.load(db)
     missed = {each.job.name: each for each in sightings if each.status.missed_since is not None}
     spared = {name: until for name, until in spared.items() if name in missed}

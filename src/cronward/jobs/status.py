@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cronward.core.alerts.policy import AlertState
 from cronward.core.errors import CronwardError
-from cronward.core.health import Pause, State, called_and_expected, hang, missed, state_of
+from cronward.core.health import CLOCK_SLACK, Pause, State, called_and_expected, hang, missed, state_of
 from cronward.core.run import Event, Run
 from cronward.core.schedule.slots import Timetable, jitter_wait
 from cronward.core.settings.options import Settings
@@ -30,6 +30,11 @@ class JobStatus(NamedTuple):
     next_due: float | None
     records: "Records"
     missed_since: float | None = None  # the first slot of its schedule that it has missed in this spell
+    seen_at: float = 0.0
+
+    def is_by_a_fast_clock(self, now: float) -> bool:
+        """Whether the clock has been set back since, so that what was found must not be acted on."""
+        return self.seen_at > now + CLOCK_SLACK
 
 
 class Records(NamedTuple):
@@ -80,7 +85,7 @@ def status_of(job: Job, open_runs: OpenRuns) -> JobStatus:
         reason = (
             f"cronward was killed, and run {orphan.short_id} goes on unsupervised. End it: cronward stop {job.name}"
         )
-    return JobStatus(state, reason, finding, about, pause, next_due, records, missed_since)
+    return JobStatus(state, reason, finding, about, pause, next_due, records, missed_since, now)
 
 
 def lateness_of(job: Job) -> float:

@@ -156,6 +156,6 @@ def _events(job: Job, status: JobStatus) -> list[Event]:
 
 def _observe(db: Connection, job: Job, status: JobStatus, events: list[Event]) -> None:
     # A run that has started or ended since the job was looked at knows better.
-    if runs.newest(db, job.name, runs.RECENT) == status.records.recent:
+    if runs.newest(db, job.name, runs.RECENT) == status.records.recent and not status.is_by_a_fast_clock(time.time()):
         for event in events:
             observe(db, job, event, status.about)

@@ -2,9 +2,14 @@
 
 import json
 import struct
+import time
 
 import pytest
 
+from cronward.core.tasks.board import OpenTask
+from cronward.core.tasks.protocol import StartLine
+from cronward.host.processes import pid_scope, uptime
+from cronward.jobs.tasks.recording import _duration
 from tests.support.clock import shifted
 from tests.support.receivers import Webhook
 from tests.support.schedulers import declare, line
@@ -149,6 +154,11 @@ def test_a_clock_step_between_a_line_and_its_reading_is_in_no_duration(shop, cro
     shop(script, env=shifted(0) | {"TEST_CLOCK_STEP_FILE": str(cronward.folder / "step")})
     assert 0.5 < cronward.last("shop/t")["duration"] < 600
     assert webhook.alerts == []
+
+
+def test_a_step_back_while_a_line_is_read_is_in_no_duration():
+    task = OpenTask("r", "d", StartLine("t"), time.time(), uptime() - 5, None, pid_scope(), "", "", "")
+    assert 5 <= _duration(task, ended_at=time.time() + 86_400) < 600
 
 
 def test_lines_that_are_read_again_after_a_kill_are_recorded_once(shop, cronward):

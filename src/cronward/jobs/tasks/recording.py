@@ -301,16 +301,16 @@ def _duration(task: OpenTask, ended_at: float) -> float:
     age, waited = uptime() - task.started, time() - ended_at
     if waited > age + 1:  # The clock has stepped forward since the line was written.
         return min(max(ended_at - task.started_at, 0.0), age)
-    return max(age - waited, 0.0)
+    return max(age - max(waited, 0.0), 0.0)  # It is negative if the clock has just stepped back.
 
 
 def _uptime_at(written_at: float, parent: Run) -> float:
     """A line cannot be older than its dispatcher's run. If it seems so, the clock has stepped forward since."""
     by_the_wall = uptime() - (time() - written_at)
-    if not parent.supervisor or parent.pid_scope != pid_scope():
+    if not (process := parent.supervisor or parent.guard) or parent.pid_scope != pid_scope():
         return by_the_wall
-    began = int(parent.supervisor.partition(":")[2]) / os.sysconf("SC_CLK_TCK")
-    return by_the_wall if by_the_wall >= began - 1 else min(began + written_at - parent.started_at, uptime())
+    began = int(process.partition(":")[2]) / os.sysconf("SC_CLK_TCK")
+    return min(by_the_wall if by_the_wall >= began - 1 else began + max(written_at - parent.started_at, 0), uptime())
 
 
 def may_be_alive(run: Run) -> bool:
