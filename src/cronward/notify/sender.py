@@ -14,6 +14,7 @@ from functools import partial
 
 from cronward.core.alerts.receipt import Receipt
 from cronward.core.times import format_duration
+from cronward.host.libc import open_memory_file
 from cronward.notify.parcels import Carrier, Order, Parcel, Report
 
 _AT_ONCE = 50
@@ -92,7 +93,11 @@ def _run_command(order: Order, parcel: Parcel, progress: Callable[[Receipt], Non
     progress(Receipt("unknown", f"it did not finish within {format_duration(order.timeout)}"))
     try:
         shell = ["/bin/sh", "-c", order.target]
-        code = subprocess.run(shell, input=parcel.message.text().encode(), env=environment, check=False).returncode
+        # From a pipe, the command would send on an empty alert if this process were killed.
+        with open(open_memory_file("alert"), "w+b") as stdin:
+            stdin.write(parcel.message.text().encode())
+            stdin.seek(0)
+            code = subprocess.run(shell, stdin=stdin, env=environment, check=False).returncode
     except (OSError, ValueError) as error:
         return Receipt("down", f"the command could not be started ({type(error).__name__})")
     if code < 0:
