@@ -46,6 +46,8 @@ def _is_by_wrong_clock(during: Round, alert: Alert) -> bool:
         return False
     if not alert.raised:  # The channel refused the text that says when.
         return any(step.by > 0 and step.since < alert.arrived for step in during.steps(alert.host))
+    if "has taken no ping" in alert.headline:  # It may have begun to count under a slow clock.
+        return any(step.since < alert.arrived for step in during.steps(alert.host))
     slot = re.search(r"No run started for (\S+ \S+) UTC", alert.headline)
     return bool(alert.clock_error or (slot and (during.clock_error(alert.host, epoch(slot[1])) or 0) > 0))
 
