@@ -3,13 +3,16 @@ import json
 import os
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
 
 from cronward.host.libc import find_segment, remove_segment
-from cronward.records import fallback_segment
+from cronward.records import fallback_segment, job_rows
+from cronward.records.history import History
 from cronward.records.schema import FORMAT
+from cronward.records.state_dir import StateDir
 from tests.support.clock import shifted
 from tests.support.runs import in_private_mounts, note_alerts, sql
 from tests.support.system import wait_for
@@ -117,15 +120,30 @@ def test_busy_history_stops_nothing_and_loses_nothing(cronward):
     assert [cronward.last(job)["outcome"] for job in ("j", "other")] == ["success", "success"]
 
 
-def test_success_that_could_not_read_the_history_ends_the_failure(cronward):
+@pytest.mark.parametrize(("then", "told"), [("watch", "recovered j"), ("run j -- false", "failed j")])
+def test_success_that_could_not_read_the_history_ends_the_failure(cronward, then, told):
     alerts = note_alerts(cronward)
     cronward("run", "j", "--", "false")
     with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None)) as db:
         db.execute("BEGIN EXCLUSIVE")
         cronward("run", "j", "--", "true")
     assert cronward.status("j")["state"] == "ok"
-    assert cronward("watch").returncode == 0
-    assert alerts() == ["failed j", "notice j", "recovered j"]
+    cronward(*then.split())
+    assert alerts() == ["failed j", "notice j", told]
+
+
+def test_a_write_that_waited_sees_what_others_put_in_the_fallback_meanwhile(cronward):
+    cronward("run", "j", "--", "true")
+    patient, hasty = (History(StateDir(str(cronward.state)), lambda _: None) for _ in range(2))
+    patient.read(job_rows.every)
+    with ThreadPoolExecutor() as pool, closing(sqlite3.connect(patient.state.history, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        found = pool.submit(patient.write, lambda db: job_rows.find(db, "k"))
+        assert not wait([found], 0.3).done
+        with hasty.waiting_at_most(0):
+            hasty.write(lambda db: job_rows.store(db, job_rows.JobRow("k", 1.0)))
+    assert found.result()
+    patient.close()
 
 
 def test_full_disk_stops_nothing_alerts_once_and_is_made_up_later(cronward):

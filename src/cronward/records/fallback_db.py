@@ -135,7 +135,9 @@ def _end_older_trouble(history: sqlite3.Connection, success: Run) -> None:
         return
     if (state := row.alerts).trouble and (state.troubled_at or 0.0) < success.ended_at:
         after, _ = decide(state, Event("success", ""), success.ended_at, Policy())
-        job_rows.store(history, row._replace(alert_state=as_told_before(after, state).to_json()))
+        # The recovery is still owed, but a failure that comes first is news.
+        after = as_told_before(after, state)._replace(told=after.told)
+        job_rows.store(history, row._replace(alert_state=after.to_json()))
 
 
 def _is_empty(db: sqlite3.Connection, schema: str) -> bool:

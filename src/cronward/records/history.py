@@ -131,16 +131,14 @@ class History:
         db = self._idle_on(file) or _connect(self.state.history, patience)
         try:
             db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
-            for path in self._fallbacks():
-                from cronward.records.fallback_db import merge
-
-                merge(path, db)
-            if self._has_segment():
-                from cronward.records.fallback_segment import merge_segment
-
-                merge_segment(self.state.path, self._segment_key, db)
-            with db:
+            self._merge_fallbacks(db)
+            asked = time.monotonic()
+            db.execute(begin)
+            if time.monotonic() - asked > _PATIENCE_AFTER_TROUBLE and (self._fallbacks() or self._has_segment()):
+                db.rollback()  # Others may have given up meanwhile, and recorded there what `work` must know.
+                self._merge_fallbacks(db)
                 db.execute(begin)
+            with db:
                 result = work(db)
         except BaseException:
             db.close()
@@ -148,6 +146,16 @@ class History:
         self._idle.append((db, file))
         self._has_worked = True
         return result
+
+    def _merge_fallbacks(self, db: sqlite3.Connection) -> None:
+        for path in self._fallbacks():
+            from cronward.records.fallback_db import merge
+
+            merge(path, db)
+        if self._has_segment():
+            from cronward.records.fallback_segment import merge_segment
+
+            merge_segment(self.state.path, self._segment_key, db)
 
     def _time_to_wait(self, usual: float) -> float:
         left = self._wait_until.get(get_ident(), NEVER) - time.monotonic()
