@@ -50,7 +50,7 @@ class World(contextlib.ExitStack):
         self.ledger = Ledger(folder / "ledger")
         self.open_calls: set[Call] = set()
         self.a_call_has_exited = threading.Event()
-        self.runs = 0  # that have ended, without those of the scheduler
+        self.runs = 0  # that have ended, without tasks and those of the scheduler
         self.rounds_behind = 0  # how far the hosts' clocks are behind the stores'
         self.silent: tuple[Host, Job] | None = None  # whose crontab line is gone in this round
         self._folder = folder
@@ -128,7 +128,7 @@ class World(contextlib.ExitStack):
         with call.host.booted:  # A fault that is killing the host must still find the call.
             self.open_calls.discard(call)
         if not call.job.only_when_due:  # A call that is not due is no run.
-            self.runs += 1 + len(call.job.tasks) * (call.process.returncode == 0)
+            self.runs += 1
         call.exited.set()
         self.a_call_has_exited.set()
 
