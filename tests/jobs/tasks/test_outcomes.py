@@ -12,6 +12,7 @@ from cronward.host.processes import pid_scope, uptime
 from cronward.jobs.tasks.recording import _duration
 from tests.support.clock import shifted
 from tests.support.receivers import Webhook
+from tests.support.runs import kill_cronward
 from tests.support.schedulers import declare, line
 
 BOTH = declare("feed:import", "prune")
@@ -159,6 +160,15 @@ def test_a_clock_step_between_a_line_and_its_reading_is_in_no_duration(shop, cro
 def test_a_step_back_while_a_line_is_read_is_in_no_duration():
     task = OpenTask("r", "d", StartLine("t"), time.time(), uptime() - 5, None, pid_scope(), "", "", "")
     assert 5 <= _duration(task, ended_at=time.time() + 86_400) < 600
+
+
+def test_a_crash_that_the_next_run_finds_is_not_the_tasks_latest_outcome(shop, cronward):
+    guard = shop.start("task t 'echo $$ > job.pid; exec sleep 60'")
+    guard.job_pid = cronward.pid_in("job.pid")
+    kill_cronward(guard)
+    shop("task t true")
+    assert [run["outcome"] for run in cronward.history("shop/t")] == ["success", "crashed"]
+    assert shop.states()["shop/t"] == "ok"
 
 
 def test_lines_that_are_read_again_after_a_kill_are_recorded_once(shop, cronward):

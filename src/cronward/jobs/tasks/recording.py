@@ -113,6 +113,20 @@ class Recorder:
         found = self._job.history.read(lambda db: runs.running(db, self._job.name))
         return {run.id: run for run in found if may_be_alive(run)}
 
+    def is_followed(self, task: OpenTask) -> bool:
+        run = self.dispatcher.recorded(f"{self._job.name}/{task.start.task}", task.run_id)
+        return bool(run and may_be_alive(run))
+
+    def _close_abandoned(self, name: str, of: str) -> None:
+        """A crash that was recorded after the task's next run would pass for its latest outcome."""
+        for task in self.board.running(name):
+            from cronward.core.tasks.verdicts import ABANDONED
+            from cronward.jobs.tasks.output import read_output
+
+            is_of_another_run = task.owner not in ("", of, self.run.id) and not task.start.background
+            if is_of_another_run and task.owner not in self.live_runs() and not self.is_followed(task):
+                self.close(task, ABANDONED, read_output(self._job, task))
+
     def _parent(self, run_id: str) -> Run | None:
         if run_id not in self._parents:
             found = self.dispatcher.recorded(self._job.name, run_id)
@@ -190,6 +204,7 @@ class Recorder:
             self._has_overflowed = True
             return
         name = self._admit(line.task, at, occasional=line.occasional)
+        self._close_abandoned(name, of)
         before, parent = board.tasks[name], self._parent(of or self.run.id) or self.run
         # A limit must not be shortened by a line whose clock is wrong.
         started_at = at if parent.started_at - 1 <= at <= now else now

@@ -9,7 +9,7 @@ from functools import partial
 from cronward.core.health import TAKEN_BACK, blame_step, default_warn_after
 from cronward.core.run import Event, Run, Verdict
 from cronward.core.tasks import expectations
-from cronward.core.tasks.board import MOST_TASKS, NewsKind, OpenTask, RunNotes, Task
+from cronward.core.tasks.board import MOST_TASKS, NewsKind, RunNotes, Task
 from cronward.core.tasks.expectations import Miss
 from cronward.core.text import plural, sentence
 from cronward.core.times import DAY, HOUR, MINUTE, format_duration
@@ -18,7 +18,7 @@ from cronward.host.users import started_by_hand
 from cronward.jobs.clock_steps import step_past
 from cronward.jobs.job import Job
 from cronward.jobs.tasks.dispatcher import Dispatcher
-from cronward.jobs.tasks.recording import Recorder, may_be_alive
+from cronward.jobs.tasks.recording import Recorder
 from cronward.records import job_rows, runs
 from cronward.records.marks import read_pause
 
@@ -115,7 +115,7 @@ class _Settling:
             from cronward.jobs.tasks.output import read_output
 
             is_own = task.owner == self._run.id or not (task.owner or others)
-            if not is_own and (not task.owner or task.owner in others or self._is_followed(task)):
+            if not is_own and (not task.owner or task.owner in others or self._recorder.is_followed(task)):
                 continue
             if task.start.background or task.is_recorded:  # It goes on, and this run's follower looks after it.
                 self._board.open[task.run_id] = task._replace(followed_by=self._run.id)
@@ -124,10 +124,6 @@ class _Settling:
                 self._recorder.note(self._run.id, ended_by=task.start.task)
             own = verdicts.cut_off(task, verdict) if is_own else verdicts.ABANDONED
             self._recorder.close(task, own, read_output(self._job, task))
-
-    def _is_followed(self, task: OpenTask) -> bool:
-        run = self._dispatcher.recorded(f"{self._job.name}/{task.start.task}", task.run_id)
-        return bool(run and may_be_alive(run))
 
     def _retire(self, has_left: Callable[[Task], bool], news: NewsKind = "retire") -> None:
         """A retired task's history stays for a while, in case it comes back or someone asks."""
