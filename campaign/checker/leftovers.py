@@ -26,6 +26,8 @@ def _check_round(evidence: Evidence, during: Round, report: Report) -> None:
             where = f"{item['job']} on {status.host}, round {during.number}"
             if item["state"] == "running" or "running" in item["recent_outcomes"]:
                 report.violation(STUCK, f"A run stays running in status: {where}.")
+            if item["state"] in ("failing", "overdue") and not evidence.jobs[item["job"].partition("/")[0]].every:
+                report.violation(STUCK, f"A job stays {item['state']} after a success: {where}: {item['reason']}")
             if item["undelivered_alerts"]:
                 report.violation(STUCK, f"An alert stays undelivered: {where}: {item['delivery_error']}")
     for process in during.left_behind:

@@ -96,6 +96,7 @@ FORGERIES = {
     "the scheduler repeats a slot": (r'(:\d\d:\d)\dZ(", ?"fence": ?0, ?"host": ?"box")', r"\g<1>0Z\2", "went back to"),
     "the scheduler stays idle": (r'"idle": \[\]', '"idle": ["poll"]', "The scheduler did not start poll"),
     "a dead scheduler is not told": (r'\n.*"text": "box is silent.*', "", "that the scheduler had gone"),
+    "a job stays failing": (r'"state": "ok"', '"state": "failing"', "A job stays failing after a success"),
     "the fence stands still": (r'"fence": ?\d+', '"fence": 1', "The fence did not rise"),
 }
 
