@@ -15,6 +15,7 @@ from cronward.jobs.catalog import Catalog
 from cronward.jobs.watch import watch_once
 from tests.support.clock import after, set_to, shifted
 from tests.support.runs import note_alerts, sql
+from tests.support.system import wait_for
 
 EVERY_FIVE = ("--schedule", "*/5 * * * *")
 
@@ -107,6 +108,18 @@ def test_watch_drops_what_it_found_if_the_clock_returns_before_it_alerts(cronwar
     with closing(Catalog(Layer(""), print)) as catalog:
         assert [concern.state for concern in watch_once(catalog)] == ["missed"] * len(jobs)
     assert alerts() == []
+
+
+@pytest.mark.parametrize("step", [2 * HOUR, -2 * HOUR])
+def test_a_step_does_not_send_again_an_alert_that_is_being_sent(cronward, step):
+    channel = "echo sent >> heard; echo $$ > channel.pid; until [ -e go ]; do sleep 0.05; done"
+    failing = cronward.start("run", "j", "--alert-command", channel, "--", "false")
+    cronward.pid_in("channel.pid")
+    other = cronward.start("run", "k", "--", "true", env=shifted(step))
+    wait_for(lambda: other.poll() is not None or (cronward.folder / "heard").read_text().count("sent") > 1)
+    (cronward.folder / "go").touch()
+    assert (failing.wait(), other.wait()) == (1, 0)
+    assert (cronward.folder / "heard").read_text() == "sent\n"
 
 
 def test_unattended_watch_waits_out_a_short_step_and_follows_one_that_lasts(cronward):

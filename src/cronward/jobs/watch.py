@@ -108,7 +108,7 @@ def _undelivered(db: Connection) -> list[str]:
     return [
         job
         for job in outbox.waiting_jobs(db)
-        if not all(outbox.is_claimed(delivery.claimed_at, time.time()) for delivery in outbox.waiting(db, job))
+        if not all(delivery.is_claimed(time.time()) for delivery in outbox.waiting(db, job))
     ]
 
 

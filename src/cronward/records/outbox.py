@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cronward.core.alerts.alert import ASIDES, Alert, merge
 from cronward.core.delivery.pending import MOST_UNANSWERED
 from cronward.core.errors import CronwardError
+from cronward.host.processes import Process, identity_of, pid_scope, uptime
 
 DELIVERIES_KEPT = 20  # for one job and channel; beyond that the oldest are merged
 CLAIM_LASTS = 20.0  # longer than any send, so a delivery is sent again only if its sender died
@@ -23,6 +24,10 @@ class Delivery(NamedTuple):
     tried_at: float
     claimed_at: float
     error: str
+    claimed_by: str
+
+    def is_claimed(self, now: float) -> bool:
+        return is_claimed(self.claimed_at, self.claimed_by, now)
 
     def read(self) -> Alert:
         """A damaged delivery still says that there was one, and does not block those behind it."""
@@ -32,8 +37,19 @@ class Delivery(NamedTuple):
             return Alert("notice", self.job, "", str(error), self.tried_at)
 
 
-def is_claimed(claimed_at: float, now: float) -> bool:
-    return abs(now - claimed_at) < CLAIM_LASTS
+def claimant() -> str:
+    """This process, and this moment by a clock that never steps."""
+    return f"{identity_of(os.getpid())} {uptime()} {pid_scope()}"
+
+
+def is_claimed(claimed_at: float, claimed_by: str, now: float) -> bool:
+    """A step of the clock must not end the claim of a sender that lives: its alert would come again, out of order."""
+    if abs(now - claimed_at) < CLAIM_LASTS:
+        return True
+    if not (claimed_at and claimed_by):
+        return False
+    identity, since, scope = claimed_by.split(" ", 2)
+    return scope == pid_scope() and uptime() - float(since) < CLAIM_LASTS and bool(Process.named(identity))
 
 
 def post(db: Connection, alert: Alert, channels: Sequence[str]) -> None:
@@ -127,7 +143,7 @@ def _copy(db: Connection, delivery: Delivery, channel: str) -> None:
 
 
 def _merge_oldest(db: Connection, job: str, channel: str, now: float) -> None:
-    idle = [each for each in waiting(db, job) if each.channel == channel and not is_claimed(each.claimed_at, now)]
+    idle = [each for each in waiting(db, job) if each.channel == channel and not each.is_claimed(now)]
     if len(idle) > DELIVERIES_KEPT:
         first, second = idle[:2]
         merged = merge([first.read(), second.read()])

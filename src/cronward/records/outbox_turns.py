@@ -50,7 +50,9 @@ def claim(db: Connection, channel: str, caller: Caller, now: float) -> Claim | O
         last_words = {alert.lane: alert for alert in outlook.waiting if alert.kind not in ASIDES}.values()
         if not sum(_correct_last_word(db, deliveries[alert], now) for alert in last_words if alert in deliveries):
             break
-    db.executemany("UPDATE outbox SET claimed_at = ? WHERE position = ?", [(now, alert.id) for alert in deliveries])
+    by = outbox.claimant()
+    claims = [(now, by, alert.id) for alert in deliveries]
+    db.executemany("UPDATE outbox SET claimed_at = ?, claimed_by = ? WHERE position = ?", claims)
     pace = _pace(db, channel).begin(now, caller.tempo, len(deliveries))
     db.execute("DELETE FROM channel_paces WHERE spent_until < ?", (now,))
     _store_pace(db, channel, pace)
@@ -100,13 +102,13 @@ def note_answers(db: Connection, channels: Iterable[str], now: float) -> None:
 
 def _pending(db: Connection, channel: str, now: float) -> list[Pending]:
     rows = db.execute(
-        f"SELECT position, job, kind, claimed_at, {_PROGRESS} FROM outbox"
+        f"SELECT position, job, kind, claimed_at, claimed_by, {_PROGRESS} FROM outbox"
         " WHERE channel = ? AND sent = 0 ORDER BY position",
         (channel,),
     ).fetchall()
     return [
-        Pending(position, job, kind or _read(db, position).kind, Progress(*progress), outbox.is_claimed(claimed, now))
-        for position, job, kind, claimed, *progress in rows  # A row from the first format has no kind.
+        Pending(position, job, kind or _read(db, position).kind, Progress(*progress), outbox.is_claimed(at, by, now))
+        for position, job, kind, at, by, *progress in rows  # A row from the first format has no kind.
     ]
 
 

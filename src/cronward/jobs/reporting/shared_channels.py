@@ -79,7 +79,7 @@ def drop_old_news(history: History, settings: Settings, check: str, deadline: fl
         told_at = {own.channel: own.at for own in last_words.of_job(db, settings.job, list(channels.values()))}
         for word in words:
             lane = [delivery for delivery in waiting if delivery.channel == channels[word.channel]]
-            if not any(outbox.is_claimed(delivery.claimed_at, time.time()) for delivery in lane):
+            if not any(delivery.is_claimed(time.time()) for delivery in lane):
                 alerts, last_told = [delivery.read() for delivery in lane], told_at.get(channels[word.channel])
                 if any(map(_is_for_root, lane)) and word.at > (last_told or 0.0) + _HEAD_START:
                     alerts = [alert._replace(reminder=False) for alert in alerts]  # The monitor has reminded since.
@@ -125,6 +125,6 @@ def _is_sending(db: Connection, job: str) -> bool:
         if not _is_for_root(delivery):
             lanes[delivery.channel].append(delivery)
     return any(
-        not any(each.tried_at for each in lane) or any(outbox.is_claimed(each.claimed_at, time.time()) for each in lane)
+        not any(each.tried_at for each in lane) or any(each.is_claimed(time.time()) for each in lane)
         for lane in lanes.values()
     )
