@@ -1,6 +1,7 @@
 """A stored time in the future never causes silence, and a duration never comes from the wall clock."""
 
 import fcntl
+import sqlite3
 import struct
 import subprocess
 import time
@@ -27,6 +28,14 @@ def at(time, year=2027):
 def call(cronward, time, year=2027):
     result = cronward("run", "j", *EVERY_FIVE, "--only-when-due", "--", "echo", "ran", env=at(time, year))
     return result.stdout.strip() or result.returncode
+
+
+def test_no_slot_runs_again_while_the_mark_is_a_year_ahead_and_the_history_is_locked(cronward):
+    assert [call(cronward, "03:00"), call(cronward, "03:00", 2028)] == ["ran", "ran"]
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        assert call(cronward, "03:01") == 0
+    assert call(cronward, "03:05") == "ran"
 
 
 def test_job_first_seen_a_year_ahead_is_missed_but_not_at_once(cronward):

@@ -98,7 +98,8 @@ class DueSlot:
             self._doubt = "" if any(map(began_by_this_clock, same)) else "has run already"
             return False
         has_gaps = len(ran) >= job.settings.keep_runs or all(run.slot != last_run for run in ran)
-        if is_ahead and has_gaps and last_run <= self._now + _LONGEST_WAIT:
+        # A history that is only busy or full can tell later, and a skip does not use up the slot.
+        if is_ahead and (job.history.troubles or (has_gaps and last_run <= self._now + _LONGEST_WAIT)):
             self._doubt = f"may have run, as that of {stamp(last_run)} UTC has"
             return False
         return True
