@@ -69,6 +69,7 @@ def test_no_trouble_is_unreported_nobody_is_flooded_and_no_recovery_is_false(mon
         world = Runner(folder, *story)
         monkeypatch.setattr(time, "time", lambda: world.now)
         monkeypatch.setattr(delivery, "uptime", lambda: world.now)
+        monkeypatch.setattr(outbox, "uptime", lambda: world.now)
         monkeypatch.setattr(delivery, "sleep", world.sleep)
         monkeypatch.setattr(delivery, "send", world.send)
         monkeypatch.setattr(delivery, "Background", InTurn)
