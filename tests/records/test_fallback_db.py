@@ -1,7 +1,8 @@
+import contextlib
 import sqlite3
 
 from cronward.core.run import Run
-from cronward.records import runs, schema
+from cronward.records import fallback_db, runs, schema
 from cronward.records.fallback_db import merge, seed
 from cronward.records.schema import migrate
 
@@ -37,3 +38,24 @@ def test_an_older_fallback_is_migrated_for_the_merge_and_keeps_its_own_format(tm
     assert history.execute("SELECT alert_id, address FROM outbox").fetchall() == [("x", "url:new")]
     assert fallback.execute("SELECT (SELECT count(*) FROM runs), count(*) FROM outbox").fetchall() == [(0, 0)]
     assert schema.format_of(fallback) == released
+
+
+def test_nothing_that_is_written_to_the_fallback_during_a_merge_is_lost(tmp_path, monkeypatch):
+    path = str(tmp_path / "fallback.db")
+    history, fallback = (sqlite3.connect(name, isolation_level=None, timeout=0) for name in (":memory:", path))
+    migrate(history)
+    migrate(fallback)
+    history.execute("BEGIN IMMEDIATE")  # A connection that has written before keeps this statement prepared.
+    history.commit()
+    runs.store(fallback, Run("early", "job", "host", 1.0, 0.0))
+    stored, copy_records = ["early"], fallback_db.copy_records
+
+    def copy_and_race(*arguments):
+        copy_records(*arguments)
+        with contextlib.suppress(sqlite3.OperationalError):  # A real writer waits for its turn.
+            runs.store(fallback, Run("late", "job", "host", 2.0, 0.0))
+            stored.append("late")
+
+    monkeypatch.setattr(fallback_db, "copy_records", copy_and_race)
+    merge(path, history)
+    assert [run_id for db in (history, fallback) for (run_id,) in db.execute("SELECT id FROM runs")] == stored

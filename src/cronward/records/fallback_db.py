@@ -70,6 +70,9 @@ def merge(fallback_path: str, history: sqlite3.Connection) -> None:
     if not _is_empty(history, "fallback"):
         with history:
             history.execute("BEGIN IMMEDIATE")
+            # That locks only the databases that were attached when Python first prepared it. Without a lock on the
+            # fallback, what is written there between the copy and the deletion would be lost.
+            history.execute("DELETE FROM fallback.jobs WHERE 0")
             with contextlib.closing(sqlite3.connect(fallback_path)) as fallback:
                 _copy_migrated(fallback, history)
             for table in tables(history, "fallback"):
