@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from campaign.checker.alerts import BAD_FOR_THE_HISTORY, history_may_have_suffered
-from campaign.checker.evidence import Entry, Evidence, Round
+from campaign.checker.evidence import Call, Entry, Evidence, Round
 from campaign.checker.report import SILENT, Report
 
 _SURELY_A_BURST = 11  # Five go at once, and more than five that wait go together.
@@ -64,5 +64,16 @@ def _check_told_once(evidence: Evidence, during: Round, ping: Entry, report: Rep
             report.excused["shared channel told by both, since the host's history or clock was in doubt"] += 1
         elif any(other.signal == "0" and other.at > call.end.at for other in rivals):
             report.excused["shared channel told by both, since the ping of an earlier success came late"] += 1
+        elif _monitor_was_behind(during, call, ping):
+            report.excused["shared channel told by both, since the monitor was still sending an older alert"] += 1
         else:
             report.violation(SILENT, f"Host and monitor both told the shared channel of {call}.")
+
+
+def _monitor_was_behind(during: Round, call: Call, ping: Entry) -> bool:
+    """An alert that it had raised before this ping reached the shared channel only after the ping had left."""
+    return any(
+        alert.raised and alert.raised < math.floor(ping.sent) and alert.arrived > ping.since
+        for alert in during.alerts
+        if (alert.channel, alert.host, alert.job) == ("shared", call.host, call.job.name) and alert.links_to_monitor
+    )
