@@ -38,6 +38,13 @@ def test_no_slot_runs_again_while_the_mark_is_a_year_ahead_and_the_history_is_lo
     assert call(cronward, "03:05") == "ran"
 
 
+def test_no_slot_runs_again_after_a_slow_clock_while_the_history_is_locked(cronward):
+    assert [call(cronward, "03:00"), call(cronward, "01:00")] == ["ran", "ran"]
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        assert [call(cronward, "03:01"), call(cronward, "03:05")] == [0, "ran"]
+
+
 def test_job_first_seen_a_year_ahead_is_missed_but_not_at_once(cronward):
     alerts = note_alerts(cronward)
     cronward("run", "j", *EVERY_FIVE, "--", "true", env=at("03:00", 2028))

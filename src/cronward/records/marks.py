@@ -111,6 +111,16 @@ class SlotMark:
         self._write(self.read()[0], slot)
         os.fdatasync(self._fd)
 
+    def keep_displaced(self, slot: float) -> None:
+        """For a last run that seems to be in the future, and is about to be overwritten: the clock may be slow."""
+        with open(os.open(f"{self.path}-displaced", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(_line(slot, 0))
+
+    def has_displaced(self, slot: float) -> bool:
+        with contextlib.suppress(FileNotFoundError), open(f"{self.path}-displaced", "rb") as file:
+            return file.read(100) == _line(slot, 0)
+        return False
+
     def close(self) -> None:
         os.close(self._fd)
 

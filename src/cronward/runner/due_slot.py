@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cronward.core.errors import CronwardError
 from cronward.core.health import CLOCK_SLACK
-from cronward.core.run import Event, Run, Verdict
+from cronward.core.run import Event, Run
 from cronward.core.times import DAY, MINUTE, stamp
 from cronward.host.files import explain_os_error
 from cronward.host.processes import began_by_this_clock
@@ -14,7 +14,7 @@ from cronward.host.users import host_name, started_by_scheduler
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.records.marks import SlotMark
-from cronward.runner.skips import NotRun
+from cronward.runner.skips import NotRun, skip
 
 # If the history cannot tell which slots have run, a job waits for a mark in the future, but no longer than this.
 _LONGEST_WAIT = DAY
@@ -68,13 +68,16 @@ class DueSlot:
             " Check the clock. The job goes on with the first slot that has not run; --force runs it now."
         )
         notice = Event("notice", f"A run was skipped: {reason}", key="clock set back")
-        raise NotRun(run._replace(slot=self.slot), Verdict("skipped", job.settings.exit_code_of_skip, reason), [notice])
+        raise NotRun(run._replace(slot=self.slot), skip(job, "", reason), [notice])
 
     def use_up(self) -> None:
         with self._needing_the_mark():
             if self._mark:
-                last = self._mark.read()[1]
-                self._mark.set_last_run(max(self._scheduled or 0, 0 if last > time.time() + CLOCK_SLACK else last))
+                if (last := self._mark.read()[1]) > time.time() + CLOCK_SLACK:
+                    with contextlib.suppress(OSError):  # The history has that slot too.
+                        self._mark.keep_displaced(last)
+                    last = 0
+                self._mark.set_last_run(max(self._scheduled or 0, last))
         self.close()
 
     def close(self) -> None:
@@ -97,9 +100,12 @@ class DueSlot:
         if same := [run for run in ran if run.slot == self.slot]:
             self._doubt = "" if any(map(began_by_this_clock, same)) else "has run already"
             return False
+        if mark.has_displaced(self.slot):
+            self._doubt = "has run already"
+            return False
         has_gaps = len(ran) >= job.settings.keep_runs or all(run.slot != last_run for run in ran)
         # A history that is only busy or full can tell later, and a skip does not use up the slot.
-        if is_ahead and (job.history.troubles or (has_gaps and last_run <= self._now + _LONGEST_WAIT)):
+        if is_ahead and (job.history.has_fallen_back or (has_gaps and last_run <= self._now + _LONGEST_WAIT)):
             self._doubt = f"may have run, as that of {stamp(last_run)} UTC has"
             return False
         return True

@@ -34,7 +34,7 @@ def check_pause(job: Job, run: Run) -> None:
     pause = read_pause(job.state, job.name)
     if pause and run.started_at < pause.until:
         reason = f"the job is {pause}. To let it run: {pause.remedy(job.name)}"
-        raise NotRun(run, _skip(job, "paused", reason), pause.events(job.name, run.started_at))
+        raise NotRun(run, skip(job, "paused", reason), pause.events(job.name, run.started_at))
 
 
 def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
@@ -48,13 +48,13 @@ def behind_run(job: Job, run: Run, holder: Run) -> NotRun:
         commands = f": [{run.command[:200]}] was skipped, because [{holder.command[:200]}] is running"
         job.log.error("name_clash", _clash(job, commands))
         events.append(Event("notice", _clash(job, "" if job.settings.no_alert_output else commands), key="name clash"))
-    return NotRun(run, _skip(job, "held", reason), events, holder)
+    return NotRun(run, skip(job, "held", reason), events, holder)
 
 
 def behind_foreign_holder(job: Job, run: Run, lock: FileLock | str) -> NotRun:
     """`lock` is a file, or the explanation from a shared store. Only our own skips show how long it is held."""
     reason = lock if isinstance(lock, str) else f"{_HELD} {lock.path} is held by {lock.describe_holder()}."
-    verdict = _skip(job, "foreign", reason)
+    verdict = skip(job, "foreign", reason)
     previous = job.history.read(lambda db: runs.newest(db, job.name, 1))
     if previous and previous[0].cause == "foreign" and not _was_free_since(job, lock, previous[0]):
         run = _waiting_as_long_as(previous[0], run)
@@ -79,5 +79,5 @@ def _clash(job: Job, commands: str) -> str:
     return f"Two commands share the name {job.name}{commands}. If they are different jobs, give one another name."
 
 
-def _skip(job: Job, cause: Cause, reason: str) -> Verdict:
+def skip(job: Job, cause: Cause, reason: str) -> Verdict:
     return Verdict("skipped", job.settings.exit_code_of_skip, reason, cause=cause)
