@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from cronward.host.libc import find_segment, remove_segment
-from cronward.records import fallback_segment, job_rows
+from cronward.records import job_rows
 from cronward.records.history import History
 from cronward.records.schema import FORMAT
+from cronward.records.segment import Segment
 from cronward.records.state_dir import StateDir
 from tests.support.clock import shifted
 from tests.support.runs import in_private_mounts, note_alerts, sql
@@ -227,10 +227,37 @@ def test_a_history_from_a_newer_version_stops_no_job(cronward, version):
     assert alerts()[:2] == ["failed j", "recovered j"]
 
 
-def test_last_place_for_records_is_waited_for_longer_than_its_holder_waits_for_the_history(tmp_path):
-    key, held = os.getpid(), os.open(tmp_path, os.O_RDONLY)
+@pytest.fixture
+def only_the_segment(cronward):
+    """A history that can use nothing but the segment, and a descriptor with which another process holds that."""
+    cronward("run", "j", "--", "true")
+    history = History(StateDir(str(cronward.state)), lambda _: None)
+    segment = Segment(f"{history.state.memory} {FORMAT}", 8 * 2**20)
+    segment.write(b"")
+    (cronward.state / "history.db").unlink()
+    (cronward.state / "history.db").mkdir()
+    held = os.open(cronward.state, os.O_RDONLY)
     fcntl.flock(held, fcntl.LOCK_EX)
-    threading.Timer(5.5, os.close, [held]).start()
-    with fallback_segment.opened(str(tmp_path), key) as db:
-        remove_segment(find_segment(key))
-        assert db.execute("SELECT count(*) FROM runs").fetchone() == (0,)
+    yield history, held
+    os.close(held)
+    segment.remove()
+
+
+def test_a_write_waits_for_the_last_place_for_records_however_little_time_it_has(only_the_segment):
+    history, held = only_the_segment
+    threading.Timer(5.5, fcntl.flock, [held, fcntl.LOCK_UN]).start()  # Its holder may wait five seconds for the history.
+    with history.waiting_at_most(0):
+        history.write(lambda db: job_rows.store(db, job_rows.JobRow("k", 1.0)))
+    assert not history.is_in_this_process
+    assert history.read(lambda db: job_rows.find(db, "k"))
+
+
+def test_a_read_that_is_out_of_time_does_not_wait_for_the_last_place_and_loses_nothing(only_the_segment):
+    history, held = only_the_segment
+    fcntl.flock(held, fcntl.LOCK_UN)
+    history.write(lambda db: job_rows.store(db, job_rows.JobRow("k", 1.0)))
+    fcntl.flock(held, fcntl.LOCK_EX)
+    with history.waiting_at_most(0):
+        assert history.read(job_rows.every) == []
+    fcntl.flock(held, fcntl.LOCK_UN)
+    assert [row.job for row in history.read(job_rows.every)] == ["k"]

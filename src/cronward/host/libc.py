@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import zlib
 import signal
 from collections.abc import Iterator
 
@@ -55,8 +56,9 @@ def reserve_blocks(fd: int, length: int) -> bool:
     return not (failed and ctypes.get_errno() in (errno.ENOSPC, errno.EDQUOT))
 
 
-def find_segment(key: int, create_size: int = 0) -> int | None:
+def find_segment(name: str, create_size: int = 0) -> int | None:
     """The id of this user's System V shared memory, which needs no file system. With a size, it is made if missing."""
+    key = zlib.crc32(name.encode()) >> 1 or 1
     segment: int = _libc.shmget(key, ctypes.c_size_t(create_size), _IPC_CREAT | 0o600 if create_size else 0)
     fields = (ctypes.c_uint * 64)()  # A struct shmid_ds, with room to spare: key, owner, group, creator, and more.
     if segment < 0 or _libc.shmctl(segment, _IPC_STAT, fields):

@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import os
 import time
-import zlib
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -21,7 +20,9 @@ Work = Callable[[sqlite3.Connection], T]
 
 _PATIENCE = 5.0
 _PATIENCE_IN_A_QUEUE = 25.0
+_LAST_PATIENCE = 25.0  # The segment's holder may itself wait for the history, and what is not written there is lost.
 _PATIENCE_AFTER_TROUBLE = 0.2
+_READ, _WRITE = "BEGIN", "BEGIN IMMEDIATE"
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _GARBLED = "Could not decode"  # Python's words for damaged text, which SQLite itself does not notice
 
@@ -41,9 +42,10 @@ class History:
         self.has_fallen_back = False  # A transaction of this process has not reached the history.
         self.state = state
         self._complain = complain
-        self._segment_key = zlib.crc32(f"{state.memory} {FORMAT}".encode()) >> 1 or 1
+        self._segment_name = f"{state.memory} {FORMAT}"
         self._patience = _PATIENCE
         self._wait_until: dict[int, float] = {}  # by thread
+        self._gave_up: set[int] = set()  # the threads that could read nothing in their time
         self._has_written = False
         self._has_worked = False
         self._last_resort: sqlite3.Connection | None = None
@@ -55,23 +57,28 @@ class History:
         return self._last_resort is not None
 
     def read(self, work: Work[T]) -> T:
-        if not (self.state.problem or self._last_resort or os.path.lexists(self.state.history) or self._fallbacks()):
-            with contextlib.closing(_in_memory()) as empty:  # Looking creates nothing.
-                return work(empty)
-        return self._transact(work, "BEGIN")
+        is_stored = self.state.problem or self._last_resort or os.path.lexists(self.state.history) or self._fallbacks()
+        if is_stored and get_ident() not in self._gave_up:
+            return self._transact(work, _READ)
+        with contextlib.closing(_in_memory()) as empty:  # Looking creates nothing.
+            return work(empty)
 
     def write(self, work: Work[T]) -> T:
         """`work` may be called more than once, and only its last call counts."""
-        return self._transact(work, "BEGIN IMMEDIATE")
+        return self._transact(work, _WRITE)
 
     @contextlib.contextmanager
     def waiting_at_most(self, seconds: float) -> Iterator[None]:
-        """For a thread with a deadline of its own: after so long, it no longer waits for a busy history."""
+        """For a thread with a deadline of its own: after so long, it no longer waits for a busy history.
+
+        If the fallbacks are busy too, its reads find nothing. Its writes wait for them, or they would be lost.
+        """
         self._wait_until[get_ident()] = time.monotonic() + seconds
         try:
             yield
         finally:
             del self._wait_until[get_ident()]
+            self._gave_up.discard(get_ident())
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
@@ -82,7 +89,7 @@ class History:
         if self._last_resort is None:
             try:
                 result = self._in_history(work, begin)
-                self._has_written |= begin != "BEGIN"
+                self._has_written |= begin == _WRITE
                 return result
             except (sqlite3.Error, OSError) as error:
                 self.has_fallen_back, self.has_broken_off = True, self._has_written
@@ -99,6 +106,9 @@ class History:
             with contextlib.suppress(sqlite3.Error, OSError):
                 if not self.state.problem:
                     return self._in_segment(work, begin, [*self._fallbacks(), *lenders])
+            if begin == _READ and self._time_left() <= 0:
+                self._gave_up.add(get_ident())
+                return self.read(work)
             self._last_resort = _in_memory()
         return work(self._last_resort)
 
@@ -155,11 +165,13 @@ class History:
         if self._has_segment():
             from cronward.records.fallback_segment import merge_segment
 
-            merge_segment(self.state.path, self._segment_key, db)
+            merge_segment(self.state.path, self._segment_name, db, self._time_to_wait(_PATIENCE))
+
+    def _time_left(self) -> float:
+        return self._wait_until.get(get_ident(), NEVER) - time.monotonic()
 
     def _time_to_wait(self, usual: float) -> float:
-        left = self._wait_until.get(get_ident(), NEVER) - time.monotonic()
-        return min(usual, max(left, _PATIENCE_AFTER_TROUBLE))
+        return min(usual, max(self._time_left(), _PATIENCE_AFTER_TROUBLE))
 
     def _idle_on(self, file: os.stat_result) -> sqlite3.Connection | None:
         """An open connection to this very file: the history may have been deleted or set aside since."""
@@ -175,7 +187,8 @@ class History:
 
         self.state.prepare_memory()
         _create(self._fallback(FORMAT))
-        with contextlib.closing(_connect(self._fallback(FORMAT), _PATIENCE)) as db:
+        patience = self._time_to_wait(_PATIENCE) if begin == _READ else _PATIENCE
+        with contextlib.closing(_connect(self._fallback(FORMAT), patience)) as db:
             if not self.state.problem:
                 seed(db, self.state.history)
             for path in lenders:
@@ -188,7 +201,8 @@ class History:
         from cronward.records.fallback_db import borrow_alerts, seed
         from cronward.records.fallback_segment import opened
 
-        with opened(self.state.path, self._segment_key) as db:
+        patience = self._time_to_wait(_LAST_PATIENCE) if begin == _READ else _LAST_PATIENCE
+        with opened(self.state.path, self._segment_name, patience) as db:
             for path in (self.state.history, *self._fallbacks()):
                 seed(db, path)
             for path in lenders:
@@ -198,7 +212,7 @@ class History:
                 return work(db)
 
     def _has_segment(self) -> bool:
-        return not self.state.problem and find_segment(self._segment_key) is not None
+        return not self.state.problem and find_segment(self._segment_name) is not None
 
     def _fallback(self, version: int) -> str:
         """Each format has its own, so that no version of cronward takes it away from another."""

@@ -4,20 +4,16 @@ While the disk cannot take the board, it is in System V shared memory, which nee
 """
 
 import contextlib
-import fcntl
 import os
-import time
-import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
 from cronward.core.tasks.board import Board
 from cronward.core.tasks.expectations import unexpected
-from cronward.host.libc import attach_segment, find_segment, remove_segment
+from cronward.host.waiting_lock import flocked
+from cronward.records.segment import Segment
 from cronward.records.state_dir import StateDir
 
-_SEGMENT_SIZE = 16 * 2**20  # Only the pages that are written take memory.
-_HEADER = 4  # the length of what follows
 _EMPTY = Board().to_json()
 
 
@@ -73,35 +69,18 @@ class BoardFile:
 
     def _save_in_memory(self, text: str) -> None:
         os.close(_private(self._path, os.O_WRONLY | os.O_CREAT))
-        packed = zlib.compress(text.encode(), 1)
-        segment = find_segment(_segment_key(self._state, self._job), _SEGMENT_SIZE)
-        if segment is None or _HEADER + len(packed) > _SEGMENT_SIZE:
-            raise OSError("no shared memory")
-        with attach_segment(segment, _SEGMENT_SIZE) as memory:
-            memory[: _HEADER + len(packed)] = len(packed).to_bytes(_HEADER) + packed
+        _segment(self._state, self._job).write(text.encode())
         os.utime(self._path, (0, 0))
 
 
 def drop_board_in_memory(state: StateDir, job: str) -> None:
-    if (segment := find_segment(_segment_key(state, job))) is not None:
-        remove_segment(segment)
+    _segment(state, job).remove()
 
 
 @contextlib.contextmanager
 def locked(path: str, patience: float) -> Iterator[None]:
-    give_up_at = time.monotonic() + patience
-    with open(path, "a", opener=_private) as file:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if time.monotonic() >= give_up_at:
-                raise TimeoutError(f"another cronward process holds {path}")
-            time.sleep(0.01)
-        try:
-            yield
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # A child that was forked meanwhile must not keep it.
+    with open(path, "a", opener=_private) as file, flocked(file.fileno(), path, patience):
+        yield
 
 
 def _read(state: StateDir, job: str) -> str:
@@ -114,9 +93,8 @@ def _read(state: StateDir, job: str) -> str:
 
 
 def _read_memory(state: StateDir, job: str) -> str:
-    if (segment := find_segment(_segment_key(state, job))) is not None:
-        with contextlib.suppress(OSError, zlib.error), attach_segment(segment, _SEGMENT_SIZE) as memory:
-            return zlib.decompress(memory[_HEADER : _HEADER + int.from_bytes(memory[:_HEADER])].tobytes()).decode()
+    with contextlib.suppress(OSError):
+        return _segment(state, job).read().decode()
     return ""
 
 
@@ -128,8 +106,8 @@ def _outdated(text: str) -> str:
     return board.to_json()
 
 
-def _segment_key(state: StateDir, job: str) -> int:
-    return zlib.crc32(f"{state.memory} board {job}".encode()) >> 1 or 1
+def _segment(state: StateDir, job: str) -> Segment:
+    return Segment(f"{state.memory} board {job}", 16 * 2**20)
 
 
 def _private(path: str, flags: int) -> int:
