@@ -150,7 +150,7 @@ def test_a_job_that_ends_under_anothers_table_lock_has_lost_nothing(mariadb, key
 def test_the_expired_row_of_a_released_version_is_taken_without_a_wait(mariadb, key, monkeypatch):
     take(mariadb.url, key)
     mariadb.admin(f"UPDATE app.cronward_locks SET owner = '{'ab' * 16}', expires_at = 1 WHERE lock_key = '{key}'")
-    monkeypatch.setattr("cronward.locks.lease.wait_out", lambda *_: pytest.fail("It waited."))
+    monkeypatch.setattr("cronward.locks.taking.wait_out", lambda *_: pytest.fail("It waited."))
     assert isinstance(take(mariadb.url, key), Lease)
 
 

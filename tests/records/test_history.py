@@ -245,7 +245,7 @@ def only_the_segment(cronward):
 
 def test_a_write_waits_for_the_last_place_for_records_however_little_time_it_has(only_the_segment):
     history, held = only_the_segment
-    threading.Timer(5.5, fcntl.flock, [held, fcntl.LOCK_UN]).start()  # Its holder may wait five seconds for the history.
+    threading.Timer(5.5, fcntl.flock, [held, fcntl.LOCK_UN]).start()  # Its holder may wait 5s for the history.
     with history.waiting_at_most(0):
         history.write(lambda db: job_rows.store(db, job_rows.JobRow("k", 1.0)))
     assert not history.is_in_this_process

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cronward.core.errors import CronwardError
-from cronward.locks.lease import take_lease
+from cronward.locks.taking import take_lease
 
 
 def take(url, key, *, lease=60, slot=None, force=False, ahead=0, holder="web1"):

@@ -4,8 +4,8 @@ import contextlib
 import ctypes
 import errno
 import os
-import zlib
 import signal
+import zlib
 from collections.abc import Iterator
 
 _SET_PDEATHSIG = 1

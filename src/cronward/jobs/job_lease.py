@@ -5,8 +5,9 @@ from typing import NamedTuple, Self
 
 from cronward.core.settings.options import Settings
 from cronward.host.users import host_name
-from cronward.locks.lease import Lease, take_lease
+from cronward.locks.lease import Lease
 from cronward.locks.protocol import Refusal
+from cronward.locks.taking import take_lease
 
 _UNSUPERVISED = "cronward.lock"
 

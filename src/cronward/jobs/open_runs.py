@@ -62,6 +62,7 @@ class Orphans:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._seen = {run.leader}
+        self._leader_pid = int(run.leader.partition(":")[0] or 0)
         self._born = int(run.supervisor.partition(":")[2] or 0)
 
     def find(self) -> list[Process]:
@@ -77,7 +78,7 @@ class Orphans:
 
         Such a group is waited for and never signalled, since nothing proves that its number was not reused.
         """
-        group = int(self._run.leader.partition(":")[0] or 0)
+        group = self._leader_pid
         if not group or not _group_exists(group):
             return False
         listed = (Process.find(name, even_dead=True) for name in os.listdir("/proc") if name.isdigit())
@@ -85,7 +86,7 @@ class Orphans:
 
     def _leaders_session(self, processes: list[Process]) -> set[int]:
         """The session's number may have been reused since, so it counts only if a member holds the run's lock."""
-        session, lock = int(self._run.leader.partition(":")[0] or 0), os.path.realpath(self._run.lock)
+        session, lock = self._leader_pid, os.path.realpath(self._run.lock)
         held = any(p.session == session and p.locks(lock, f"{lock} (deleted)") for p in processes)
         return {session} if held else set()
 

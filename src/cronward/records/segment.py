@@ -26,7 +26,7 @@ class Segment:
         return b""
 
     def write(self, content: bytes, *, at_most: int | None = None) -> bool:
-        """False if it would take more than `at_most` bytes. Raises OSError if there is no such memory, or too little."""
+        """False if it would take over `at_most` bytes. Raises OSError if there is no such memory, or too little."""
         packed = zlib.compress(content, 1)
         if at_most and len(packed) > at_most:
             return False

@@ -181,7 +181,7 @@ def test_nothing_listening_or_another_kind_of_server_is_an_error(redis, postgres
 
 def test_a_name_server_that_never_answers_cannot_hold_a_run_up(monkeypatch, key):
     over = threading.Event()
-    monkeypatch.setattr("cronward.locks.lease.TAKE_WITHIN", 0.5)
+    monkeypatch.setattr("cronward.locks.taking.TAKE_WITHIN", 0.5)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: over.wait() and [])
     try:
         assert "cannot be reached: no answer within" in failure("redis://localhost", key)
@@ -315,7 +315,7 @@ def test_no_thread_is_left_for_a_fork_to_inherit_its_locks(postgres, key):
     """In a process of its own, since other tests leave threads in this one."""
     script = """if True:
         import os, sys, time
-        from cronward.locks.lease import take_lease
+        from cronward.locks.taking import take_lease
         for _ in range(20):
             lease = take_lease(*sys.argv[1:], lease=60, slot=None, force=False, now=time.time(), holder="a")
             print(len(os.listdir("/proc/self/task")))

@@ -15,7 +15,7 @@ from cronward.records.rescue import note_told, read_notice
 def tell_of_corruption(job: Job) -> str:
     """Returns the notice, if this job's channels have it now or had it before."""
     now = time.time()
-    if not (can_be_heard(job, now) and (notice := read_notice(job.state))):
+    if not ((notice := read_notice(job.state)) and can_be_heard(job, now)):
         return ""
     alert = Alert("notice", job.name, host_name(), job.mask(notice), now, user_name(), more=command_line(job, "status"))
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 
 from cronward.core.health import TAKEN_BACK, blame_step, default_warn_after
 from cronward.core.run import Event, Run, Verdict
@@ -207,8 +207,12 @@ class _Settling:
         booting = [run for run in others.values() if run.id not in self._board.runs]
         if not miss or any(0 <= run.started_at - miss.slot < MINUTE for run in booting):
             return None
-        step = step_past(miss.slot, job.history.read(lambda db: runs.newest(db, self._job.name, runs.RECENT)), now)
+        step = step_past(miss.slot, self._recent_runs, now)
         return miss._replace(reason=miss.reason + blame_step(step), step=step)
+
+    @cached_property
+    def _recent_runs(self) -> list[Run]:
+        return self._job.history.read(lambda db: runs.newest(db, self._job.name, runs.RECENT))
 
     def _may_have_been_meant(self, row: job_rows.JobRow | None) -> bool:
         """Whether the dispatcher has been paused since its last run, or takes turns with other hosts."""
