@@ -42,7 +42,9 @@ def check(evidence: Evidence, report: Report) -> None:
 
 def _is_by_wrong_clock(during: Round, alert: Alert) -> bool:
     """The clock may have come right between finding a miss and raising it."""
-    if alert.sort not in ("missed", "silence", "reminder") and "has taken no ping" not in alert.headline:
+    # Where a later alert lists a reminder, that reads as a failure with no run.
+    sort = "reminder" if alert.is_recalled and alert.sort == "failure" and not alert.run else alert.sort
+    if sort not in ("missed", "silence", "reminder") and "has taken no ping" not in alert.headline:
         return False
     if not alert.raised:  # The channel refused the text that says when.
         return any(step.by > 0 and step.since < alert.arrived for step in during.steps(alert.host))

@@ -39,10 +39,10 @@ def test_no_slot_runs_again_while_the_mark_is_a_year_ahead_and_the_history_is_lo
 
 
 def test_no_slot_runs_again_after_a_slow_clock_while_the_history_is_locked(cronward):
-    assert [call(cronward, "03:00"), call(cronward, "01:00")] == ["ran", "ran"]
+    assert {call(cronward, time) for time in ("03:00", "03:05", "01:00", "00:00")} == {"ran"}
     with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None)) as db:
         db.execute("BEGIN EXCLUSIVE")
-        assert [call(cronward, "03:01"), call(cronward, "03:05")] == [0, "ran"]
+        assert [call(cronward, "03:01"), call(cronward, "03:10")] == [0, "ran"]
 
 
 def test_job_first_seen_a_year_ahead_is_missed_but_not_at_once(cronward):

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import time
 from collections.abc import Iterator
 
@@ -21,3 +22,13 @@ def flocked(fd: int, path: str, patience: float) -> Iterator[None]:
         yield
     finally:
         fcntl.flock(fd, fcntl.LOCK_UN)  # A child that was forked meanwhile must not keep it.
+
+
+@contextlib.contextmanager
+def folder_locked(folder: str, patience: float) -> Iterator[None]:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        with flocked(fd, folder, patience):
+            yield
+    finally:
+        os.close(fd)

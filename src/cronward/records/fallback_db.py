@@ -6,7 +6,7 @@ import sqlite3
 
 from cronward.core.alerts.policy import Policy, as_told_before, decide
 from cronward.core.run import Event, Run
-from cronward.records import job_rows, runs
+from cronward.records import job_rows, outbox, runs
 from cronward.records.schema import migrate, tables
 from cronward.records.state_dir import is_nearly_full
 
@@ -112,8 +112,8 @@ def copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> Non
     for *fields, output in source.execute(f"SELECT {runs.COLUMNS}, output FROM runs ORDER BY position"):
         if runs.store(history, run := Run(*fields), output) and run.outcome == "success" and not run.trial:
             _end_older_trouble(history, run)
-    borrowed = source.execute("SELECT alert_id, channel FROM borrowed").fetchall()
-    for delivery in borrowed:
+    borrowed = source.execute("SELECT job, alert_id, channel FROM borrowed").fetchall()
+    for _, *delivery in borrowed:
         history.execute("DELETE FROM main.outbox WHERE alert_id = ? AND channel = ?", delivery)
     for table in set(tables(source)) - {"jobs", "runs", "borrowed"}:
         # A row gets a new position, behind those that the history has.
@@ -121,6 +121,8 @@ def copy_records(source: sqlite3.Connection, history: sqlite3.Connection) -> Non
         names, places = ", ".join(columns), ", ".join("?" * len(columns))
         rows = source.execute(f"SELECT {names} FROM {table} NOT INDEXED")
         history.executemany(f"REPLACE INTO main.{table} ({names}) VALUES ({places})", rows)
+    for name in {name for name, *_ in borrowed}:
+        outbox.drop_finished(history, name)
 
 
 def _newer_state(older: job_rows.JobRow, newer: job_rows.JobRow) -> str:

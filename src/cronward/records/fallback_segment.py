@@ -5,11 +5,10 @@ A lock on the state directory lets one transaction at a time load them, change t
 
 import contextlib
 import marshal
-import os
 import sqlite3
 from collections.abc import Iterator
 
-from cronward.host.waiting_lock import flocked
+from cronward.host.waiting_lock import folder_locked
 from cronward.records.fallback_db import copy_records
 from cronward.records.schema import migrate, tables
 from cronward.records.segment import Segment
@@ -22,7 +21,7 @@ _MOST_WITH_OUTPUT = 2**20  # Alerts matter more than output, and each transactio
 def opened(folder: str, name: str, patience: float) -> Iterator[sqlite3.Connection]:
     """Changes are kept unless the block raises. Raises OSError if there is no such memory, or it is full."""
     segment = Segment(name, _SIZE)
-    with _locked(folder, patience), contextlib.closing(_load(segment)) as db:
+    with folder_locked(folder, patience), contextlib.closing(_load(segment)) as db:
         yield db
         if not segment.write(_dump(db), at_most=_MOST_WITH_OUTPUT):
             db.execute("UPDATE runs SET output = ''")
@@ -31,7 +30,7 @@ def opened(folder: str, name: str, patience: float) -> Iterator[sqlite3.Connecti
 
 def merge_segment(folder: str, name: str, history: sqlite3.Connection, patience: float) -> None:
     segment = Segment(name, _SIZE)
-    with _locked(folder, patience):
+    with folder_locked(folder, patience):
         if not segment.exists():
             return
         with contextlib.closing(_load(segment)) as db, history:
@@ -51,13 +50,3 @@ def _load(segment: Segment) -> sqlite3.Connection:
 
 def _dump(db: sqlite3.Connection) -> bytes:
     return marshal.dumps({table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables(db)})
-
-
-@contextlib.contextmanager
-def _locked(folder: str, patience: float) -> Iterator[None]:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        with flocked(fd, folder, patience):
-            yield
-    finally:
-        os.close(fd)

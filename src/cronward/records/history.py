@@ -2,7 +2,6 @@
 
 import _sqlite3 as sqlite3  # The package around it adds only adapters for dates, and would slow every run.
 import contextlib
-import fcntl
 import os
 import time
 from _thread import get_ident
@@ -25,6 +24,10 @@ _PATIENCE_AFTER_TROUBLE = 0.2
 _READ, _WRITE = "BEGIN", "BEGIN IMMEDIATE"
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _GARBLED = "Could not decode"  # Python's words for damaged text, which SQLite itself does not notice
+
+
+class HistoryConnection(sqlite3.Connection):
+    """By this class a transaction can tell the history itself from a fallback, which knows only a part of it."""
 
 
 class History:
@@ -104,9 +107,9 @@ class History:
                 if not self._has_segment():
                     return self._in_fallback(work, begin, lenders)
             with contextlib.suppress(sqlite3.Error, OSError):
-                if not self.state.problem:
+                if not self.state.problem and (self._has_segment() or not self._is_late(begin)):
                     return self._in_segment(work, begin, [*self._fallbacks(), *lenders])
-            if begin == _READ and self._time_left() <= 0:
+            if self._is_late(begin):
                 self._gave_up.add(get_ident())
                 return self.read(work)
             self._last_resort = _in_memory()
@@ -117,11 +120,15 @@ class History:
             raise OSError("the state directory is unusable")
         opened = _create(self.state.history)
         try:
-            return self._queue_for(work, begin, opened)
+            result = self._queue_for(work, begin, opened)
+            # Another run may have set the file aside during this write, and rescued its alerts too early.
+            if begin == _READ or os.path.samestat(opened, _create(self.state.history)):
+                return result
         except sqlite3.DatabaseError as error:
-            if _code(error) not in _CORRUPT and not str(error).startswith(_GARBLED):
+            if not _is_damage(error):
                 raise
-            self._set_aside(opened, error)
+            if not self._drop_damaged_fallbacks():
+                self._set_aside(opened, error)
         return self._attempt(work, begin, _create(self.state.history))
 
     def _queue_for(self, work: Work[T], begin: str, file: os.stat_result) -> T:
@@ -138,7 +145,7 @@ class History:
 
     def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         patience = self._time_to_wait(self._patience)
-        db = self._idle_on(file) or _connect(self.state.history, patience)
+        db = self._idle_on(file) or _connect(self.state.history, patience, HistoryConnection)
         try:
             db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
             self._merge_fallbacks(db)
@@ -169,6 +176,9 @@ class History:
 
     def _time_left(self) -> float:
         return self._wait_until.get(get_ident(), NEVER) - time.monotonic()
+
+    def _is_late(self, begin: str) -> bool:
+        return begin == _READ and self._time_left() <= 0
 
     def _time_to_wait(self, usual: float) -> float:
         return min(usual, max(self._time_left(), _PATIENCE_AFTER_TROUBLE))
@@ -223,14 +233,23 @@ class History:
         versions = range(1, FORMAT + 1) if self.state.has_memory() else ()
         return list(filter(os.path.exists, map(self._fallback, versions)))
 
+    def _drop_damaged_fallbacks(self) -> bool:
+        """Their damage shows during a merge, where the history would be blamed for it."""
+        for path in (damaged := list(filter(_is_damaged, self._fallbacks()))):
+            os.truncate(path, 0)  # An empty file is a valid database, also to a run that has it open.
+            self._report(
+                f"The history's fallback {path} was corrupt, and has been emptied. Alerts that waited in it may be"
+                f" lost, so look in {self.state.log} for failures that you have not heard of."
+            )
+        return bool(damaged)
+
     def _set_aside(self, opened: os.stat_result, error: sqlite3.Error) -> None:
+        from cronward.host.waiting_lock import folder_locked
         from cronward.records.rescue import rescue
 
         path = self.state.history
         aside = f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
-        folder = os.open(self.state.path, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with folder_locked(self.state.path, self._time_to_wait(_PATIENCE)):
             if not os.path.samestat(opened, os.stat(path)):
                 return  # Another run has just done it.
             with contextlib.suppress(FileNotFoundError):
@@ -239,8 +258,6 @@ class History:
             _create(path)
             what = f"The history was corrupt ({error}). It is set aside as {aside}, and a new one is begun."
             notice = rescue(self.state, aside, what, lambda: _connect(path, self._patience))
-        finally:
-            os.close(folder)
         self._report(notice)
 
     def _explain(self, error: sqlite3.Error | OSError) -> str:
@@ -262,6 +279,18 @@ def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def _is_damage(error: sqlite3.Error) -> bool:
+    return _code(error) in _CORRUPT or str(error).startswith(_GARBLED)
+
+
+def _is_damaged(path: str) -> bool:
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=_PATIENCE_AFTER_TROUBLE)) as db:
+            return bool(db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
+    except sqlite3.Error as error:
+        return _is_damage(error)
+
+
 def _create(path: str) -> os.stat_result:
     """SQLite would make the file readable by all. This never opens it: closing it would drop SQLite's locks."""
     with contextlib.suppress(FileExistsError):
@@ -278,8 +307,8 @@ def _in_memory() -> sqlite3.Connection:
     return db
 
 
-def _connect(path: str, patience: float) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
+def _connect(path: str, patience: float, kind: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False, factory=kind)
     try:
         # A rollback journal, as WAL breaks when a second user looks. Kept in place, it needs no new space.
         db.execute("PRAGMA journal_mode = PERSIST")

@@ -111,15 +111,15 @@ class SlotMark:
         self._write(self.read()[0], slot)
         os.fdatasync(self._fd)
 
-    def keep_displaced(self, slot: float) -> None:
+    def set_displaced(self, slot: float) -> None:
         """For a last run that seems to be in the future, and is about to be overwritten: the clock may be slow."""
         with open(os.open(f"{self.path}-displaced", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(_line(slot, 0))
 
-    def has_displaced(self, slot: float) -> bool:
-        with contextlib.suppress(FileNotFoundError), open(f"{self.path}-displaced", "rb") as file:
-            return file.read(100) == _line(slot, 0)
-        return False
+    def displaced(self) -> float:
+        with contextlib.suppress(FileNotFoundError, CronwardError), open(f"{self.path}-displaced", "rb") as file:
+            return _parse(file.read(100), file.name)[0]
+        return 0.0
 
     def close(self) -> None:
         os.close(self._fd)

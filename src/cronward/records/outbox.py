@@ -79,6 +79,18 @@ def waiting_at(db: Connection, position: int) -> Delivery | None:
     return next(iter(_select(db, "position = ? AND sent = 0", position)), None)
 
 
+def still_waiting(db: Connection, delivery: Delivery) -> Delivery | None:
+    """Its position may have changed."""
+    found = _select(db, "alert_id = ? AND channel = ? AND sent = 0", delivery.alert_id, delivery.channel)
+    return next(iter(found), None)
+
+
+def drop_at_merge(fallback: Connection, delivery: Delivery) -> None:
+    """For a delivery that has arrived, but waits in a history that cannot be written now."""
+    row = (delivery.alert_id, delivery.channel, delivery.job)
+    fallback.execute("INSERT OR IGNORE INTO borrowed VALUES (?, ?, ?)", row)
+
+
 def waiting_jobs(db: Connection) -> list[str]:
     return [job for (job,) in db.execute("SELECT DISTINCT job FROM outbox WHERE sent = 0")]
 

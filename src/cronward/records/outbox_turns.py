@@ -16,6 +16,7 @@ from cronward.core.delivery.pace import Pace
 from cronward.core.delivery.pending import Pending, Progress
 from cronward.core.delivery.turns import Caller, Turn, next_turn
 from cronward.records import job_rows, last_words, outbox, runs
+from cronward.records.history import HistoryConnection
 from cronward.records.outbox import Delivery
 
 _PROGRESS = ", ".join(Progress._fields)
@@ -60,13 +61,14 @@ def claim(db: Connection, channel: str, caller: Caller, now: float) -> Claim | O
 
 
 def record(db: Connection, claimed: Claim, receipts: Sequence[Receipt], now: float) -> None:
-    # A delivery may have been readdressed or forgotten meanwhile, and its position given to another.
-    ours = {
-        alert: receipt
-        for (alert, delivery), receipt in zip(claimed.deliveries.items(), receipts, strict=True)
-        if (found := outbox.waiting_at(db, alert.id))
-        and (found.alert_id, found.channel) == (delivery.alert_id, delivery.channel)
-    }
+    ours: dict[Pending, Receipt] = {}
+    for (alert, delivery), receipt in zip(claimed.deliveries.items(), receipts, strict=True):
+        # Meanwhile it may have been readdressed or forgotten, or have moved here from a fallback.
+        if found := outbox.still_waiting(db, delivery):
+            ours[alert._replace(id=found.position)] = receipt
+        elif receipt.arrived and not isinstance(db, HistoryConnection):
+            outbox.drop_at_merge(db, delivery)
+            last_words.note(db, claimed.channel, delivery.read(), now)
     settled = settle(_pending(db, claimed.channel, now), list(ours), list(ours.values()), now)
     _hurry(db, settled.hurried)
     for overtaken in settled.overtaken:

@@ -16,7 +16,7 @@ from cronward.records import runs
 from cronward.records.marks import SlotMark
 from cronward.runner.skips import NotRun, skip
 
-# If the history cannot tell which slots have run, a job waits for a mark in the future, but no longer than this.
+# If the history has lost the slots that have run, a job waits for a mark in the future, but no longer than this.
 _LONGEST_WAIT = DAY
 
 
@@ -75,7 +75,8 @@ class DueSlot:
             if self._mark:
                 if (last := self._mark.read()[1]) > time.time() + CLOCK_SLACK:
                     with contextlib.suppress(OSError):  # The history has that slot too.
-                        self._mark.keep_displaced(last)
+                        if not last < self._mark.displaced() <= last + _LONGEST_WAIT:
+                            self._mark.set_displaced(last)
                     last = 0
                 self._mark.set_last_run(max(self._scheduled or 0, last))
         self.close()
@@ -100,8 +101,8 @@ class DueSlot:
         if same := [run for run in ran if run.slot == self.slot]:
             self._doubt = "" if any(map(began_by_this_clock, same)) else "has run already"
             return False
-        if mark.has_displaced(self.slot):
-            self._doubt = "has run already"
+        if job.history.has_fallen_back and self.slot <= (displaced := mark.displaced()) <= self._now + _LONGEST_WAIT:
+            self._doubt = f"may have run, as that of {stamp(displaced)} UTC has"
             return False
         has_gaps = len(ran) >= job.settings.keep_runs or all(run.slot != last_run for run in ran)
         # A history that is only busy or full can tell later, and a skip does not use up the slot.

@@ -126,6 +126,7 @@ class Notifier:
             self._job.log.error("notify_failed", f"Could not notify: {error}")
 
     def _send_all(self, ending: Ending | None, deadline: float) -> None:
+        """This thread never asks the history, which may be locked for longer than all of this may take."""
         tasks: list[Callable[[], object]] = []
         if ending and self._monitor:
             tasks.append(partial(self._in_time, deadline, self._ping_end, self._monitor, ending))
@@ -133,22 +134,29 @@ class Notifier:
             tasks.append(partial(self._tell_of_tasks, ending.run, deadline))
         if ending and (self._monitor or self._job.settings.heartbeat) and not ending.run.trial:
             tasks.append(partial(self._review_urls, deadline))
-            if ending.run.outcome == "success" and not (self._job.settings.heartbeat and has_troubled_task(self._job)):
+            if ending.run.outcome == "success":
                 tasks += [
                     partial(self._in_time, deadline, self._ping_heartbeat, url) for url in self._job.settings.heartbeat
                 ]
         if not (ending and self._no_alerts_at_end):
-            if self._others_are_untold():
-                tasks.append(partial(self._tell_untold, deadline))
-            elif self._alerts_wait() and not self._is_sending_all_that_waits():
-                tasks.append(partial(self._deliver, deadline))
+            tasks.append(partial(self._deliver_at_end, deadline))
         for task in list(map(self._begin, tasks)):
             task.result(deadline + 1 - uptime())
         for task in self._early:  # The start ping may have added one meanwhile.
             task.result(deadline + 1 - uptime())
         # A send from earlier may have kept the channel busy, and then run out of its own time.
-        if self._early and self._alerts_wait():
-            self._begin(partial(self._deliver, deadline)).result(deadline + 1 - uptime())
+        if self._early:
+            self._begin(partial(self._deliver_what_waits, deadline)).result(deadline + 1 - uptime())
+
+    def _deliver_at_end(self, deadline: float) -> None:
+        if self._others_are_untold():
+            self._tell_untold(deadline)
+        elif self._alerts_wait() and not self._is_sending_all_that_waits():
+            self._deliver(deadline)
+
+    def _deliver_what_waits(self, deadline: float) -> None:
+        if self._alerts_wait():
+            self._deliver(deadline)
 
     def _in_time(self, deadline: float, ping: Callable[..., None], *arguments: object) -> None:
         """A ping that is not sent now is lost, so a locked history must not use up its time."""
@@ -176,8 +184,7 @@ class Notifier:
         try:
             tell_untold(self._job)
         finally:
-            if self._alerts_wait():
-                self._deliver(deadline)
+            self._deliver_what_waits(deadline)
 
     def _ping_start(self, monitor: "MonitorClient", run: Run) -> None:
         deadline = uptime() + _FOR_THE_START
@@ -221,7 +228,7 @@ class Notifier:
     def _ping_heartbeat(self, url: str, deadline: float) -> None:
         from cronward.jobs.reporting.pings import send_heartbeat
 
-        if send_heartbeat(self._job, url, deadline):
+        if not has_troubled_task(self._job) and send_heartbeat(self._job, url, deadline):
             self._deliver(deadline)
 
     def _review_urls(self, deadline: float) -> None:

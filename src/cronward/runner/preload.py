@@ -25,7 +25,7 @@ _FOR_EVERY_JOB = (
     "cronward.records.fallback_segment",
     "cronward.records.waiting_pings",
 )
-_FOR_ALERTS = ("cronward.jobs.reporting.addressing", "cronward.notify.channels", "cronward.records.outbox")
+_FOR_ALERTS = ("cronward.jobs.reporting.addressing", "cronward.notify.channels")
 _FOR_WINDOWS = ("cronward.host.maintenance",)
 _FOR_TASKS = ("cronward.core.tasks.verdicts", "cronward.jobs.tasks.output", "cronward.jobs.tasks.settling")
 

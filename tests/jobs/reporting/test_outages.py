@@ -1,6 +1,9 @@
 """An alert outlives the outage of its channel, and of cronward."""
 
+import fcntl
+import os
 import shlex
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -8,6 +11,9 @@ from contextlib import closing
 import pytest
 
 from cronward.core.times import HOUR, MINUTE
+from cronward.records.schema import FORMAT
+from cronward.records.segment import Segment
+from cronward.records.state_dir import StateDir
 from tests.support.clock import shifted
 from tests.support.command import CRONWARD
 from tests.support.receivers import Smtp, Webhook
@@ -112,3 +118,19 @@ def test_a_locked_history_does_not_use_up_the_time_of_the_end_ping(cronward, pin
         pings.mode = "up"
         assert run.wait() == 0
     assert pings.suffixes[-1:] == ["0"]
+
+
+def test_the_end_ping_leaves_although_the_history_and_its_fallback_are_both_held(cronward, pings):
+    run = cronward.hold("j", "--alert-command", "true", "--monitor", pings.url)
+    wait_for(lambda: pings.suffixes == ["start"])
+    segment, folder = Segment(f"{StateDir(str(cronward.state)).memory} {FORMAT}", 8 * 2**20), os.open(cronward.state, 0)
+    with closing(sqlite3.connect(cronward.state / "history.db", isolation_level=None, timeout=30)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        segment.write(b"")
+        os.kill(run.job_pid, signal.SIGKILL)
+        wait_for(lambda: "Run failed" in (cronward.state / "cronward.log").read_text())
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        assert run.wait(24) == 137  # A wait for the fallback would last 25 seconds.
+    os.close(folder)
+    assert pings.suffixes == ["start", "137"]
+    assert cronward.last("j")["outcome"] == "failed"

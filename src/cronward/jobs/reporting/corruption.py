@@ -9,6 +9,7 @@ from cronward.jobs.job import Job
 from cronward.jobs.reporting.addressing import channels_of
 from cronward.jobs.reporting.alerts import can_be_heard, command_line
 from cronward.records import outbox
+from cronward.records.history import HistoryConnection
 from cronward.records.rescue import note_told, read_notice
 
 
@@ -20,7 +21,7 @@ def tell_of_corruption(job: Job) -> str:
     alert = Alert("notice", job.name, host_name(), job.mask(notice), now, user_name(), more=command_line(job, "status"))
 
     def post(db: Connection) -> str:
-        if job.history.has_fallen_back:  # Only the history knows who has been told, so the notice waits for it.
+        if not isinstance(db, HistoryConnection):  # Only that knows who has been told, so the notice waits for it.
             return ""
         for channel in channels_of(job.settings):
             if note_told(db, channel.stored):

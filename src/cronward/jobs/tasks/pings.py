@@ -40,7 +40,9 @@ def ending_for_monitor(job: Job, ending: Ending, *, has_own_checks: bool) -> End
     if run.outcome != "success" and run.cause != "task":
         return ending
     if has_own_checks or not (troubled := troubled_tasks(job)):
-        return ending._replace(run=run._replace(outcome="success"))
+        # A fallback may not know of the task that has ended this very run.
+        is_unknown = job.history.has_fallen_back and not has_own_checks
+        return ending if is_unknown else ending._replace(run=run._replace(outcome="success"))
     lines = [f"{row.job}: {row.alerts.reason}" for row in troubled]
     reason = lines[0] if len(lines) == 1 else f"{plural(len(lines), 'task')} are in trouble. {lines[0]}"
     return Ending(run._replace(outcome="failed", exit_code=None), one_line(reason), "\n".join(reversed(lines)))

@@ -87,6 +87,8 @@ class Guard:
                 os.write(report, marshal.dumps((tuple(ending.run), *ending[1:])))
             if not loop.guard_is_alive or job.history.is_in_this_process:
                 self._notifier.ended(None if loop.guard_is_alive else ending)
+            elif job.history.has_fallen_back:
+                pass  # Asking it more could take long, and the guard sends nothing until this process has ended.
             elif self._notifier.has_no_alerts():
                 status = _NO_ALERTS
             elif job.history.read(schema.is_newer):  # The guard may be unable to open it now.
