@@ -10,6 +10,7 @@ from cronward.core.run import Event, Run, own_failure
 from cronward.core.times import NEVER, format_duration
 from cronward.host.files import signal_on_new_file
 from cronward.host.processes import Process, uptime
+from cronward.host.threads import Background
 from cronward.jobs.job import Job
 from cronward.records import runs
 from cronward.runner.notifier import Notifier
@@ -83,7 +84,7 @@ class Watchdog:
         """Load the alert policy and open the history, before a newer cronward replaces one or migrates the other."""
         import cronward.jobs.reporting.alerts  # noqa: F401
 
-        self._job.history.read(lambda _: None)
+        Background(lambda: self._job.history.read(lambda _: None))  # A busy history must not hold up the guard.
 
     def _look_for_tasks(self) -> None:
         """The first report of a task makes a file. SIGCHLD tells of that, since it does nothing but wake the guard."""
