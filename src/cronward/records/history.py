@@ -118,18 +118,20 @@ class History:
     def _in_history(self, work: Work[T], begin: str) -> T:
         if self.state.problem:
             raise OSError("the state directory is unusable")
-        opened = _create(self.state.history)
+        opened = create(self.state.history)
         try:
             result = self._queue_for(work, begin, opened)
             # Another run may have set the file aside during this write, and rescued its alerts too early.
-            if begin == _READ or os.path.samestat(opened, _create(self.state.history)):
+            if begin == _READ or os.path.samestat(opened, create(self.state.history)):
                 return result
         except sqlite3.DatabaseError as error:
-            if not _is_damage(error):
+            if not is_damage(error):
                 raise
-            if not self._drop_damaged_fallbacks():
-                self._set_aside(opened, error)
-        return self._attempt(work, begin, _create(self.state.history))
+            from cronward.records.damage import clear_damage
+
+            for notice in clear_damage(self.state, self._fallbacks(), opened, error, self._time_to_wait(_PATIENCE)):
+                self._report(notice)
+        return self._attempt(work, begin, create(self.state.history))
 
     def _queue_for(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         """Many jobs in one minute make a queue, in which SQLite lets some starve. Wait on while the queue moves."""
@@ -145,7 +147,7 @@ class History:
 
     def _attempt(self, work: Work[T], begin: str, file: os.stat_result) -> T:
         patience = self._time_to_wait(self._patience)
-        db = self._idle_on(file) or _connect(self.state.history, patience, HistoryConnection)
+        db = self._idle_on(file) or connect(self.state.history, patience, HistoryConnection)
         try:
             db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
             self._merge_fallbacks(db)
@@ -196,9 +198,9 @@ class History:
         from cronward.records.fallback_db import borrow_alerts, seed
 
         self.state.prepare_memory()
-        _create(self._fallback(FORMAT))
+        create(self._fallback(FORMAT))
         patience = self._time_to_wait(_PATIENCE) if begin == _READ else _PATIENCE
-        with contextlib.closing(_connect(self._fallback(FORMAT), patience)) as db:
+        with contextlib.closing(connect(self._fallback(FORMAT), patience)) as db:
             if not self.state.problem:
                 seed(db, self.state.history)
             for path in lenders:
@@ -233,33 +235,6 @@ class History:
         versions = range(1, FORMAT + 1) if self.state.has_memory() else ()
         return list(filter(os.path.exists, map(self._fallback, versions)))
 
-    def _drop_damaged_fallbacks(self) -> bool:
-        """Their damage shows during a merge, where the history would be blamed for it."""
-        for path in (damaged := list(filter(_is_damaged, self._fallbacks()))):
-            os.truncate(path, 0)  # An empty file is a valid database, also to a run that has it open.
-            self._report(
-                f"The history's fallback {path} was corrupt, and has been emptied. Alerts that waited in it may be"
-                f" lost, so look in {self.state.log} for failures that you have not heard of."
-            )
-        return bool(damaged)
-
-    def _set_aside(self, opened: os.stat_result, error: sqlite3.Error) -> None:
-        from cronward.host.waiting_lock import folder_locked
-        from cronward.records.rescue import rescue
-
-        path = self.state.history
-        aside = f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
-        with folder_locked(self.state.path, self._time_to_wait(_PATIENCE)):
-            if not os.path.samestat(opened, os.stat(path)):
-                return  # Another run has just done it.
-            with contextlib.suppress(FileNotFoundError):
-                os.rename(f"{path}-journal", f"{aside}-journal")
-            os.rename(path, aside)
-            _create(path)
-            what = f"The history was corrupt ({error}). It is set aside as {aside}, and a new one is begun."
-            notice = rescue(self.state, aside, what, lambda: _connect(path, self._patience))
-        self._report(notice)
-
     def _explain(self, error: sqlite3.Error | OSError) -> str:
         if isinstance(error, OSError):
             return f"{explain_os_error(self.state.history, error)}."
@@ -279,19 +254,11 @@ def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _is_damage(error: sqlite3.Error) -> bool:
+def is_damage(error: sqlite3.Error) -> bool:
     return _code(error) in _CORRUPT or str(error).startswith(_GARBLED)
 
 
-def _is_damaged(path: str) -> bool:
-    try:
-        with contextlib.closing(sqlite3.connect(path, timeout=_PATIENCE_AFTER_TROUBLE)) as db:
-            return bool(db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
-    except sqlite3.Error as error:
-        return _is_damage(error)
-
-
-def _create(path: str) -> os.stat_result:
+def create(path: str) -> os.stat_result:
     """SQLite would make the file readable by all. This never opens it: closing it would drop SQLite's locks."""
     with contextlib.suppress(FileExistsError):
         os.mknod(path, 0o600)
@@ -307,7 +274,7 @@ def _in_memory() -> sqlite3.Connection:
     return db
 
 
-def _connect(path: str, patience: float, kind: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
+def connect(path: str, patience: float, kind: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False, factory=kind)
     try:
         # A rollback journal, as WAL breaks when a second user looks. Kept in place, it needs no new space.

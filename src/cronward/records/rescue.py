@@ -27,13 +27,13 @@ _WANTED = {
     "waiting_pings": ("rowid", "*"),
 }
 _ALERTS_KEPT = "No waiting alert was lost."
-_ALERTS_LOST = "Alerts that waited in it may be lost, so look in {log} for failures that you have not heard of."
+ALERTS_LOST = "Alerts that waited in it may be lost, so look in {log} for failures that you have not heard of."
 _JOBS_LOST = " A job that stops before its next run may not be reported as missed."
 
 
 def rescue(state: StateDir, aside: str, what_happened: str, connect: Callable[[], sqlite3.Connection]) -> str:
     """Copy into the new history, which `connect` opens. Returns what people must be told, and leaves that as a mark."""
-    lost = _ALERTS_LOST.format(log=state.log)
+    lost = ALERTS_LOST.format(log=state.log)
     was_lost_before = lost in read_notice(state)
     _leave_notice(state, f"{what_happened} {lost}{_JOBS_LOST}")  # in case this process gets no further
     whole: set[str] = set()
