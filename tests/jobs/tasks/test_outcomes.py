@@ -168,6 +168,7 @@ def test_a_crash_that_the_next_run_finds_is_not_the_tasks_latest_outcome(shop, c
     kill_cronward(guard)
     shop("task t true")
     assert [run["outcome"] for run in cronward.history("shop/t")] == ["success", "crashed"]
+    assert [run["duration"] is None for run in cronward.history("shop/t")] == [False, True]  # Nobody saw it end.
     assert shop.states()["shop/t"] == "ok"
 
 

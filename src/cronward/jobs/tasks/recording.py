@@ -76,7 +76,9 @@ class Recorder:
 
         name, board = task.start.task, self.board
         job = self.dispatcher.task(name)
-        duration = _duration(task, ended_at or time())
+        # Nobody saw the end of one that crashed, and only the wall clock, which may have stepped, spans a reboot.
+        is_timed = verdict.outcome != "crashed" and task.pid_scope == pid_scope()
+        duration = _duration(task, ended_at or time()) if is_timed else None
         run = self._unstored.pop(task.run_id, None) or self.dispatcher.recorded(job.name, task.run_id)
         run = run or self._new_run(name, task.run_id, task.dispatcher_run, task.started_at)
         if run.outcome == "success":  # The board is older than the history, as after a reboot with the disk full.
