@@ -158,7 +158,10 @@ def test_the_checker_catches_the_removal_of(tmp_path, path, guard, stand_in, opt
     assert source.count(guard) == 1, f"the guard has moved from {path}: bring this test up to date"
     file.write_text(source.replace(guard, stand_in))
 
-    result = play(*options.split(), "--source", tmp_path / "src", "--keep", tmp_path / "kept")
+    for attempt in range(4):  # Without its guard a promise breaks only if a call comes at the wrong moment.
+        result = play(*options.split(), "--source", tmp_path / "src", "--keep", tmp_path / f"kept-{attempt}")
+        if result.returncode:
+            break
     assert result.returncode == 1, result.stdout + result.stderr
     for words in expected:
         assert words in result.stdout
