@@ -46,15 +46,15 @@ def borrow_alerts(fallback: sqlite3.Connection, path: str) -> None:
         with fallback:
             fallback.execute("BEGIN IMMEDIATE")
             for row in deliveries:
-                note = "INSERT OR IGNORE INTO borrowed VALUES (:alert_id, :channel, :job)"
-                if fallback.execute(note, row).rowcount:
+                if outbox.drop_at_merge(fallback, row["alert_id"], row["channel"], row["job"]):
                     # It keeps its position if it can: a sender that has claimed it will look for it there.
                     if fallback.execute("SELECT 1 FROM outbox WHERE position >= :position", row).fetchone():
                         del row["position"]
                     fallback.execute(
                         f"INSERT OR IGNORE INTO outbox ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
                     )
-            fallback.executemany("INSERT OR IGNORE INTO borrowed VALUES (?, ?, ?)", earlier)
+            for borrowed in earlier:
+                outbox.drop_at_merge(fallback, *borrowed)
 
 
 def merge(fallback_path: str, history: sqlite3.Connection) -> None:

@@ -42,7 +42,8 @@ def merge_segment(folder: str, name: str, history: sqlite3.Connection, patience:
 def _load(segment: Segment) -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", isolation_level=None)
     migrate(db)
-    for table, rows in marshal.loads(content).items() if (content := segment.read()) else ():
+    stored = marshal.loads(content) if (content := segment.read()) else {}
+    for table, rows in stored.items():
         for row in rows:
             db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
     return db

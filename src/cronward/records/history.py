@@ -185,6 +185,10 @@ class History:
     def _time_to_wait(self, usual: float) -> float:
         return min(usual, max(self._time_left(), _PATIENCE_AFTER_TROUBLE))
 
+    def _time_for_fallback(self, usual: float, begin: str) -> float:
+        """A write that gave up here would be lost, so no deadline shortens its wait."""
+        return self._time_to_wait(usual) if begin == _READ else usual
+
     def _idle_on(self, file: os.stat_result) -> sqlite3.Connection | None:
         """An open connection to this very file: the history may have been deleted or set aside since."""
         with contextlib.suppress(IndexError):
@@ -199,7 +203,7 @@ class History:
 
         self.state.prepare_memory()
         create(self._fallback(FORMAT))
-        patience = self._time_to_wait(_PATIENCE) if begin == _READ else _PATIENCE
+        patience = self._time_for_fallback(_PATIENCE, begin)
         with contextlib.closing(connect(self._fallback(FORMAT), patience)) as db:
             if not self.state.problem:
                 seed(db, self.state.history)
@@ -213,7 +217,7 @@ class History:
         from cronward.records.fallback_db import borrow_alerts, seed
         from cronward.records.fallback_segment import opened
 
-        patience = self._time_to_wait(_LAST_PATIENCE) if begin == _READ else _LAST_PATIENCE
+        patience = self._time_for_fallback(_LAST_PATIENCE, begin)
         with opened(self.state.path, self._segment_name, patience) as db:
             for path in (self.state.history, *self._fallbacks()):
                 seed(db, path)

@@ -39,8 +39,7 @@ def hold_path(state: StateDir) -> str:
 
 def read_pause_at(path: str) -> Pause | None:
     try:
-        with open(path, "rb") as file:
-            return Pause(*_parse(file.read(100), path))
+        return Pause(*_read_times(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -75,13 +74,11 @@ def drop_pause(state: StateDir, job: str) -> bool:
 
 def read_clocks(state: StateDir) -> tuple[float, float]:
     """The wall time and the uptime of one moment."""
-    with open(f"{state.path}/clock", "rb") as file:
-        return _parse(file.read(100), file.name)
+    return _read_times(f"{state.path}/clock")
 
 
 def write_clocks(state: StateDir, wall: float, uptime: float) -> None:
-    with open(os.open(f"{state.path}/clock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.write(_line(wall, uptime))
+    _write_times(f"{state.path}/clock", wall, uptime)
 
 
 class SlotMark:
@@ -113,12 +110,11 @@ class SlotMark:
 
     def set_displaced(self, slot: float) -> None:
         """For a last run that seems to be in the future, and is about to be overwritten: the clock may be slow."""
-        with open(os.open(f"{self.path}-displaced", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.write(_line(slot, 0))
+        _write_times(f"{self.path}-displaced", slot, 0)
 
     def displaced(self) -> float:
-        with contextlib.suppress(FileNotFoundError, CronwardError), open(f"{self.path}-displaced", "rb") as file:
-            return _parse(file.read(100), file.name)[0]
+        with contextlib.suppress(FileNotFoundError, CronwardError):
+            return _read_times(f"{self.path}-displaced")[0]
         return 0.0
 
     def close(self) -> None:
@@ -126,6 +122,16 @@ class SlotMark:
 
     def _write(self, first_seen: float, last_run: float) -> None:
         os.pwrite(self._fd, _line(first_seen, last_run), 0)
+
+
+def _read_times(path: str) -> tuple[float, float]:
+    with open(path, "rb") as file:
+        return _parse(file.read(100), path)
+
+
+def _write_times(path: str, first: float, second: float) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(_line(first, second))
 
 
 def _line(first: float, second: float) -> bytes:

@@ -85,10 +85,9 @@ def still_waiting(db: Connection, delivery: Delivery) -> Delivery | None:
     return next(iter(found), None)
 
 
-def drop_at_merge(fallback: Connection, delivery: Delivery) -> None:
-    """For a delivery that has arrived, but waits in a history that cannot be written now."""
-    row = (delivery.alert_id, delivery.channel, delivery.job)
-    fallback.execute("INSERT OR IGNORE INTO borrowed VALUES (?, ?, ?)", row)
+def drop_at_merge(fallback: Connection, alert_id: str, channel: str, job: str) -> bool:
+    """For a delivery that the fallback has taken over, or seen arrive. False if that was noted already."""
+    return bool(fallback.execute("INSERT OR IGNORE INTO borrowed VALUES (?, ?, ?)", (alert_id, channel, job)).rowcount)
 
 
 def waiting_jobs(db: Connection) -> list[str]:

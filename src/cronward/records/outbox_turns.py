@@ -67,7 +67,7 @@ def record(db: Connection, claimed: Claim, receipts: Sequence[Receipt], now: flo
         if found := outbox.still_waiting(db, delivery):
             ours[alert._replace(id=found.position)] = receipt
         elif receipt.arrived and not isinstance(db, HistoryConnection):
-            outbox.drop_at_merge(db, delivery)
+            outbox.drop_at_merge(db, delivery.alert_id, delivery.channel, delivery.job)
             last_words.note(db, claimed.channel, delivery.read(), now)
     settled = settle(_pending(db, claimed.channel, now), list(ours), list(ours.values()), now)
     _hurry(db, settled.hurried)

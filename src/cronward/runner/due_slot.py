@@ -74,9 +74,7 @@ class DueSlot:
         with self._needing_the_mark():
             if self._mark:
                 if (last := self._mark.read()[1]) > time.time() + CLOCK_SLACK:
-                    with contextlib.suppress(OSError):  # The history has that slot too.
-                        if not last < self._mark.displaced() <= last + _LONGEST_WAIT:
-                            self._mark.set_displaced(last)
+                    _keep_displaced(self._mark, last)
                     last = 0
                 self._mark.set_last_run(max(self._scheduled or 0, last))
         self.close()
@@ -123,3 +121,10 @@ class DueSlot:
         except CronwardError:
             if self._waits:
                 raise
+
+
+def _keep_displaced(mark: SlotMark, slot: float) -> None:
+    """After several steps back the highest slot stays, unless it is so far ahead that no job would wait for it."""
+    with contextlib.suppress(OSError):  # The history has that slot too.
+        if not slot < mark.displaced() <= slot + _LONGEST_WAIT:
+            mark.set_displaced(slot)
